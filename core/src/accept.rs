@@ -114,6 +114,7 @@ impl Node {
         };
         envelope.expires_at = time::after(envelope.stored_at, self.ttl(submission, envelope.is_lasting()));
         self.note_contact(&envelope)?;
+        self.note_writer(&envelope)?;
         self.link_to_parent(&envelope)?;
         let fields =
             json!({"id": id, "queue": envelope.queue, "peer": envelope.came_from, "bytes": submission.body.len()});

@@ -6,10 +6,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    AgentKey, AgentName, Destination, Error, Node, NodeName, Party, Result, Sender, names,
+    AgentKey, AgentName, Destination, Error, Node, NodeName, Party, Reason, Result, Sender,
+    envelope::HEADER_MARKS,
+    names,
     os::Signal,
-    provider::Presence,
-    registry::{AgentRow, Source},
+    provider::{Access, Presence},
+    registry::{AgentRow, Namer, Source},
     text,
 };
 
@@ -27,6 +29,8 @@ pub struct Agent {
     pub aliases: Vec<AgentName>,
     pub handle: Option<AgentName>,
     pub cwd: Option<PathBuf>,
+    /// The most that a turn may do which AxiOwl starts in it. Only a chat has one.
+    pub access: Option<Access>,
     /// When the chat was last active.
     pub last_seen_at: Option<Timestamp>,
     /// For a peer's agent, when we last heard from its node.
@@ -47,6 +51,7 @@ pub enum AgentChange {
     Rename(AgentName),
     AddAlias(AgentName),
     RemoveAlias(AgentName),
+    SetAccess(Access),
     Enable(bool),
     Remove,
 }
@@ -58,7 +63,7 @@ impl Node {
     pub(crate) fn agent(&self, row: &AgentRow, party: Party) -> Agent {
         Agent {
             address: party.address(&self.name),
-            name: row.display_name.clone(),
+            name: if self.is_persons() { &row.display_name } else { row.public_name() }.clone(),
             node: row.node_id.clone().unwrap_or_else(|| self.name.clone()),
             provider: row.provider.clone(),
             session_id: row.provider_session_id.clone(),
@@ -68,10 +73,23 @@ impl Node {
             aliases: [row.aliases.as_slice(), &row.peer_aliases].concat(),
             handle: row.handle.clone(),
             cwd: row.cwd.clone(),
+            access: self.access_of(row),
             last_seen_at: row.last_seen_at,
             node_seen_at: None,
             last_error: row.last_error.clone(),
         }
+    }
+
+    pub(crate) fn access_of(&self, row: &AgentRow) -> Option<Access> {
+        match row.is_local() {
+            true => self.has_chats(&row.provider).then(|| row.turn_access().unwrap_or(Access::Write)),
+            false => row.access,
+        }
+    }
+
+    /// Whose names the commands of this process give.
+    fn namer(&self) -> Namer {
+        if self.is_persons() { Namer::Person } else { Namer::Model }
     }
 
     /// Every node's agents, from the registry. Without `all`, old chats that nobody named are left out.
@@ -79,12 +97,12 @@ impl Node {
         let nodes = self.node_rows()?;
         let mut rows = self.agent_rows()?;
         rows.extend([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me));
-        let prominent = |row: &AgentRow| row.is_named_by_user() || row.is_open() || !row.aliases.is_empty();
+        let prominent = |row: &AgentRow| row.has_given_name() || row.is_open() || !row.aliases.is_empty();
         rows.sort_by_key(|row| (row.node_id.clone(), !prominent(row), std::cmp::Reverse(row.last_seen_at)));
 
         let mut bearers: HashMap<(Option<&NodeName>, String), usize> = HashMap::new();
         for row in &rows {
-            for name in row.names() {
+            for name in row.names_from(Namer::Model) {
                 *bearers.entry((row.node_id.as_ref(), names::fold(name.as_str()))).or_default() += 1;
             }
         }
@@ -104,9 +122,15 @@ impl Node {
 
     /// Makes a mailbox or a `command` agent, or gives a name to a provider's chat.
     pub fn add_agent(&self, new: &NewAgent) -> Result<Agent> {
+        self.require_watched("add an agent")?;
+        self.add_named(new, self.namer())
+    }
+
+    pub(crate) fn add_named(&self, new: &NewAgent, by: Namer) -> Result<Agent> {
         let provider = self.provider(&new.provider)?;
         let session_id = provider.adopt(&self.host(provider), &new.name, new.session_id.as_deref())?;
         let mut row = AgentRow::new(new.name.clone(), provider.id(), &session_id, Source::User);
+        row.give_name(new.name.clone(), by);
         row.cwd.clone_from(&new.cwd);
         if provider.can("discover") {
             self.kin(provider).for_each(|it| drop(self.discover(Some(it))));
@@ -122,12 +146,15 @@ impl Node {
                 |row: &AgentRow| row.provider_session_id == new.provider_session_id && kin.contains(&&*row.provider);
             let same = rows.iter().position(|row| row.is_local() && is_same(row));
             let same = same.filter(|_| is_chat);
-            self.check_name_is_free(rows, &new.display_name, None, same)?;
+            self.check_name_is_free(rows, &new.display_name, new.namer(), None, same)?;
             if let Some(row) = same.and_then(|index| rows.get_mut(index)) {
-                (row.display_name, row.title, row.removed) = (new.display_name, None, false);
+                rename(row, new.display_name.clone(), new.namer());
+                row.removed = false;
                 (row.source, row.sendable, row.last_error) = (Source::User, true, None);
                 (row.cwd, row.model) = (new.cwd.or(row.cwd.take()), new.model.or(row.model.take()));
                 row.access = new.access.or(row.access);
+                row.created_by = new.created_by.or(row.created_by.take());
+                row.created_from = new.created_from.or(row.created_from.take());
                 return Ok(row.clone());
             }
             // Two agents may run one program, and a new mailbox may have a renamed one's old name.
@@ -140,11 +167,12 @@ impl Node {
         })
     }
 
-    /// `except` is the index of the row that is to get the name.
+    /// `except` is the index of the row that is to get the name. A person may take one that a model has given.
     pub(crate) fn check_name_is_free(
         &self,
         rows: &[AgentRow],
         name: &AgentName,
+        by: Namer,
         node: Option<&NodeName>,
         except: Option<usize>,
     ) -> Result<()> {
@@ -155,9 +183,13 @@ impl Node {
             ))
             .hint("choose another"));
         }
+        if by == Namer::Model && name.as_str().contains(HEADER_MARKS) {
+            return Err(Error::invalid(format!("`{name}` could pass for another's address"))
+                .hint("choose a name without @, quotes or brackets"));
+        }
         let bears_it = |row: &AgentRow| match row.removed {
             true => row.handle.as_ref().is_some_and(|handle| handle.matches(name.as_str())),
-            false => row.firm_names().any(|firm| firm.matches(name.as_str())),
+            false => row.names_from(by).any(|firm| firm.matches(name.as_str())),
         };
         let mut others =
             rows.iter().enumerate().filter(|(index, row)| Some(*index) != except && row.node_id.as_ref() == node);
@@ -170,48 +202,77 @@ impl Node {
     }
 
     pub fn change_agent(&self, address: &str, change: &AgentChange) -> Result<Agent> {
-        self.change_row(&self.resolve(address)?.party, change)
+        match change {
+            AgentChange::SetAccess(_) => self.require_person("change an agent's access")?,
+            AgentChange::AddAlias(_) | AgentChange::RemoveAlias(_) => self.require_person("change an alias")?,
+            _ => self.require_watched("change an agent")?,
+        }
+        let found = self.resolve(address)?;
+        if matches!(change, AgentChange::SetAccess(_)) && found.row.is_local() && self.access_of(&found.row).is_none() {
+            return Err(Error::new(Reason::Unsupported, format!("{} is no chat, and has no access", found.party.name))
+                .hint("`axiowl agent disable` keeps mail from it"));
+        }
+        self.change_row(&found.party, change, self.namer())
     }
 
     pub fn set_own_name(&self, sender: &Sender, name: AgentName) -> Result<Agent> {
-        self.change_row(&sender.party, &AgentChange::Rename(name))
+        self.change_row(&sender.party, &AgentChange::Rename(name), Namer::Model)
     }
 
-    fn change_row(&self, party: &Party, change: &AgentChange) -> Result<Agent> {
-        let row = self.update_agents(|rows| {
+    fn change_row(&self, party: &Party, change: &AgentChange, by: Namer) -> Result<Agent> {
+        let (row, party) = self.update_agents(|rows| {
             let is_it = |row: &AgentRow| !row.removed && row.party(|_| false).is_same(party);
             let index = rows.iter().position(is_it);
             if let AgentChange::Rename(name) | AgentChange::AddAlias(name) = change {
-                self.check_name_is_free(rows, name, party.node.as_ref(), index)?;
+                self.check_name_is_free(rows, name, by, party.node.as_ref(), index)?;
             }
             let row = index.and_then(|index| rows.get_mut(index)).ok_or_else(|| match party.name.matches("me") {
                 true => Error::invalid("`me` is built in, and cannot be changed")
                     .hint("make another with `axiowl agent add NAME --provider mailbox`"),
                 false => self.removed(party),
             })?;
-            apply(row, change)?;
+            apply(row, change, by)?;
             let changed = row.clone();
             // Only what discovery or a peer could bring back needs its removal remembered.
-            let chat = |row: &AgentRow| self.provider(&row.provider).is_ok_and(|provider| provider.can("discover"));
-            rows.retain(|row| !row.removed || row.handle.is_some() || row.source == Source::Peer || chat(row));
-            Ok(changed)
+            let party = changed.party_among(rows);
+            let may_return = |row: &AgentRow| row.source == Source::Peer || self.has_chats(&row.provider);
+            rows.retain(|row| !row.removed || row.handle.is_some() || may_return(row));
+            Ok((changed, party))
         })?;
         if row.is_local() {
             self.queue(Destination::Chat(row.key())).ring(Signal::Wake);
         }
-        Ok(self.agent(&row, row.party(|_| true)))
+        Ok(self.agent(&row, party))
     }
 }
 
-fn apply(row: &mut AgentRow, change: &AgentChange) -> Result<()> {
-    match change {
-        AgentChange::Rename(name) => {
-            if let Some(node) = &row.node_id {
-                return Err(Error::invalid(format!("{} is named by its own node", row.display_name))
-                    .hint(format!("rename it on {node}, or give it a name here with `axiowl agent alias`")));
-            }
-            (row.display_name, row.title) = (name.clone(), None);
+/// A model cannot take away the name that a person gave: that goes on as an alias.
+fn rename(row: &mut AgentRow, name: AgentName, by: Namer) {
+    let old = row.display_name.clone();
+    if by == Namer::Model && row.namer() == Namer::Person {
+        if old.matches(name.as_str()) {
+            return;
         }
+        row.aliases.extend(Some(old).filter(|old| !old.as_str().contains(',')));
+    }
+    row.give_name(name, by);
+}
+
+fn apply(row: &mut AgentRow, change: &AgentChange, by: Namer) -> Result<()> {
+    match change {
+        AgentChange::Rename(_) if let Some(node) = &row.node_id => {
+            return Err(Error::invalid(format!("{} is named by its own node", row.public_name()))
+                .hint(format!("rename it on {node}, or give it a name here with `axiowl agent alias`")));
+        }
+        AgentChange::SetAccess(_) if let Some(node) = &row.node_id => {
+            return Err(Error::new(
+                Reason::NotAllowed,
+                format!("{} gets its access on its own node", row.public_name()),
+            )
+            .hint(format!("run `axiowl agent set` on {node}")));
+        }
+        AgentChange::Rename(name) => rename(row, name.clone(), by),
+        AgentChange::SetAccess(access) => row.access = Some(*access),
         AgentChange::AddAlias(alias) if alias.as_str().contains(',') => {
             return Err(Error::invalid("an alias cannot hold a comma").hint("add each alias by itself"));
         }

@@ -106,8 +106,9 @@ impl Node {
     /// The first reply that went back to the sender.
     pub(crate) fn first_reply(&self, question: &Stored) -> Result<Option<Stored>> {
         let replies = question.replies.iter().filter_map(|id| self.stored(*id).transpose());
-        let mut replies =
-            replies.filter(|it| it.as_ref().map_or(true, |it| it.envelope.to.is_same(&question.envelope.from)));
+        let asked = &question.envelope;
+        let answers = |it: &Stored| it.envelope.to.is_same(&asked.from) && asked.may_be_answered_by(&it.envelope.from);
+        let mut replies = replies.filter(|it| it.as_ref().map_or(true, answers));
         replies.next().transpose()
     }
 }

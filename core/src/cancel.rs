@@ -32,6 +32,7 @@ impl Node {
     /// The receipt is `failed` if the message is withdrawn, and `unknown` if its holder has not answered within
     /// `patience`. The holder is then told at the next connection.
     pub fn cancel(&self, id: MessageId, patience: Duration) -> Result<Receipt> {
+        self.check_is_own(id, "cancel")?;
         let (bell, deadline) = (self.root.bells().listen(&waiter_topic(id))?, time::deadline(patience));
         self.withdraw(&mut self.locked(id)?.ok_or_else(|| self.no_such_message(id))?)?;
         loop {

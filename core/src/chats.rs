@@ -1,16 +1,16 @@
 //! Looking into a chat, and ending the turn that we host in it.
 
-use std::{ops::ControlFlow, path::PathBuf};
+use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, AgentKey, Error, MessageId, Node, Party, Reason, Result,
-    os::{self, Process},
+    Agent, Error, Node, Party, Reason, Result, envelope, os,
     peer::Request,
     provider::{Presence, Said},
     registry::AgentRow,
+    resolve::Resolved,
     text,
 };
 
@@ -30,9 +30,17 @@ pub struct Look {
 }
 
 impl Node {
+    /// An agent's shell gets no other chat's words, unless it created that chat.
     pub fn show_agent(&self, address: &str) -> Result<(Agent, Look)> {
         self.discover(None);
         let found = self.resolve(address)?;
+        let creator = found.row.created_by.clone().map(|key| Party { key: Some(key), ..Party::me() });
+        let may_read = self.acts_for(&found.party) || creator.is_some_and(|creator| self.acts_for(&creator));
+        let (agent, look) = self.show(found)?;
+        Ok((agent, Look { last_output: look.last_output.filter(|_| may_read), ..look }))
+    }
+
+    fn show(&self, found: Resolved) -> Result<(Agent, Look)> {
         let Some(node) = &found.row.node_id else {
             let look = self.look(&found.row);
             // A provider lists a new chat only once its first turn is on record.
@@ -75,25 +83,10 @@ impl Node {
     }
 
     /// A record that cannot be read says nothing.
-    fn read_back(&self, row: &AgentRow, mut visit: impl FnMut(Said) -> ControlFlow<()>) {
+    pub(crate) fn read_back(&self, row: &AgentRow, mut visit: impl FnMut(Said) -> ControlFlow<()>) {
         if let Ok(provider) = self.provider(&row.provider) {
             provider.read_back(&self.host(provider), &row.chat(), &mut visit).ok();
         }
-    }
-
-    /// What the chat said last in the turn that a message began; empty if it said nothing.
-    pub(crate) fn last_words(&self, row: &AgentRow, id: MessageId) -> Option<String> {
-        let (mut words, mut is_new_turn, mut found) = (String::new(), true, false);
-        let header = format!("[AxiOwl message {id} ");
-        self.read_back(row, |said| {
-            match said {
-                Said::Answer(text) if std::mem::take(&mut is_new_turn) => words = text,
-                Said::Answer(_) => {}
-                Said::Prompt { text, .. } => (is_new_turn, found) = (true, text.contains(&header)),
-            }
-            if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        found.then(|| text::cut(words, LONGEST_OUTPUT))
     }
 
     /// When the chat's latest prompt was typed, if it is its user's own.
@@ -102,30 +95,21 @@ impl Node {
         let row = rows.into_iter().find(|row| row.is_local() && Some(row.key()) == agent.key)?;
         let mut typed_at = None;
         self.read_back(&row, |said| {
-            let Said::Prompt { text, at } = said else { return ControlFlow::Continue(()) };
-            typed_at = at.filter(|_| !text.contains("[End of AxiOwl "));
+            let Said::Prompt { text, at, .. } = said else { return ControlFlow::Continue(()) };
+            typed_at = at.filter(|_| !envelope::is_mail(&text));
             ControlFlow::Break(())
         });
         typed_at
     }
 
-    /// Holds the process of the turn that we host. Taking it away tells the worker that the turn was stopped.
-    pub(crate) fn turn_marker(&self, chat: &AgentKey) -> PathBuf {
-        self.root.join("runtime/turns").join(chat.as_str())
-    }
-
-    pub(crate) fn hosted_turn(&self, chat: &AgentKey) -> Option<Process> {
-        let process: Process = serde_json::from_slice(&fs_err::read(self.turn_marker(chat)).ok()?).ok()?;
-        process.is_running().then_some(process)
-    }
-
     pub(crate) fn stop_turn(&self, row: &AgentRow) -> Result<()> {
-        let process = self.hosted_turn(&row.key()).ok_or_else(|| {
-            Error::new(Reason::Unsupported, format!("AxiOwl hosts no turn of {}@{}", row.display_name, self.name))
+        let turn = self.hosted_turn(&row.key()).ok_or_else(|| {
+            let agent = row.party(|_| false).address(&self.name);
+            Error::new(Reason::Unsupported, format!("AxiOwl hosts no turn of {agent}"))
                 .hint("a turn in the chat's own window is stopped there; `axiowl agent show` says how to open it")
         })?;
         os::optional(fs_err::remove_file(self.turn_marker(&row.key())))?;
-        process.end_group();
+        turn.process.end_group();
         Ok(())
     }
 }

@@ -57,6 +57,8 @@ pub struct Limits {
     #[serde(with = "humantime_serde")]
     pub turn: Duration,
     #[serde(with = "humantime_serde")]
+    pub shell: Duration,
+    #[serde(with = "humantime_serde")]
     pub expiry: Duration,
     #[serde(with = "humantime_serde")]
     pub history: Duration,
@@ -87,6 +89,7 @@ impl Default for Limits {
             peer_bytes: 1 << 30,
             acceptance: Duration::from_secs(60),
             turn: Duration::from_hours(6),
+            shell: Duration::from_secs(10),
             expiry: DAY,
             history: 30 * DAY,
             first_retry: Duration::from_secs(1),

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Agent, AgentName, Error, MessageId, Node, NodeName, Reason, Result, Sender,
+    Agent, AgentName, Error, MessageId, Node, NodeName, Party, Reason, Result, Sender,
     evidence::Log,
     os,
     peer::Request,
     provider::{Access, NewChat},
-    registry::{AgentRow, Source},
+    registry::{AgentRow, Namer, Source},
 };
 
 const CREATIONS: &str = "creations";
@@ -27,16 +27,29 @@ pub struct Create {
     pub model: Option<String>,
     #[serde(default)]
     pub access: Option<Access>,
+    /// An agent asks, so the name is a model's. `Node::create` sets it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_agent: bool,
+}
+
+/// Who asked for a chat.
+pub(crate) enum Creator<'a> {
+    Local(&'a Party),
+    Peer(&'a NodeName),
 }
 
 impl Node {
     /// Creates a chat on `node`, or here. It can be messaged as soon as this returns.
-    pub fn create(&self, node: Option<&NodeName>, create: Create, by: &Sender) -> Result<Agent> {
-        let is_agents = !by.party.is_person();
+    pub fn create(&self, node: Option<&NodeName>, mut create: Create, by: &Sender) -> Result<Agent> {
+        let (node, is_agents) = (node.filter(|node| **node != self.name), !by.party.is_person());
+        create.by_agent = is_agents;
+        create.access = create.access.or(is_agents.then_some(Access::Read));
+        let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
+        self.check_may_create(by, &create, folder.as_deref())?;
         // Held until it is counted, so that a burst cannot pass the limit.
         let _in_turn = is_agents.then(|| self.admit_creation(by)).transpose()?;
-        let row = match node.filter(|node| **node != self.name) {
-            None => self.create_here(&create)?,
+        let row = match node {
+            None => self.create_here(&create, &Creator::Local(&by.party))?,
             Some(node) => {
                 let peer = self.enabled_peer(node)?;
                 let patience = self.limits().connect.saturating_add(self.limits().acceptance);
@@ -45,10 +58,15 @@ impl Node {
                 self.remember_agent(&peer.node_id, listing, true)?
             }
         };
-        if is_agents {
+        let party = row.party(|_| false);
+        if let Some(creator) = by.party.key.as_ref().filter(|_| is_agents) {
             self.count(CREATIONS).ok();
+            // What it made has no more access than it has itself.
+            if by.bounds.is_some() {
+                self.let_write_back(creator, &party)?;
+            }
         }
-        Ok(self.agent(&row, row.party(|_| false)))
+        Ok(self.agent(&row, party))
     }
 
     fn admit_creation(&self, by: &Sender) -> Result<os::Lock> {
@@ -66,10 +84,10 @@ impl Node {
         Ok(lock)
     }
 
-    pub(crate) fn create_here(&self, create: &Create) -> Result<AgentRow> {
+    pub(crate) fn create_here(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
         let attempt = MessageId::fresh();
         self.log(Log::CreateLifecycle, "requested", json!({"attempt": attempt, "provider": create.provider}));
-        let outcome = self.make_chat(create);
+        let outcome = self.make_chat(create, by);
         match &outcome {
             Ok(row) => self.log(
                 Log::CreateLifecycle,
@@ -81,7 +99,7 @@ impl Node {
         outcome
     }
 
-    fn make_chat(&self, create: &Create) -> Result<AgentRow> {
+    fn make_chat(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
         let provider = self.provider(&create.provider)?;
         if !provider.can("create") {
             return Err(provider.unsupported("create chats"));
@@ -94,10 +112,16 @@ impl Node {
         let cwd = self.working_folder(create.cwd.as_deref())?;
         // Two requests for one name must not make two chats.
         let _in_turn = self.root.lock("create")?;
-        self.check_name_is_free(&self.agent_rows()?, &create.name, None, None)?;
+        let namer = if create.by_agent { Namer::Model } else { Namer::Person };
+        self.check_name_is_free(&self.agent_rows()?, &create.name, namer, None, None)?;
         let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
         let session_id = provider.create(&self.host(provider), &chat)?;
-        let mut row = AgentRow::new(chat.name, provider.id(), &session_id, Source::User);
+        let mut row = AgentRow::new(chat.name.clone(), provider.id(), &session_id, Source::User);
+        row.give_name(chat.name, namer);
+        match by {
+            Creator::Local(party) => row.created_by.clone_from(&party.key),
+            Creator::Peer(peer) => row.created_from = Some((*peer).clone()),
+        }
         if !row.is_mailbox() {
             (row.cwd, row.model, row.access) = (Some(chat.cwd), chat.model, chat.access);
             (row.presence, row.unstarted) = (Some(crate::provider::Presence::Closed), true);

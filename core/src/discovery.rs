@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use crate::{
     AgentKey, AgentName, Error, Node, NodeName, Result, names,
-    provider::{Found, Presence, Provider},
-    registry::{AgentRow, Source},
+    provider::{Found, Presence, Provider, Title},
+    registry::{AgentRow, Namer, Source},
     text, time,
 };
 
@@ -51,7 +51,7 @@ impl Node {
         let found = provider.discover(&self.host(provider))?;
         let count = found.len();
         self.update_agents(|rows| {
-            take_over(rows, provider, &found, |id| self.provider(id).is_ok_and(|it| it.can("discover")));
+            take_over(rows, provider, &found, |id| self.has_chats(id));
             merge(rows, provider, found);
             Ok(count)
         })
@@ -111,8 +111,9 @@ fn follow(rows: &mut [AgentRow], provider: &dyn Provider, found: &[Found]) {
 }
 
 fn refresh(row: &mut AgentRow, chat: &Found) {
-    if let Some(title) = &chat.title {
-        row.retitle(AgentName::from_title(title));
+    if let Some(title @ (Title::Chosen(text) | Title::Private(text))) = &chat.title {
+        row.retitle(AgentName::from_title(text));
+        row.title_chosen = matches!(title, Title::Chosen(_));
     }
     if row.source == Source::Discovery || row.cwd.is_none() {
         row.cwd = chat.cwd.clone().or(row.cwd.take());
@@ -140,7 +141,7 @@ fn give_handles(rows: &mut [AgentRow], provider: &dyn Provider) {
     if !rows.iter().any(needs_one) {
         return;
     }
-    let firm = rows.iter().filter(|row| row.is_local()).flat_map(AgentRow::firm_names);
+    let firm = rows.iter().filter(|row| row.is_local()).flat_map(|row| row.names_from(Namer::Model));
     let mut taken: HashSet<String> = firm.map(|name| names::fold(name.as_str())).collect();
     for row in rows.iter_mut().filter(|row| needs_one(row)) {
         let folder = row.cwd.as_deref().and_then(|cwd| cwd.file_name()).unwrap_or_default();
@@ -160,7 +161,7 @@ mod tests {
     use crate::mailbox::Mailbox;
 
     fn found(id: &str, title: &str) -> Found {
-        let (title, cwd) = (Some(title.into()), Some("/srv/My API".into()));
+        let (title, cwd) = (Some(Title::Private(title.into())), Some("/srv/My API".into()));
         Found { session_id: id.into(), title, cwd, presence: Presence::Idle, updated_at: None, earlier_ids: vec![] }
     }
 

@@ -29,7 +29,7 @@ pub struct Listed {
     pub receipt: Receipt,
     pub sent_at: Timestamp,
     pub reply_to: Option<MessageId>,
-    /// The start of the body, on one line.
+    /// The start of the body, on one line. An agent's shell gets it only for its own mail.
     pub excerpt: String,
 }
 
@@ -65,7 +65,9 @@ impl Node {
     }
 
     pub(crate) fn listed(&self, stored: &Stored) -> Listed {
-        let (envelope, excerpt) = (&stored.envelope, text::excerpt(&stored.body, 200));
+        let envelope = &stored.envelope;
+        let may_read = self.acts_for(&envelope.from) || self.acts_for(&envelope.to);
+        let excerpt = if may_read { text::excerpt(&stored.body, 200) } else { String::new() };
         Listed { receipt: self.receipt(stored), sent_at: envelope.sent_at, reply_to: envelope.reply_to, excerpt }
     }
 

@@ -4,14 +4,17 @@
 //! Nothing here prints, reads the process's environment, or needs an async runtime.
 
 mod accept;
+mod access;
 mod agents;
 mod ask;
 mod cancel;
+mod capture;
 mod chats;
 mod config;
 mod create;
 mod delivery;
 mod discovery;
+pub mod envelope;
 mod environment;
 mod error;
 mod evidence;
@@ -34,6 +37,7 @@ mod retry;
 mod root;
 mod send;
 mod sender;
+mod shell;
 mod spool;
 pub mod text;
 pub mod time;

@@ -1,4 +1,4 @@
-//! A message, its two parties, and the text that a chat sees.
+//! A message and its two parties.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -108,36 +108,16 @@ impl Envelope {
         self.reply_to.or(self.notice_of).is_some() || self.to.is_mailbox()
     }
 
+    /// Whether `party` may answer it: the one who was asked, or the person on that one's node.
+    pub(crate) fn may_be_answered_by(&self, party: &Party) -> bool {
+        // A peer's agent that we know only by a name may answer under another of its names.
+        let is_known_by_name = self.to.node.is_some() && self.to.key.is_none();
+        self.to.is_same(party) || (party.node == self.to.node && (party.is_person() || is_known_by_name))
+    }
+
     /// The hub that spoke for the sender, if one did.
     pub(crate) fn via(&self) -> Option<&NodeName> {
         self.came_from.as_ref().filter(|hop| self.from.node.as_ref() != Some(hop))
-    }
-
-    pub(crate) fn visible_body(&self, body: &str, here: &NodeName) -> String {
-        let id = self.id;
-        if let Some(about) = self.notice_of {
-            return format!(
-                "[AxiOwl notice {id} about your message {about}]\n{body}\n[End of AxiOwl notice {id}]\n\
-                 This comes from AxiOwl itself. Do not answer it."
-            );
-        }
-        // Brackets in a name could pass for the end of the header.
-        let from = self.from.address(here).replace('[', "(").replace(']', ")");
-        let via = self.via().map(|hub| format!(" by way of {hub}")).unwrap_or_default();
-        let (provider, who) = match self.from.provider.as_deref() {
-            Some(provider) if provider != MAILBOX => (provider, "another agent, not your user"),
-            _ if self.from.is_mailbox() => (MAILBOX, "a person or script"),
-            _ => ("unknown", "another agent or a script, not your user"),
-        };
-        let (what, when) = match self.reply_to {
-            Some(parent) => (format!("This is a reply to {parent}"), "Answer only if it needs an answer"),
-            None => ("This is".to_owned(), "Answer once, when you are done"),
-        };
-        format!(
-            "[AxiOwl message {id} from {from}{via} ({provider}, {})]\n{body}\n[End of AxiOwl message {id}]\n\
-             {what} from {who}. {when}, by calling axiowl_send_message with reply_to {id}",
-            self.identity
-        )
     }
 }
 

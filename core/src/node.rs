@@ -1,19 +1,31 @@
 //! One node: a state root, its configuration, and the providers that this build has.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use crate::{
-    Environment, Error, Limits, NodeName, Reason, Result, config::Config, mailbox::Mailbox, provider::Provider,
+    Environment, Error, Limits, NodeName, Party, Reason, Result, config::Config, mailbox::Mailbox, provider::Provider,
     root::Root, text,
 };
 
 #[derive(Clone)]
 pub struct Node {
-    environment: Arc<Environment>,
-    providers: &'static [&'static dyn Provider],
+    pub(crate) environment: Arc<Environment>,
+    pub(crate) providers: &'static [&'static dyn Provider],
     pub(crate) root: Root,
     pub(crate) config: Config,
     pub(crate) name: NodeName,
+    pub(crate) shell: Shell,
+    pub(crate) serves_a_model: bool,
+}
+
+/// Who owns this process's shell, each found out when it is first needed.
+#[derive(Clone, Default)]
+pub(crate) struct Shell {
+    pub agents: OnceLock<Vec<String>>,
+    pub party: OnceLock<Option<Party>>,
 }
 
 impl Node {
@@ -26,7 +38,9 @@ impl Node {
 
     /// The same node with its configuration read again, for processes that live long.
     pub fn reopen(&self) -> Result<Self> {
-        Self::configured(Arc::clone(&self.environment), self.providers, Root::open(&self.environment.root)?)
+        let again =
+            Self::configured(Arc::clone(&self.environment), self.providers, Root::open(&self.environment.root)?)?;
+        Ok(Self { serves_a_model: self.serves_a_model, ..again })
     }
 
     fn configured(
@@ -36,7 +50,7 @@ impl Node {
     ) -> Result<Self> {
         let config = Config::load(&root.config())?;
         let name = config.name.clone().unwrap_or_else(default_name);
-        Ok(Self { environment, providers, root, config, name })
+        Ok(Self { environment, providers, root, config, name, shell: Shell::default(), serves_a_model: false })
     }
 
     pub fn name(&self) -> &NodeName {
@@ -64,6 +78,11 @@ impl Node {
     pub(crate) fn kin(&self, provider: &dyn Provider) -> impl Iterator<Item = &'static dyn Provider> + use<> {
         let short = provider.about().short;
         self.providers().filter(move |other| other.about().short == short)
+    }
+
+    /// Whether a provider's agents are a vendor's chats, and not mailboxes or programs.
+    pub(crate) fn has_chats(&self, provider: &str) -> bool {
+        self.provider(provider).is_ok_and(|it| it.can("discover"))
     }
 
     pub fn provider(&self, id: &str) -> Result<&'static dyn Provider> {

@@ -1,8 +1,11 @@
 //! From an address to one registry row.
 
 use crate::{
-    Destination, Error, Node, NodeName, NodeRow, Party, Reason, Result, discovery::in_parallel, names,
-    registry::AgentRow, text,
+    Destination, Error, Node, NodeName, NodeRow, Party, Reason, Result,
+    discovery::in_parallel,
+    names,
+    registry::{AgentRow, Namer},
+    text,
 };
 
 /// What an address says, once it is known which nodes exist.
@@ -13,7 +16,7 @@ pub(crate) struct Query<'a> {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Place {
-    /// This node first, then the one direct peer that has the name.
+    /// The strongest claim to the name, on this node or a direct peer. Among equals, this node comes first.
     Anywhere,
     Here,
     Peer(NodeName),
@@ -28,45 +31,54 @@ pub(crate) enum Match<'a> {
     None,
 }
 
-/// Picks among the rows of one node: a session id or a name that someone set, then a title.
-pub(crate) fn pick<'a>(rows: impl Iterator<Item = &'a AgentRow> + Clone, name: &str) -> Match<'a> {
-    let by_session = |row: &AgentRow| {
-        name.split_once(':')
-            .is_some_and(|(provider, id)| row.provider.eq_ignore_ascii_case(provider) && row.provider_session_id == id)
+/// Picks among the rows of one node those with the strongest claim to a name, and then the only open one.
+pub(crate) fn pick<'a>(rows: impl Iterator<Item = &'a AgentRow>, name: &str) -> Match<'a> {
+    pick_with_claim(rows, name).1
+}
+
+fn pick_with_claim<'a>(rows: impl Iterator<Item = &'a AgentRow>, name: &str) -> (Option<Namer>, Match<'a>) {
+    let claim = |row: &AgentRow| {
+        let is_session =
+            |(provider, id): (&str, &str)| row.provider.eq_ignore_ascii_case(provider) && row.provider_session_id == id;
+        let by_name = row.ranked_names().filter(|(own, _)| own.matches(name)).map(|(_, namer)| namer);
+        by_name.chain(name.split_once(':').is_some_and(is_session).then_some(Namer::Person)).max()
     };
-    let firm = |row: &&AgentRow| by_session(row) || row.firm_names().any(|firm| firm.matches(name));
-    let mut namesakes: Vec<&AgentRow> = rows.clone().filter(firm).collect();
-    if namesakes.is_empty() {
-        namesakes = rows.filter(|row| row.display_name.matches(name)).collect();
-        if namesakes.iter().any(|row| row.sendable) {
-            namesakes.retain(|row| row.sendable);
-        }
+    let claims: Vec<(Namer, &AgentRow)> = rows.filter_map(|row| Some((claim(row)?, row))).collect();
+    let strongest = claims.iter().map(|(namer, _)| *namer).max();
+    let mut namesakes: Vec<&AgentRow> = claims.iter().filter(|it| Some(it.0) == strongest).map(|it| it.1).collect();
+    if strongest == Some(Namer::Title) && namesakes.iter().any(|row| row.sendable) {
+        namesakes.retain(|row| row.sendable);
     }
     let open: Vec<&AgentRow> = namesakes.iter().copied().filter(|row| row.is_open()).collect();
-    match (namesakes.as_slice(), open.as_slice()) {
+    let found = match (namesakes.as_slice(), open.as_slice()) {
         ([], _) => Match::None,
         ([only], _) => Match::One(only),
         (_, [only]) => Match::OnlyOpen(only),
         _ => Match::Several(namesakes),
-    }
+    };
+    (strongest, found)
 }
 
 impl Query<'_> {
     fn find<'a>(&self, rows: &'a [AgentRow], nodes: &[NodeRow]) -> Match<'a> {
         let on = |node: Option<&NodeName>| {
-            let node = node.cloned();
-            pick(rows.iter().filter(move |row| row.node_id == node), self.name)
+            let (claim, found) = pick_with_claim(rows.iter().filter(|row| row.node_id.as_ref() == node), self.name);
+            // Between nodes, a person's name counts the same wherever it was typed.
+            (claim.map(|claim| claim.min(Namer::Window)), found)
         };
         match &self.place {
-            Place::Here => on(None),
-            Place::Peer(peer) => on(Some(peer)),
-            Place::Anywhere => match on(None) {
-                Match::None => {
-                    let direct = nodes.iter().filter(|node| node.via.is_none());
-                    direct.map(|node| on(Some(&node.node_id))).fold(Match::None, Match::or)
+            Place::Here => on(None).1,
+            Place::Peer(peer) => on(Some(peer)).1,
+            Place::Anywhere => {
+                let (local_claim, local) = on(None);
+                let direct = nodes.iter().filter(|node| node.via.is_none());
+                let peers: Vec<_> = direct.map(|node| on(Some(&node.node_id))).collect();
+                let strongest = peers.iter().filter_map(|(claim, _)| *claim).max();
+                if local_claim >= strongest {
+                    return local;
                 }
-                local => local,
-            },
+                peers.into_iter().filter(|(claim, _)| *claim == strongest).map(|it| it.1).fold(Match::None, Match::or)
+            }
         }
     }
 }
@@ -134,7 +146,7 @@ impl Node {
             trouble = self.repair(&query, &rows, &nodes)?;
             rows = self.agent_rows()?;
         }
-        self.conclude(query.find(&rows, &nodes), address, &rows).map_err(|mut error| {
+        self.conclude(query.find(&rows, &nodes), address, &rows, false).map_err(|mut error| {
             if error.reason == Reason::UnknownTarget {
                 trouble.extend(self.registry_problems().unwrap_or_default());
                 error.detail = [vec![error.detail], trouble].concat().join("; ");
@@ -166,7 +178,7 @@ impl Node {
     }
 
     /// The one row, or a refusal that names only agents in `rows`.
-    pub(crate) fn conclude(&self, found: Match, address: &str, rows: &[AgentRow]) -> Result<Resolved> {
+    pub(crate) fn conclude(&self, found: Match, address: &str, rows: &[AgentRow], for_peer: bool) -> Result<Resolved> {
         let address = text::excerpt(address, 200);
         match found {
             Match::One(row) | Match::OnlyOpen(row) => Ok(Resolved::among(row, rows)),
@@ -177,7 +189,7 @@ impl Node {
                     .hint(format!("use one of: {}", candidates.join(", "))))
             }
             Match::None => {
-                let near = self.near_names(&address, rows);
+                let near = self.near_names(&address, rows, for_peer);
                 let guess =
                     if near.is_empty() { String::new() } else { format!("did you mean {}? ", near.join(" or ")) };
                 Err(Error::new(Reason::UnknownTarget, format!("no agent is named `{address}`"))
@@ -195,10 +207,12 @@ impl Node {
         format!("{}:{}@{}", row.provider, row.provider_session_id, row.node_id.as_ref().unwrap_or(&self.name))
     }
 
-    fn near_names(&self, address: &str, rows: &[AgentRow]) -> Vec<String> {
+    fn near_names(&self, address: &str, rows: &[AgentRow], for_peer: bool) -> Vec<String> {
         let wanted = names::fold(address.rsplit_once('@').map_or(address, |(name, _)| name));
         let likeness = |row: &AgentRow| {
-            let scores = row.names().map(|name| names::fold(name.as_str())).map(|name| {
+            // A guess that comes near a title would tell a model what the title says.
+            let weakest = if self.is_persons() && !for_peer { Namer::Title } else { Namer::Model };
+            let scores = row.names_from(weakest).map(|name| names::fold(name.as_str())).map(|name| {
                 // One measure forgives a slip of the keys, the other a missing end.
                 strsim::normalized_damerau_levenshtein(&wanted, &name).max(strsim::jaro_winkler(&wanted, &name) - 0.2)
             });
@@ -269,5 +283,22 @@ mod tests {
         rows.push(AgentRow::new("Api".parse().unwrap(), "p", "4", Source::User));
         assert_eq!(picked(&rows, "api"), ["4"]);
         assert_eq!(picked(&rows, "p:2"), ["2"]);
+    }
+
+    #[test]
+    fn the_stronger_claim_wins_on_whichever_node_it_is() {
+        use Namer::{Model, Person, Title, Window};
+        let nodes = [NodeRow::new("gpu".parse().unwrap())];
+        let winner = |here, there| {
+            let mut rows = [titled("here", Presence::Idle), titled("there", Presence::Closed)];
+            rows[0].give_name("api".parse().unwrap(), here);
+            rows[1].give_name("api".parse().unwrap(), there);
+            rows[1].node_id = Some(nodes[0].node_id.clone());
+            Query { name: "api", place: Place::Anywhere }.find(&rows, &nodes).rows()[0].provider_session_id.clone()
+        };
+        for (here, there) in [(Title, Model), (Title, Person), (Model, Person), (Model, Window)] {
+            assert_eq!([winner(here, there), winner(there, here)], ["there", "here"]);
+        }
+        assert_eq!([winner(Window, Person), winner(Model, Model)], ["here", "here"]);
     }
 }

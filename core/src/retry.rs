@@ -15,6 +15,7 @@ use crate::{
 impl Node {
     /// Puts the message at the end of its queue. Its chat's worker looks in the provider's record before it delivers.
     pub fn retry(&self, id: MessageId, will_wait: bool) -> Result<Sent> {
+        self.check_is_own(id, "retry")?;
         let bell = will_wait.then(|| self.root.bells().listen(&waiter_topic(id))).transpose()?;
         let mut file = self.locked(id)?.ok_or_else(|| self.no_such_message(id))?;
         let (envelope, state) = (&file.stored.envelope, file.stored.status.state);

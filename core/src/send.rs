@@ -8,6 +8,7 @@ use crate::{
     Author, Error, MessageId, Node, Party, Reason, Receipt, Result, Sender,
     accept::{Parties, Submission},
     guard::Chain,
+    message::Envelope,
     os::Bell,
     resolve::Resolved,
     spool::Stored,
@@ -47,6 +48,13 @@ impl Sent {
     }
 }
 
+impl Node {
+    /// Gives the notice that a waiting sender was spared, because it could not be shown the outcome after all.
+    pub fn outcome_was_not_shown(&self, id: MessageId) -> Result<()> {
+        self.notify(&self.known(id)?)
+    }
+}
+
 pub(crate) const WAITERS: &str = "wait-";
 
 pub(crate) fn waiter_topic(id: MessageId) -> String {
@@ -75,8 +83,10 @@ impl Node {
             retry: 0,
         };
         self.accept(submission, || {
-            let Sender { party: from, identity } = self.sender(&draft.from)?;
-            let to = self.target(&from, draft.to.as_deref(), draft.reply_to)?;
+            let sender = self.sender(&draft.from)?;
+            let to = self.target(&sender.party, draft.to.as_deref(), draft.reply_to)?;
+            self.check_may_write_to(&sender, &to, draft.reply_to)?;
+            let Sender { party: from, identity, .. } = sender;
             let inherited = self.inherited_chain(&from, draft.reply_to)?;
             let chain = inherited.map_or_else(|| Chain::begin(id, &self.name), Chain::longer);
             Ok(Parties { from, identity, to, chain: Some(chain) })
@@ -105,17 +115,26 @@ impl Node {
         self.check_sendable(&target).map(|()| target.party)
     }
 
-    /// Whom a reply to `parent` from `from` goes to, if `from` had a part in it.
+    /// Whom a reply to `parent` from `from` goes to. A notice has no sender to answer.
     fn counterpart(&self, from: &Party, parent: MessageId) -> Result<Option<Party>> {
         let envelope =
             self.known(parent).map_err(|error| error.hint("check the id, or send without reply_to"))?.envelope;
-        Ok(if envelope.notice_of.is_some() {
-            None
-        } else if envelope.from.is_same(from) {
-            Some(envelope.to)
-        } else {
-            Some(envelope.from).filter(|_| envelope.to.is_same(from) || from.is_same(&Party::me()))
+        self.check_had_a_part(from, &envelope)?;
+        Ok(match envelope.notice_of {
+            Some(_) => None,
+            None if envelope.from.is_same(from) => Some(envelope.to),
+            None => Some(envelope.from),
         })
+    }
+
+    /// Knowing a message's id is not enough to answer it.
+    pub(crate) fn check_had_a_part(&self, from: &Party, parent: &Envelope) -> Result<()> {
+        if parent.from.is_same(from) || parent.may_be_answered_by(from) {
+            return Ok(());
+        }
+        let cause =
+            format!("message {} was not sent to {}, which cannot answer it", parent.id, from.address(&self.name));
+        Err(Error::new(Reason::NotAllowed, cause).hint("send a new message, without reply_to"))
     }
 
     /// A party of an earlier message, under today's name. For a peer's agent, the peer has the last word.

@@ -1,12 +1,11 @@
 //! Who is speaking, and how sure we are of it.
 
-use std::collections::BTreeSet;
-
 use crate::{
     Agent, AgentName, Error, Identity, NewAgent, Node, Party, Reason, Result,
+    access::Bounds,
     message::MAILBOX,
-    provider::{Provider, ToolCall},
-    registry::AgentRow,
+    provider::{Provider, ToolCall, UNNAMED_CHAT},
+    registry::{AgentRow, Namer},
     resolve::{Match, Place, Resolved, pick},
     text,
 };
@@ -21,6 +20,8 @@ pub(crate) const SESSION_VARIABLES: [&str; 2] = [AGENT_VARIABLE, MESSAGE_VARIABL
 pub struct Sender {
     pub(crate) party: Party,
     pub(crate) identity: Identity,
+    /// Set while it speaks from a turn that we host.
+    pub(crate) bounds: Option<Bounds>,
 }
 
 impl Sender {
@@ -43,20 +44,13 @@ impl Node {
     pub fn sender(&self, author: &Author) -> Result<Sender> {
         match author {
             Author::Known(sender) => Ok(sender.clone()),
-            Author::Named(name) => self.claimed(name).and_then(|sender| {
-                // `me` is exempt from the loop guard, and a reader takes it for a person.
-                let mut agents = self.shell_agents().into_iter().filter(|_| sender.party.is_person());
-                match agents.find_map(|agent| self.claimed(&agent).ok()) {
-                    Some(agent) => Err(Error::new(
-                        Reason::NotAllowed,
-                        format!("this shell belongs to the agent {}, which cannot speak as `me`", agent.party.name),
-                    )
-                    .hint("leave out --from; a person can use a terminal that no agent started")),
-                    None => Ok(sender),
-                }
-            }),
-            Author::Shell => match self.shell_agents().as_slice() {
+            Author::Named(name) => self.claimed(name).and_then(|sender| self.check_not_posing(sender)),
+            Author::Shell => match self.shell_agents() {
                 [] => self.claimed("me"),
+                [agent] if agent == UNNAMED_CHAT => {
+                    Err(Error::new(Reason::UnknownSender, "this shell belongs to a chat, and does not say to which")
+                        .hint("use the AxiOwl MCP tools; a person can pass `--from me`"))
+                }
                 [agent] => self.claimed(agent).map_err(|error| Error {
                     detail: format!("this shell belongs to an agent, but {}", error.detail),
                     ..error
@@ -67,11 +61,27 @@ impl Node {
         }
     }
 
-    fn shell_agents(&self) -> Vec<String> {
-        let program = self.environment().variable(AGENT_VARIABLE).map(|key| key.to_string_lossy().into_owned());
-        let sessions = self.providers().filter_map(|it| it.shell_session(self.environment()));
-        // A vendor's providers share one variable.
-        program.into_iter().chain(sessions).collect::<BTreeSet<_>>().into_iter().collect()
+    /// A chat speaks only as itself. A program may also speak as another agent, but never as the person, whom the loop
+    /// guard exempts.
+    fn check_not_posing(&self, sender: Sender) -> Result<Sender> {
+        let owners: Vec<Party> = self
+            .shell_agents()
+            .iter()
+            .filter(|it| *it != UNNAMED_CHAT)
+            .filter_map(|it| Some(self.claimed(it).ok()?.party))
+            .collect();
+        let is_chat = |owner: &&Party| owner.provider.as_ref().is_some_and(|id| self.has_chats(id));
+        match owners.iter().find(|owner| sender.party.is_person() || is_chat(owner)) {
+            Some(owner) if !owners.iter().any(|owner| owner.is_same(&sender.party)) => Err(Error::new(
+                Reason::NotAllowed,
+                format!(
+                    "this shell belongs to the agent {}, which cannot speak as `{}`",
+                    owner.name, sender.party.name
+                ),
+            )
+            .hint("leave out --from; a person can use a terminal that no agent started")),
+            _ => Ok(sender),
+        }
     }
 
     /// How a request spelled its sender, without looking anything up.
@@ -86,7 +96,7 @@ impl Node {
     fn claimed(&self, name: &str) -> Result<Sender> {
         let query = self.query(name, &[]);
         if query.name.eq_ignore_ascii_case("me") {
-            return Ok(Sender { party: Party::me(), identity: Identity::Claimed });
+            return Ok(Sender { party: Party::me(), identity: Identity::Claimed, bounds: None });
         }
         let found = self.local_sender(&[name, query.name], |rows| {
             let local = rows.iter().filter(|row| row.is_local());
@@ -96,31 +106,30 @@ impl Node {
                 by_name => by_name,
             }
         })?;
-        let party = found.ok_or_else(|| {
+        found.ok_or_else(|| {
             let here = if query.place == Place::Here { query.name } else { name };
             Error::new(
                 Reason::UnknownSender,
                 format!("`{}` is not one agent of {}", text::excerpt(here, 80), self.name),
             )
             .hint("pass --from a name from `axiowl list agents`, or `--from me`")
-        })?;
-        Ok(Sender { party, identity: Identity::Claimed })
+        })
     }
 
     /// The chat that makes an MCP call, on its provider's word.
     pub fn caller(&self, provider: &'static dyn Provider, call: ToolCall) -> Result<Sender> {
         let session = provider.identify(&self.host(provider), call)?;
         let found = self.local_sender(&[&session], |rows| {
-            let is_chat = |row: &AgentRow| self.provider(&row.provider).is_ok_and(|it| it.can("discover"));
+            let is_chat = |row: &AgentRow| self.has_chats(&row.provider);
             let row = rows.iter().find(|row| row.is_local() && row.provider_session_id == session && is_chat(row));
             row.map_or(Match::None, Match::One)
         })?;
-        let party = found.ok_or_else(|| {
+        let sender = found.ok_or_else(|| {
             let (id, session) = (provider.id(), text::excerpt(&session, 80));
             Error::new(Reason::UnknownSender, format!("the calling chat, {session}, is not in the registry"))
                 .hint(format!("ask your user to run `axiowl agent add NAME --provider {id} --session {session}`"))
         })?;
-        Ok(Sender { party, identity: Identity::Verified })
+        Ok(Sender { identity: Identity::Verified, ..sender })
     }
 
     /// The mailbox that an MCP server was started as, made if need be. Its host's configuration names it, not a model.
@@ -130,21 +139,32 @@ impl Node {
             let id = crate::names::fold(name.as_str());
             let rows = self.agent_rows_about(&[&id])?;
             match rows.iter().find(|row| row.is_local() && row.is_mailbox() && row.provider_session_id == id) {
-                Some(row) => self.speaker(row, &rows).map(|party| Sender { party, identity: Identity::Verified }),
+                Some(row) => self.speaker(row, &rows),
                 None => self.mailbox(name.as_str()),
             }
         };
         let sender = existing().or_else(|_| {
             let new = NewAgent { name: name.clone(), provider: MAILBOX.into(), session_id: None, cwd: None };
             // Another server may have made it just now.
-            let added = self.add_agent(&new);
+            let added = self.add_named(&new, Namer::Person);
             existing().map_err(|error| added.err().unwrap_or(error))
         })?;
         Ok(Sender { identity: Identity::Verified, ..sender })
     }
 
+    /// Whose mail `axiowl inbox` reads: that mailbox's, or else the caller's own.
+    pub fn inbox_owner(&self, mailbox: Option<&str>) -> Result<Sender> {
+        let Some(mailbox) = mailbox else { return self.sender(&Author::Shell) };
+        let owner = self.mailbox(mailbox)?;
+        match owner.party.is_person() {
+            true => self.require_person("read the mail of `me`")?,
+            false => self.require_watched("read another's mail")?,
+        }
+        Ok(owner)
+    }
+
     /// The owner of a local mailbox.
-    pub fn mailbox(&self, name: &str) -> Result<Sender> {
+    fn mailbox(&self, name: &str) -> Result<Sender> {
         let sender = self.claimed(name).map_err(|error| match error.reason {
             Reason::UnknownSender => Error { reason: Reason::UnknownTarget, ..error }
                 .hint("`axiowl list agents` shows the mailboxes; `axiowl agent add NAME --provider mailbox` makes one"),
@@ -162,7 +182,7 @@ impl Node {
         &self,
         words: &[&str],
         find: impl for<'a> Fn(&'a [AgentRow]) -> Match<'a>,
-    ) -> Result<Option<Party>> {
+    ) -> Result<Option<Sender>> {
         let mut rows = self.agent_rows_about(words)?;
         if !matches!(find(&rows), Match::One(_)) {
             // Not only the caller's provider: its server may run in a chat that is another's.
@@ -173,12 +193,12 @@ impl Node {
         self.speaker(row, &rows).map(Some)
     }
 
-    fn speaker(&self, row: &AgentRow, rows: &[AgentRow]) -> Result<Party> {
+    fn speaker(&self, row: &AgentRow, rows: &[AgentRow]) -> Result<Sender> {
         let sender = Resolved::among(row, rows);
         if !row.enabled || sender.party.key.is_none() {
             self.check_sendable(&sender)?;
         }
-        Ok(sender.party)
+        Ok(Sender { party: sender.party, identity: Identity::Claimed, bounds: self.bounds_of(&row.key()) })
     }
 
     pub fn whoami(&self, sender: &Sender) -> Result<Agent> {

@@ -82,7 +82,7 @@ impl Run {
     }
 
     fn output(&self, node: &Node, arguments: &[String]) -> Result<Vec<String>> {
-        let spawned = Child::spawn(node.host(self.provider).command(self.program()).args(arguments));
+        let spawned = Child::spawn(node.host(self.provider).command_of_this_shell(self.program()).args(arguments));
         let mut child = spawned.map_err(|error| self.failure(arguments, &format!("does not start: {error}")))?;
         child.close_input();
         let (deadline, mut lines) = (time::deadline(node.limits().acceptance), vec![]);

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use axiowl_core::{Error, Receipt, Result, State, text};
+use axiowl_core::{Error, Reason, Receipt, Result, State, text};
 use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, presets};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -53,6 +53,10 @@ pub(crate) fn harmless(text: &str) -> String {
     text.replace("\r\n", "\n").chars().map(shown).collect()
 }
 
+fn reader_gone() -> Error {
+    Error::new(Reason::Interrupted, "the reader of standard output has gone")
+}
+
 pub(crate) fn refusal(error: &Error) -> Value {
     json!({"state": "failed", "reason": error.reason, "detail": error.detail, "hint": error.hint})
 }
@@ -67,12 +71,19 @@ impl Output {
         Table::new().width()
     }
 
+    /// A reader that has gone, as `head` does, is no failure of the command, which goes on to its true exit code.
     fn write(&self, line: &str) -> Result<()> {
         let mut stdout = io::stdout().lock();
-        let written = stdout.write_all(format!("{line}\n").as_bytes()).and_then(|()| stdout.flush());
-        self.pipe_closed
-            .store(written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe), Ordering::Relaxed);
-        Ok(written?)
+        match stdout.write_all(format!("{line}\n").as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.pipe_closed.store(true, Ordering::Relaxed),
+            written => written?,
+        }
+        Ok(())
+    }
+
+    /// Fails if the reader has gone, for a command that must not take what it printed for seen.
+    pub(crate) fn was_shown(&self) -> Result<()> {
+        if self.pipe_closed.load(Ordering::Relaxed) { Err(reader_gone()) } else { Ok(()) }
     }
 
     /// Words for a person; nothing under `--json`.
@@ -152,7 +163,7 @@ impl Output {
     }
 
     pub(crate) fn error(&self, error: &Error) -> Exit {
-        if self.pipe_closed.load(Ordering::Relaxed) {
+        if *error == reader_gone() {
             return Exit::Done;
         }
         if self.json {

@@ -31,5 +31,6 @@ pub(crate) fn environment(state_dir: Option<PathBuf>) -> Result<Environment> {
         root: path::absolute(root)?,
         default_root,
         home,
+        terminal: Default::default(),
     })
 }

@@ -55,7 +55,8 @@ impl Provider for Program {
             let cause = Error::new(Reason::ProviderUnavailable, format!("{name} could not be started: {error}"));
             Undelivered::Rejected(cause.hint("check its first line (#!), and that it has no CRLF line ends"))
         })?;
-        delivery.runs_in(&child);
+        // It runs already, so a failure here must not fail the message.
+        delivery.runs_in(&child).ok();
         child.write(format!("{}\n", delivery.text));
         let Some(exit) = child.finish(delivery.accept_by) else {
             let overran =

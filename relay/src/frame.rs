@@ -2,7 +2,7 @@
 
 use axiowl_core::{
     Error, MessageId, NodeName, Reason,
-    peer::{Answer, Directory, Parcel, Report, Request},
+    peer::{ACCESS_FEATURE, Answer, Directory, Parcel, Report, Request},
     text,
 };
 use serde::{Deserialize, Serialize};
@@ -84,7 +84,7 @@ pub(crate) struct Hello {
 
 impl Hello {
     pub(crate) fn ours(node: &NodeName, visit: bool) -> Self {
-        let features = vec!["directory".into(), "ping".into(), "ages".into()];
+        let features = ["directory", "ping", "ages", ACCESS_FEATURE].map(Into::into).into();
         Self { protocol: PROTOCOL, node: node.clone(), version: env!("CARGO_PKG_VERSION").into(), features, visit }
     }
 

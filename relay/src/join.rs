@@ -31,9 +31,17 @@ pub struct Joined {
     pub version: String,
     /// Whether we log in with this node's own, restricted key.
     pub paired: bool,
-    /// Pairing was tried, and the server would not let the key in.
-    pub key_ignored: bool,
+    /// Why pairing was tried in vain.
+    pub not_paired: Option<NotPaired>,
     pub unattended: Unattended,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum NotPaired {
+    /// The server would not let the key in.
+    KeyIgnored,
+    /// It let us in as the account's owner, so the key's line restricts nothing.
+    Unrestricted,
 }
 
 /// `Err` names the hop that needs a person.
@@ -77,18 +85,18 @@ pub fn join(
     if met.owner {
         first.meet(node, |id| Frame::Pair { id, pair: pair(!request.no_pair) })?;
     }
-    let mut key_ignored = false;
+    let mut not_paired = None;
     if met.owner && !request.no_pair {
-        match dialler
-            .login(&address, &Keys::Only(node_key::key_path(node)))
-            .and_then(|login| login.relay(node, None, true))
-        {
-            Ok(_) => paired = true,
-            Err(failure) if matches!(failure.step, Step::Login | Step::Binary) => {
-                first.meet(node, |id| Frame::Pair { id, pair: pair(false) })?;
-                key_ignored = true;
-            }
+        let login = dialler.login(&address, &Keys::Only(node_key::key_path(node)));
+        not_paired = match login.and_then(|login| login.relay(node, None, true)) {
+            // We asked for the owner's session, so only the forced command of the key's line can have made it a peer's.
+            Ok(second) => second.meet(node, |id| Frame::Introduce { id })?.owner.then_some(NotPaired::Unrestricted),
+            Err(failure) if matches!(failure.step, Step::Login | Step::Binary) => Some(NotPaired::KeyIgnored),
             Err(failure) => return Err(failure.error),
+        };
+        paired = not_paired.is_none();
+        if !paired {
+            first.meet(node, |id| Frame::Pair { id, pair: pair(false) })?;
         }
     }
 
@@ -107,7 +115,7 @@ pub fn join(
         node.dialled_peer(&name, Some(&failure.error), failure.is_refusal())?;
     }
     node.resume_peer(&name)?;
-    Ok(Joined { row: node.peer(&name)?, version: first.theirs.version.clone(), paired, key_ignored, unattended })
+    Ok(Joined { row: node.peer(&name)?, version: first.theirs.version.clone(), paired, not_paired, unattended })
 }
 
 /// A server says its own name and key, and must not get another peer's place by that.

@@ -13,7 +13,7 @@ mod ssh;
 mod visit;
 mod wire;
 
-pub use join::{Join, Joined, Parted, Unattended, join, part, verify};
+pub use join::{Join, Joined, NotPaired, Parted, Unattended, join, part, verify};
 pub use link::{connect, keep_link};
 pub use node_key::{fingerprint, public_key};
 pub use provision::{Progress, Provision};

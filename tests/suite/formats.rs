@@ -19,9 +19,10 @@ fn script(name: &str) -> Vec<(char, String)> {
 /// Whether `new` says all that `old` did.
 fn covers(new: &Value, old: &Value) -> bool {
     match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| covers(new, old)))
-        }
+        (Value::Object(new), Value::Object(old)) => old.iter().all(|(key, old)| match (new.get(key), old.as_array()) {
+            (Some(Value::Array(new)), Some(old)) if key == "features" => old.iter().all(|it| new.contains(it)),
+            (new, _) => new.is_some_and(|new| covers(new, old)),
+        }),
         (Value::Array(new), Value::Array(old)) => {
             new.len() == old.len() && new.iter().zip(old).all(|(new, old)| covers(new, old))
         }

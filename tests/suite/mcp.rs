@@ -39,11 +39,13 @@ fn two_hosts_talk_and_each_reads_only_its_own() {
     assert_eq!(ann.call("axiowl_list_agents", json!({}))["agents"], json!(node.json(&["list", "agents"]).ok().lines()));
     assert_eq!(ann.call("axiowl_version", json!({}))["node"], "laptop");
 
-    let sent = ann.call("axiowl_send_message", json!({"to": "bob", "body": "?", "from": "eve"}));
+    let posing = ann.call("axiowl_send_message", json!({"to": "bob", "body": "?", "from": "eve"}));
+    assert_eq!(posing["reason"], "invalid_input");
+    let sent = ann.call("axiowl_send_message", json!({"to": "bob", "body": "?"}));
     let id = &sent["id"];
     assert_eq!(eve.call("axiowl_inbox", json!({"all": true}))["messages"], json!([]));
     assert_eq!(eve.call("axiowl_message_status", json!({"id": id}))["reason"], "invalid_input");
-    assert_eq!(eve.call("axiowl_send_message", json!({"reply_to": id, "body": "!"}))["reason"], "invalid_input");
+    assert_eq!(eve.call("axiowl_send_message", json!({"reply_to": id, "body": "!"}))["reason"], "not_allowed");
     let got = &bob.call("axiowl_inbox", json!({}))["messages"][0];
     assert_eq!((&got["from"], &got["identity"]), (&json!("ann@laptop"), &json!("verified")));
 

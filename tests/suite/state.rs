@@ -157,7 +157,7 @@ fn a_large_registry_resolves_as_a_small_one_does_and_sees_each_edit() {
     node.json(&["send", "--to", "twin", "--body", "x"]).refused("ambiguous_target", &["first", "second"]);
 
     registry("twin\tmailbox\ta\t\ttwin\tfirst\tyes\ntwin\tmailbox\tb\tway\ttwin\tsecond\n");
-    assert_eq!([reached("way"), reached("twin")], ["twin@laptop"; 2]);
+    assert_eq!([reached("way"), reached("twin")], ["second@laptop"; 2]);
     node.write(node.state("runtime/agents.index"), "spoiled, and more than a head long");
-    assert_eq!(reached("second"), "twin@laptop");
+    assert_eq!(reached("second"), "second@laptop");
 }

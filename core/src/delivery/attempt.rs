@@ -20,7 +20,7 @@ impl AgentRow {
             name: self.display_name.clone(),
             cwd: self.cwd.clone(),
             model: self.model.clone(),
-            access: self.access,
+            access: self.turn_access(),
             unstarted: self.unstarted,
         }
     }
@@ -78,7 +78,7 @@ impl Node {
         if saw_its_end && status.state == State::AcceptedByProvider && stored.envelope.is_awaited() {
             let is_unanswered =
                 self.known(stored.id()).and_then(|it| self.first_reply(&it)).is_ok_and(|it| it.is_none());
-            status.captured = is_unanswered.then(|| self.last_words(&row, stored.id())).flatten();
+            status.captured = is_unanswered.then(|| self.capture(&row, stored.id(), delivery.is_hosted())).flatten();
         }
         let Some(mut file) = self.locked(stored.id())? else { return Ok(None) };
         if !delivery.is_claimed() && !file.stored.is_waiting() {

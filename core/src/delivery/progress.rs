@@ -8,6 +8,7 @@ use std::{
 
 use crate::{
     AgentKey, Error, MessageId, Node, Reason, Result, State, Status,
+    access::{Bounds, HostedTurn},
     os::{self, Child, Process},
     provider::Chat,
     registry::AgentRow,
@@ -51,6 +52,7 @@ pub struct Delivery<'a> {
     node: &'a Node,
     stored: &'a Stored,
     key: AgentKey,
+    bounds: Option<Bounds>,
     /// Whether we have marked a process as the one that runs the turn.
     marked: Cell<bool>,
     claimed: Cell<bool>,
@@ -70,6 +72,7 @@ impl<'a> Delivery<'a> {
             node,
             stored,
             key: row.key(),
+            bounds: node.access_of(row).map(|access| Bounds { access, folder: row.cwd.clone() }),
             marked: Cell::new(false),
             claimed: Cell::new(false),
             hosting: Cell::new(false),
@@ -99,10 +102,18 @@ impl<'a> Delivery<'a> {
         self.hosting.set(true);
     }
 
-    /// Names the child of ours that runs the turn, so that `agent stop` can end it.
-    pub fn runs_in(&self, child: &Child) {
-        let process = serde_json::to_vec(&Process::with_id(child.id())).unwrap_or_default();
-        self.marked.set(os::overwrite(&self.node.turn_marker(&self.key), &process).is_ok());
+    /// Names the child of ours that runs the turn, before it has the message. What it and its descendants send and
+    /// create is then kept within the chat's access, and `agent stop` can end it.
+    pub fn runs_in(&self, child: &Child) -> Result<()> {
+        let Some(process) = Process::with_id(child.id()) else { return Ok(()) };
+        let turn = HostedTurn { process, bounds: self.bounds.clone() };
+        os::overwrite(&self.node.turn_marker(&self.key), &serde_json::to_vec(&turn)?)?;
+        self.marked.set(true);
+        Ok(())
+    }
+
+    pub(super) fn is_hosted(&self) -> bool {
+        self.hosting.get()
     }
 
     /// What `deliver` returned, unless the true cause is that `agent stop` took the marker.

@@ -50,7 +50,7 @@ impl Node {
     }
 
     pub(crate) fn start_worker(&self, arguments: &[&str]) {
-        let mut command = self.command(&self.environment().program);
+        let mut command = self.environment().worker();
         command.arg("delivery-worker").args(arguments).current_dir(&self.environment().root);
         // The lock goes along as its standard input, so that it counts as running from this moment on.
         let started = self.mark_running().and_then(|running| Ok(os::spawn_detached(command.stdin(running))?));

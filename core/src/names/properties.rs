@@ -19,7 +19,14 @@ fn with_agents(names: &[String], titles: &[(String, bool)]) -> (tempfile::TempDi
     let home = tempfile::tempdir().unwrap();
     let root = home.path().join("root");
     let (variables, program) = ([].into(), home.path().join("none"));
-    let environment = Environment { variables, home: home.path().into(), program, default_root: root.clone(), root };
+    let environment = Environment {
+        variables,
+        home: home.path().into(),
+        program,
+        default_root: root.clone(),
+        root,
+        terminal: Default::default(),
+    };
     let mut node = Node::open(Arc::new(environment), &[]).unwrap();
     node.name = "desk".parse().unwrap();
     let gpu = NodeRow::new("gpu".parse().unwrap());

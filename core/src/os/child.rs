@@ -36,6 +36,17 @@ pub struct Child {
 impl Child {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         platform::in_own_group(command);
+        Self::start(command)
+    }
+
+    /// For an interactive shell, which would otherwise take over our terminal.
+    #[cfg(unix)]
+    pub(super) fn spawn_in_own_session(command: &mut Command) -> io::Result<Self> {
+        platform::in_own_session(command);
+        Self::start(command)
+    }
+
+    fn start(command: &mut Command) -> io::Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let group = platform::Group::of(&process)?;
         let (Some(mut stdin), Some(stdout), Some(stderr)) =

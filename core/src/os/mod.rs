@@ -9,6 +9,7 @@ mod lock;
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 mod process;
+pub mod terminal;
 
 pub(crate) use bell::Bells;
 pub use bell::{Bell, Signal, Subscription};

@@ -1,6 +1,6 @@
 //! Other programs' processes. Ours are known by the locks that they hold.
 
-use std::{thread, time::Duration};
+use std::{ffi::OsStr, thread, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,17 @@ impl Process {
             thread::sleep(Duration::from_millis(20));
         }
         platform::end_group(self.id, true);
+    }
+
+    /// Whether this value of a variable came to us through a program that opens terminals, as a tmux server or an
+    /// editor does. Such a program keeps the variables of whoever started it, and gives them to whoever uses it later.
+    pub(crate) fn inherited_through_terminal(name: &str, value: &OsStr) -> bool {
+        let line: Vec<u32> = [std::process::id()].into_iter().chain(Self::ancestors().map(|it| it.id)).collect();
+        line.iter().zip(line.iter().skip(1)).any(|(&child, &parent)| {
+            let opened_a_terminal =
+                platform::terminal_of(child).is_some_and(|it| Some(it) != platform::terminal_of(parent));
+            opened_a_terminal && platform::started_with(parent, name, value)
+        })
     }
 
     /// Our parent, its parent, and so on.

@@ -1,6 +1,7 @@
 //! The Unix side of `os`.
 
 use std::{
+    ffi::OsStr,
     io,
     os::{
         fd::AsRawFd,
@@ -77,6 +78,13 @@ pub(super) fn in_own_group(command: &mut Command) {
     command.process_group(0);
 }
 
+/// A new session has no terminal, and is a new group too.
+#[expect(unsafe_code, reason = "std has no way to start a session")]
+pub(super) fn in_own_session(command: &mut Command) {
+    // SAFETY: the closure calls one async-signal-safe function and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(unistd::setsid().map(drop)?)) };
+}
+
 /// A program and its descendants.
 pub(super) struct Group(unistd::Pid);
 
@@ -107,14 +115,31 @@ fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> 
     }
 }
 
-/// A running process's start time and parent.
-pub(super) fn process_facts(id: u32) -> Option<(u64, u32)> {
+/// A field of a running process's status, counted from its state.
+fn status_fields<const N: usize>(id: u32, places: [usize; N]) -> Option<[u64; N]> {
     let stat = fs_err::read(format!("/proc/{id}/stat")).ok()?;
     // The name comes before these, in brackets, and may hold anything.
     let fields: Vec<&str> =
         str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
     fields.first().filter(|state| !matches!(**state, "Z" | "X"))?;
-    Some((fields.get(19)?.parse().ok()?, fields.get(1)?.parse().ok()?))
+    places.iter().map(|place| fields.get(*place)?.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// A running process's start time and parent.
+pub(super) fn process_facts(id: u32) -> Option<(u64, u32)> {
+    let [started, parent] = status_fields(id, [19, 1])?;
+    Some((started, parent.try_into().ok()?))
+}
+
+/// The device number of a process's controlling terminal, if it has one.
+pub(super) fn terminal_of(id: u32) -> Option<u64> {
+    status_fields(id, [4]).map(|[terminal]| terminal).filter(|terminal| *terminal != 0)
+}
+
+/// Whether a process was started with this value of a variable.
+pub(super) fn started_with(id: u32, name: &str, value: &OsStr) -> bool {
+    let entry = [name.as_bytes(), b"=", value.as_encoded_bytes()].concat();
+    fs_err::read(format!("/proc/{id}/environ")).is_ok_and(|all| all.split(|byte| *byte == 0).any(|it| it == entry))
 }
 
 pub type Socket = UnixStream;

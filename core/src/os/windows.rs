@@ -1,9 +1,11 @@
 //! The Windows side of `os`.
 
 use std::{
+    ffi::{OsStr, OsString},
     io::{self, Read, Write},
     os::windows::{
-        io::{AsRawHandle, HandleOrNull, OwnedHandle},
+        ffi::OsStringExt,
+        io::{AsRawHandle, FromRawHandle, HandleOrNull, OwnedHandle},
         process::CommandExt,
     },
     path::{Path, PathBuf},
@@ -17,16 +19,23 @@ use std::{
 use interprocess::local_socket::{GenericNamespaced, ListenerOptions, Name, Stream, prelude::*};
 use windows_sys::Win32::{
     Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation},
+    Security::{TOKEN_DUPLICATE, TOKEN_QUERY},
     System::{
         Console::{GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE},
+        Environment::{CreateEnvironmentBlock, DestroyEnvironmentBlock},
         JobObjects::{
             AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
             JOBOBJECT_BASIC_LIMIT_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
             SetInformationJobObject, TerminateJobObject,
         },
-        Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, DETACHED_PROCESS},
+        Threading::{
+            CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, DETACHED_PROCESS, GetCurrentProcess,
+            OpenProcessToken,
+        },
     },
 };
+
+use super::terminal::Variables;
 
 /// NTFS journals a folder's changes, and commits them with the next file that is flushed.
 pub(crate) fn sync_folder(_folder: &Path) -> io::Result<()> {
@@ -130,6 +139,44 @@ pub(super) fn process_facts(id: u32) -> Option<(u64, u32)> {
         sysinfo::ProcessRefreshKind::nothing(),
     );
     system.process(id).map(|process| (process.start_time(), process.parent().map_or(0, sysinfo::Pid::as_u32)))
+}
+
+/// Windows does not tell which console another process has.
+pub(super) fn terminal_of(_id: u32) -> Option<u64> {
+    None
+}
+
+pub(super) fn started_with(_id: u32, _name: &str, _value: &OsStr) -> bool {
+    false
+}
+
+/// The system's and the user's variables from the registry, which is where a new terminal gets them.
+#[expect(unsafe_code, reason = "std knows only this process's variables")]
+pub(super) fn users_variables() -> io::Result<Variables> {
+    let (mut token, mut block) = (ptr::null_mut(), ptr::null_mut());
+    let mut variables = Variables::new();
+    // SAFETY: the token is checked and then owned here. The block is a run of strings that each end in a zero, up to an
+    // empty one, and is read only before it is destroyed.
+    unsafe {
+        if OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY | TOKEN_DUPLICATE, &mut token) == 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let token = OwnedHandle::from_raw_handle(token);
+        if CreateEnvironmentBlock(&mut block, token.as_raw_handle(), 0) == 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let mut next: *const u16 = block.cast();
+        while *next != 0 {
+            let length = (0..).take_while(|index| *next.add(*index) != 0).count();
+            let mut parts = std::slice::from_raw_parts(next, length).splitn(2, |unit| *unit == u16::from(b'='));
+            if let (Some(name @ [_, ..]), Some(value)) = (parts.next(), parts.next()) {
+                variables.insert(OsString::from_wide(name), OsString::from_wide(value));
+            }
+            next = next.add(length + 1);
+        }
+        DestroyEnvironmentBlock(block);
+    }
+    Ok(variables)
 }
 
 /// A named pipe. It has no time-outs of its own, so each call runs on a thread that can be left behind.

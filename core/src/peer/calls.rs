@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Directory, Listing, Outbox};
 use crate::{
     AgentKey, Create, Destination, Error, Look, MessageId, Node, NodeName, NodeRow, Reason, Result,
+    access::{Access, only_a_person_gives_full_access},
+    create::Creator,
     discovery::in_parallel,
     os::{self, Signal},
     registry::AgentRow,
@@ -35,6 +37,16 @@ pub enum Request {
 impl Request {
     /// The frame types that are requests.
     pub const TYPES: [&str; 4] = ["discover", "create", "show", "stop"];
+
+    /// The feature without which a peer would do less than this asks, and what it would then leave out.
+    pub fn needs(&self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Create(create) if create.by_agent || create.access.is_some() => {
+                Some((ACCESS_FEATURE, "keep a chat within its access"))
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +61,9 @@ pub struct Answer {
     #[serde(skip)]
     pub directories: Vec<Directory>,
 }
+
+/// In a `hello`: the speaker enforces `access`, and knows a model's names from a person's.
+pub const ACCESS_FEATURE: &str = "access";
 
 fn caller_topic(id: MessageId) -> String {
     format!("call-{id}")
@@ -150,13 +165,19 @@ impl Node {
             Request::Show { key } => {
                 self.discover(None);
                 let row = granted(key)?;
-                Ok(Answer { agent: Some(Listing::of(&row)), look: Some(self.look(&row)), ..Answer::default() })
+                Ok(Answer {
+                    agent: Some(self.listing(&row, &grants)),
+                    look: Some(self.look(&row)),
+                    ..Answer::default()
+                })
             }
             Request::Stop { key } => self.stop_turn(&granted(key)?).map(|()| Answer::default()),
+            Request::Create(create) if create.access == Some(Access::Full) => Err(only_a_person_gives_full_access()),
             Request::Create(create) => {
-                let row = self.create_here(create)?;
-                self.let_write_to(&caller.peer, &row.key())?;
-                Ok(Answer { agent: Some(Listing::of(&row)), ..Answer::default() })
+                let access = create.access.or(create.by_agent.then_some(Access::Read));
+                let row =
+                    self.create_here(&Create { access, ..create.clone() }, &Creator::Peer(&grants.row.node_id))?;
+                Ok(Answer { agent: Some(self.listing(&row, &grants)), ..Answer::default() })
             }
         }
     }

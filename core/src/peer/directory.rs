@@ -5,13 +5,13 @@ use std::{collections::HashMap, path::PathBuf, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
+use super::{Caller, Request, grants::Grants};
 use crate::{
     AgentKey, AgentName, Discovered, Node, NodeName, NodeRow, Party, Result,
     discovery::in_parallel,
     os::{self, Signal},
-    provider::Presence,
-    registry::{AgentRow, Source},
+    provider::{Access, Presence},
+    registry::{AgentRow, Namer, Source},
     spool::PEER_PREFIX,
     text,
 };
@@ -28,9 +28,14 @@ pub struct Listing {
     session_id: String,
     #[serde(default)]
     key: Option<AgentKey>,
-    /// The name is a discovered title, not one that somebody chose.
+    /// The name is not one that a person gave through AxiOwl.
     #[serde(default)]
     titled: bool,
+    /// Who gave such a name, unless it is the vendor's title.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    named_by: Option<Namer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    access: Option<Access>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     aliases: Vec<AgentName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -47,7 +52,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub(super) fn of(row: &AgentRow) -> Self {
+    fn of(row: &AgentRow) -> Self {
         let problem = match (row.enabled, row.sendable) {
             (true, true) => None,
             (false, _) => Some("it is disabled on its node".into()),
@@ -58,7 +63,9 @@ impl Listing {
             provider: row.provider.clone(),
             session_id: row.provider_session_id.clone(),
             key: Some(row.key()),
-            titled: !row.is_named_by_user(),
+            titled: row.namer() < Namer::Person,
+            named_by: Some(row.namer()).filter(|namer| matches!(namer, Namer::Model | Namer::Window)),
+            access: None,
             aliases: row.aliases.clone(),
             handle: row.handle.clone(),
             presence: row.presence,
@@ -68,20 +75,23 @@ impl Listing {
         }
     }
 
-    /// A message's sender, if it is more than a name and is not the built-in `me`.
+    /// A message's sender, if it is more than a name and is not the built-in `me`. A message does not say who gave
+    /// that name, so it has the weakest claim until the peer's directory tells.
     pub(super) fn of_party(party: &Party) -> Option<Self> {
         let row = AgentRow::new(party.name.clone(), party.provider.as_ref()?, party.session_id.as_ref()?, Source::Peer);
-        Some(Self::of(&AgentRow { key: party.key.clone(), ..row })).filter(|_| !party.name.matches("me"))
+        let listing = Self { titled: true, ..Self::of(&AgentRow { key: party.key.clone(), ..row }) };
+        (!party.name.matches("me")).then_some(listing)
     }
 
     fn row(self, node: &NodeName) -> AgentRow {
         let provider = Some(text::slug(&self.provider, 40).replace('-', "_")).filter(|provider| !provider.is_empty());
-        let named =
+        let mut named =
             AgentRow::new(self.name.clone(), provider.as_deref().unwrap_or("unknown"), &self.session_id, Source::Peer);
+        named.give_name(self.name, if self.titled { self.named_by.unwrap_or(Namer::Title) } else { Namer::Person });
         AgentRow {
             node_id: Some(node.clone()),
             key: self.key,
-            title: self.titled.then_some(self.name),
+            access: self.access,
             peer_aliases: self.aliases.into_iter().filter(|alias| !alias.as_str().contains(',')).collect(),
             handle: self.handle,
             presence: self.presence,
@@ -125,14 +135,20 @@ fn overlay(ours: &mut AgentRow, theirs: AgentRow) {
 }
 
 impl Node {
+    pub(super) fn listing(&self, row: &AgentRow, reader: &Grants) -> Listing {
+        let name = if reader.show_titles() { &row.display_name } else { row.public_name() };
+        Listing { name: name.clone(), access: self.access_of(row), ..Listing::of(row) }
+    }
+
     /// All that the caller should know: our agents, and as a hub or behind one, those that pass through.
     pub fn directories(&self, caller: &Caller) -> Result<Vec<Directory>> {
         let (nodes, mut rows) = (self.node_rows()?, self.agent_rows()?);
-        rows.sort_by_key(|row| (!row.is_named_by_user() && !row.is_open(), std::cmp::Reverse(row.last_seen_at)));
+        rows.sort_by_key(|row| (!row.has_given_name() && !row.is_open(), std::cmp::Reverse(row.last_seen_at)));
         let listed = |reader: Option<&NodeName>| {
             let grants = self.grants(caller, reader)?;
             let mut room = self.limits().frame_bytes / 2;
-            let visible = rows.iter().filter(|row| grants.cover(row)).take(MOST_AGENTS).map(Listing::of);
+            let visible =
+                rows.iter().filter(|row| grants.cover(row)).take(MOST_AGENTS).map(|row| self.listing(row, &grants));
             let fitting = visible.take_while(|listing| {
                 room = room.saturating_sub(serde_json::to_vec(listing).map_or(0, |json| json.len()));
                 room > 0

@@ -8,8 +8,8 @@ mod outbox;
 mod receive;
 
 pub use crate::guard::Chain;
-pub use calls::{Answer, Request};
+pub use calls::{ACCESS_FEATURE, Answer, Request};
 pub use directory::{Directory, Listing};
-pub use grants::{Caller, GrantChange};
+pub use grants::{Caller, GrantChange, Writer};
 pub use outbox::{Idle, Outbox};
 pub use receive::{Addressee, Parcel, Report};

@@ -11,6 +11,7 @@ use crate::{
     accept::{Parties, Submission},
     chats::LONGEST_OUTPUT,
     guard::Chain,
+    message::Envelope,
     registry::AgentRow,
     resolve::{Match, Resolved, pick},
     spool::{Record, Stored},
@@ -146,9 +147,11 @@ impl Node {
             self.check_not_cancelled(&caller.peer, parcel.id, parcel.retry)?;
             let grants = self.grants(caller, parcel.from.node.as_ref())?;
             let from = checked_sender(&parcel.from, &grants.row.node_id)?;
+            let parent = parcel.reply_to.map(|id| self.stored(id)).transpose()?.flatten().map(|it| it.envelope);
+            parent.iter().try_for_each(|parent| self.check_had_a_part(&from, parent))?;
             let to = match parcel.to.node.as_ref().filter(|node| **node != self.name) {
-                Some(beyond) => self.forwarded_target(&grants, &parcel.to, beyond, parcel.reply_to, is_notice)?,
-                None => self.granted_target(&grants, &parcel.to)?,
+                Some(beyond) => self.forwarded_target(&grants, &parcel.to, beyond, parent.as_ref(), is_notice)?,
+                None => self.granted_target(&grants, &parcel.to, parent.as_ref())?,
             };
             if let Some(listing) = Listing::of_party(&from) {
                 self.remember_agent(&grants.row.node_id, listing, false).map_err(ours_to_mend)?;
@@ -163,12 +166,16 @@ impl Node {
         }
     }
 
-    fn granted_target(&self, grants: &Grants, to: &Addressee) -> Result<Party> {
+    /// Whoever sent `parent` gets its answers for as long as history is kept, whatever the peer's grants are by then.
+    fn granted_target(&self, grants: &Grants, to: &Addressee, parent: Option<&Envelope>) -> Result<Party> {
         if matches!(to.find(&[AgentRow::me(None)]), Match::One(_)) {
             return Ok(Party::me());
         }
+        let question = parent.filter(|it| it.from.node.is_none() && time::since(it.stored_at) < self.limits().history);
+        let asker = question.and_then(|it| it.from.key.clone());
+        let is_visible = |row: &AgentRow| grants.cover(row) || (row.is_local() && Some(row.key()) == asker);
         let visible = |rows: Result<Vec<AgentRow>>| {
-            Ok::<Vec<_>, Error>(rows.map_err(ours_to_mend)?.into_iter().filter(|row| grants.cover(row)).collect())
+            Ok::<Vec<_>, Error>(rows.map_err(ours_to_mend)?.into_iter().filter(is_visible).collect())
         };
         let word = to.key.as_ref().map(AgentKey::as_str).or(to.session_id.as_deref());
         let mut rows = visible(self.agent_rows_about(word.or(to.name.as_ref().map(AgentName::as_str)).as_slice()))?;
@@ -190,7 +197,7 @@ impl Node {
             )
             .hint(format!("if there is one, run `axiowl node allow {peer} {word}` on {}", self.name)));
         }
-        let target: Resolved = self.conclude(found, &format!("{label}@{}", self.name), &rows)?;
+        let target: Resolved = self.conclude(found, &format!("{label}@{}", self.name), &rows, true)?;
         self.check_sendable(&target).map(|()| target.party)
     }
 
@@ -200,14 +207,13 @@ impl Node {
         grants: &Grants,
         to: &Addressee,
         beyond: &NodeName,
-        reply_to: Option<MessageId>,
+        parent: Option<&Envelope>,
         is_notice: bool,
     ) -> Result<Party> {
         let origin = &grants.row.node_id;
-        let parent = reply_to.map(|id| self.stored(id)).transpose()?.flatten();
         let answers = is_notice
             || parent.is_some_and(|parent| {
-                parent.envelope.came_from.as_ref() == Some(beyond) && parent.envelope.to.node.as_ref() == Some(origin)
+                parent.came_from.as_ref() == Some(beyond) && parent.to.node.as_ref() == Some(origin)
             });
         let next = self.peer(beyond).ok().filter(|next| next.via.is_none() && grants.row.via.is_none());
         if !next.is_some_and(|next| grants.row.forward.contains(beyond) || (answers && next.forward.contains(origin))) {

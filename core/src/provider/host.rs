@@ -6,11 +6,14 @@ use std::{
     process::Command,
 };
 
+use serde_json::json;
+
 use super::Provider;
 use crate::{
     Environment, Error, Limits, Node, Reason, Result,
     config::ProviderSettings,
-    os::{Bell, Signal},
+    environment::look_up,
+    os::{Bell, Signal, terminal::Variables},
     sender,
 };
 
@@ -28,15 +31,20 @@ impl Node {
         Host { node: self, provider, settings: sharers.find_map(|it| self.config.providers.get(it.id())) }
     }
 
-    /// `program` with our environment, less everything that says which agent started us.
-    pub fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(&self.environment().variables).env("AXIOWL_HOME", &self.environment().root);
-        let theirs = self.providers().flat_map(|provider| provider.about().session_variables);
-        for name in sender::SESSION_VARIABLES.iter().chain(theirs) {
-            command.env_remove(name);
+    /// A new terminal's variables, less any that would tie a program to the chat in whose shell it was started.
+    pub fn terminal_variables(&self) -> Variables {
+        let terminal = self.environment().terminal(self.limits().shell);
+        if let Some(trouble) = &terminal.trouble {
+            self.log_event("environment_incomplete", json!({"detail": trouble}));
         }
-        command
+        let mut variables = terminal.variables.clone();
+        variables.retain(|name, _| !self.session_variables().any(|tie| name == tie));
+        variables
+    }
+
+    pub(crate) fn session_variables(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let vendors = self.providers().flat_map(|provider| provider.about().session_variables);
+        sender::SESSION_VARIABLES.iter().chain(vendors).copied()
     }
 }
 
@@ -68,21 +76,35 @@ impl Host<'_> {
         format!("provider-{}", self.provider.id())
     }
 
+    fn configured(&self, name: &str) -> Option<&OsStr> {
+        self.settings.and_then(|settings| settings.env.get(name)).map(OsStr::new)
+    }
+
+    /// A variable that moves the vendor's files: as `install` recorded it, or else as this process has it.
+    pub fn location(&self, name: &str) -> Option<&OsStr> {
+        self.configured(name).or_else(|| self.environment().variable(name))
+    }
+
+    /// A variable that a chat has set for the shell in which this process runs.
+    pub fn shell_variable(&self, name: &str) -> Option<String> {
+        self.node.shell_variable(name)
+    }
+
     /// A variable as the provider's program will see it.
-    pub fn variable(&self, name: &str) -> Option<&OsStr> {
-        let configured = self.settings.and_then(|settings| settings.env.get(name));
-        configured.map(OsStr::new).or_else(|| self.environment().variable(name))
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let of_terminal = || look_up(&self.node.terminal_variables(), name).map(Into::into);
+        self.configured(name).map(Into::into).or_else(of_terminal)
     }
 
     /// The folder that `variable` names, or else `default` under the user's home.
     pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        self.environment().home.join(self.variable(variable).unwrap_or(default.as_ref()))
+        self.environment().home.join(self.location(variable).unwrap_or(default.as_ref()))
     }
 
-    /// The recorded PATH, then ours, then our own folder, so that the program can call `axiowl`.
-    fn search_path(&self) -> OsString {
+    /// The recorded PATH, then that of `variables`, then our own folder, so that the program can call `axiowl`.
+    fn search_path(&self, variables: &Variables) -> OsString {
         let recorded = self.settings.and_then(|settings| settings.path.as_deref()).map(OsStr::new);
-        let lists = recorded.into_iter().chain(self.environment().variable("PATH"));
+        let lists = recorded.into_iter().chain(look_up(variables, "PATH"));
         let ours = self.environment().program.parent().map(Path::to_path_buf);
         let mut folders: Vec<PathBuf> = vec![];
         for folder in lists.flat_map(std::env::split_paths).chain(ours) {
@@ -93,27 +115,52 @@ impl Host<'_> {
         std::env::join_paths(folders).unwrap_or_default()
     }
 
-    /// A program by name or path, if it exists and can be run.
+    fn find_with(&self, program: &Path, variables: &Variables) -> Option<PathBuf> {
+        which::which_in(program, Some(self.search_path(variables)), &self.environment().home).ok()
+    }
+
+    /// A program by name or path, as the shell that runs this command would find it.
     pub fn find(&self, program: &Path) -> Option<PathBuf> {
-        which::which_in(program, Some(self.search_path()), &self.environment().home).ok()
+        self.find_with(program, &self.environment().variables)
     }
 
-    /// The vendor's program: the recorded one, or else the first on the PATH.
+    fn program_name(&self) -> &'static str {
+        self.provider.about().launcher.as_ref().map_or(self.provider.id(), |launcher| launcher.program)
+    }
+
+    fn recorded_program(&self) -> Option<&Path> {
+        self.settings.and_then(|settings| settings.program.as_deref())
+    }
+
+    fn missing(&self, recorded: Option<&Path>) -> Error {
+        let (id, name, node) = (self.provider.id(), self.program_name(), self.node.name());
+        let place = recorded.map_or("on the PATH".into(), |path| format!("at {}", path.display()));
+        Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}"))
+            .hint(format!("install it, then run `axiowl install --provider {id}` there from a login shell"))
+    }
+
+    /// The vendor's program, to be started: the recorded one, or else the first on a new terminal's PATH.
     pub fn program(&self) -> Result<PathBuf> {
-        let (id, node) = (self.provider.id(), self.node.name());
-        let name = self.provider.about().launcher.as_ref().map_or(id, |launcher| launcher.program);
-        let recorded = self.settings.and_then(|settings| settings.program.as_deref());
-        self.find(recorded.unwrap_or(name.as_ref())).ok_or_else(|| {
-            let place = recorded.map_or("on the PATH".into(), |path| format!("at {}", path.display()));
-            Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}"))
-                .hint(format!("install it, then run `axiowl install --provider {id}` there from a login shell"))
-        })
+        let recorded = self.recorded_program();
+        let found = self.find_with(recorded.unwrap_or(self.program_name().as_ref()), &self.node.terminal_variables());
+        found.ok_or_else(|| self.missing(recorded))
     }
 
-    /// `program`, ready to start in the user's home with the provider's environment.
+    /// `program`, ready to start in the user's home. It gets a new terminal's variables, then those of `config.toml`,
+    /// and none of this process's, which may be a sender's.
     pub fn command(&self, program: &Path) -> Command {
-        let mut command = self.node.command(program);
-        command.env("PATH", self.search_path()).current_dir(&self.environment().home);
+        self.command_with(program, &self.node.terminal_variables())
+    }
+
+    /// Like `command`, for `install`, which acts for the person at this very terminal.
+    pub fn command_of_this_shell(&self, program: &Path) -> Command {
+        self.command_with(program, &self.environment().variables)
+    }
+
+    fn command_with(&self, program: &Path, variables: &Variables) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(variables).current_dir(&self.environment().home);
+        command.env("AXIOWL_HOME", &self.environment().root).env("PATH", self.search_path(variables));
         command.envs(self.settings.iter().flat_map(|settings| &settings.env));
         command
     }
@@ -131,8 +178,10 @@ impl Host<'_> {
         self.node.configure(&values)
     }
 
-    /// Like `program`, but looks afresh if the recorded program has gone.
+    /// Where the vendor's program is: as recorded or, if that has gone, on this shell's PATH. It starts no shell.
     pub fn locate(&self) -> Result<PathBuf> {
-        self.program().or_else(|_| Host { settings: None, ..*self }.program())
+        let name = Path::new(self.program_name());
+        let recorded = self.find(self.recorded_program().unwrap_or(name));
+        recorded.or_else(|| Host { settings: None, ..*self }.find(name)).ok_or_else(|| self.missing(None))
     }
 }

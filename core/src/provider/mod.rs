@@ -13,8 +13,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use crate::delivery::{Delivery, Undelivered};
-use crate::{AgentName, Environment, Error, MessageId, Reason, Result};
+use crate::{AgentName, Error, MessageId, Reason, Result};
+pub use crate::{
+    access::Access,
+    delivery::{Delivery, Undelivered},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,24 +30,25 @@ pub enum Presence {
     Closed,
 }
 
-/// The provider's own read-only or workspace-write mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    Read,
-    Write,
-}
-
 /// A chat that a provider's own records prove to exist.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found {
     pub session_id: String,
-    pub title: Option<String>,
+    pub title: Option<Title>,
     pub cwd: Option<PathBuf>,
     pub presence: Presence,
     pub updated_at: Option<Timestamp>,
     /// The ids that this chat had before `/clear` or `/new`, newest first. Its name, grants and mail follow it.
     pub earlier_ids: Vec<String>,
+}
+
+/// What a vendor calls a chat.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Title {
+    /// Its user gave it this name, in the vendor's own program.
+    Chosen(String),
+    /// Made from a prompt, or perhaps so. Only the person who owns the chat sees it.
+    Private(String),
 }
 
 /// A chat as its registry row has it.
@@ -56,6 +60,7 @@ pub struct Chat {
     pub cwd: Option<PathBuf>,
     /// What `create` was asked for, which must hold on every resume.
     pub model: Option<String>,
+    /// What a turn that we start may do. `None` follows the vendor's configuration, up to `write`.
     pub access: Option<Access>,
     /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
     pub unstarted: bool,
@@ -77,12 +82,30 @@ pub enum Said {
     Prompt {
         text: String,
         at: Option<Timestamp>,
+        /// It entered a turn that another prompt had begun.
+        joined: bool,
     },
     Answer(String),
 }
 
 /// Takes a chat's record, newest first, until it has enough.
 pub type Reader<'a> = &'a mut dyn FnMut(Said) -> ControlFlow<()>;
+
+/// The argument in which a hook may vouch for the caller of a tool.
+pub const TOKEN_ARGUMENT: &str = "_axiowl_token";
+
+/// The tool that a window must ask its user about, since it can make a chat with more power than its own.
+pub const CREATE_TOOL: &str = "axiowl_create_agent";
+/// The tools that `install` approves in advance, because nobody may be there to approve a reply.
+pub const APPROVED_TOOLS: [&str; 7] = [
+    "axiowl_send_message",
+    "axiowl_list_agents",
+    "axiowl_whoami",
+    "axiowl_version",
+    "axiowl_inbox",
+    "axiowl_message_status",
+    "axiowl_set_name",
+];
 
 /// What an MCP client sent beside a tool's own arguments.
 #[derive(Clone, Copy, Debug)]
@@ -113,6 +136,8 @@ pub struct Check {
     pub what: &'static str,
     pub outcome: Result<String>,
 }
+
+pub const UNNAMED_CHAT: &str = "";
 
 pub const NOT_VERIFIED: &str = "not verified on the real program";
 
@@ -178,8 +203,14 @@ pub trait Provider: Sync {
         Err(self.unsupported("identify MCP callers"))
     }
 
-    /// The session whose shell this process runs in, if any.
-    fn shell_session(&self, _environment: &Environment) -> Option<String> {
+    /// The arguments that the vendor itself adds to a model's call of any tool.
+    fn added_arguments(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The session whose shell this process runs in, if any. `Host::shell_variable` gives what that shell has.
+    /// A shell that shows only that it is some chat's gives `UNNAMED_CHAT`.
+    fn shell_session(&self, _host: &Host) -> Option<String> {
         None
     }
 
@@ -194,6 +225,11 @@ pub trait Provider: Sync {
     /// The version, login and integration, as the vendor's program itself reports them.
     fn checkup(&self, _host: &Host) -> Vec<Check> {
         vec![]
+    }
+
+    /// The file of the vendor's, if there is one, that lets a window use `CREATE_TOOL` without asking its user.
+    fn approves_creating(&self, _host: &Host) -> Option<PathBuf> {
+        None
     }
 
     /// What `install` must put in place.

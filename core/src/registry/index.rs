@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use super::{AgentRow, Row, Table};
+use super::{AgentRow, Namer, Row, Table};
 use crate::{Node, Result, names, os};
 
 /// A smaller registry is read as quickly as its index.
@@ -78,7 +78,7 @@ impl Node {
             let after_colons = words.iter().filter_map(|word| Some(word.split_once(':')?.1));
             let words: Vec<&str> = words.iter().copied().chain(after_colons).collect();
             let found = index.rows(&words)?;
-            let titles = found.iter().filter(|row| !row.is_named_by_user()).map(|row| row.display_name.as_str());
+            let titles = found.iter().filter(|row| row.namer() < Namer::Person).map(|row| row.display_name.as_str());
             let titles: BTreeSet<&str> = titles.chain(words).collect();
             index.rows(&Vec::from_iter(titles))
         });

@@ -8,7 +8,7 @@ mod index;
 mod nodes;
 mod table;
 
-pub(crate) use agents::{AgentRow, Source};
+pub(crate) use agents::{AgentRow, Namer, Source};
 pub use nodes::NodeRow;
 pub(crate) use table::Row;
 use table::Table;

@@ -1,14 +1,15 @@
 use std::path::PathBuf;
 
-use axiowl_core::{Agent, AgentChange, AgentName, Look, NewAgent, Node, Result};
+use axiowl_core::{Agent, AgentChange, AgentName, Look, NewAgent, Node, Result, provider::Access};
 use serde::Serialize;
 
+use super::create::access_parser;
 use crate::{
     output::{Exit, Output},
     words::{age, agent_state, or_dash},
 };
 
-/// Add, name, show, stop, disable or remove an agent
+/// Add, name, limit, show, stop, disable or remove an agent
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  axiowl agent add results --provider mailbox")]
 pub(crate) struct Args {
@@ -45,6 +46,14 @@ enum Action {
         #[arg(long)]
         remove: bool,
     },
+    /// Change what the turns that AxiOwl starts in a chat may do
+    #[command(after_help = "Example:\n  axiowl agent set helper --access write")]
+    Set {
+        agent: String,
+        /// Read and answer; also edit its folder; or do anything
+        #[arg(long, value_parser = access_parser())]
+        access: Access,
+    },
     /// Show an agent's state, its last output, and the command that opens it
     #[command(after_help = "Example:\n  axiowl agent show reviewer")]
     Show { agent: String },
@@ -77,6 +86,7 @@ impl Args {
             Action::Alias { agent, alias, remove: true } => {
                 ("removed an alias of", change(&agent, AgentChange::RemoveAlias(alias))?)
             }
+            Action::Set { agent, access } => ("changed", change(&agent, AgentChange::SetAccess(access))?),
             Action::Enable { agent } => ("enabled", change(&agent, AgentChange::Enable(true))?),
             Action::Disable { agent } => ("disabled", change(&agent, AgentChange::Enable(false))?),
             Action::Remove { agent } => ("removed", change(&agent, AgentChange::Remove)?),
@@ -113,6 +123,7 @@ fn details(Shown { agent, look }: &Shown) -> String {
             agent_state(agent) + if look.hosted_turn { ", in a turn that `axiowl agent stop` can end" } else { "" },
         ),
         ("folder", or_dash(agent.cwd.as_ref().map(|cwd| cwd.display()))),
+        ("access", or_dash(agent.access)),
         ("active", age(agent.last_seen_at)),
         ("problem", or_dash(agent.last_error.as_ref())),
         ("open", or_dash(look.open_command.as_ref())),

@@ -1,6 +1,6 @@
 use std::{sync::Mutex, thread, time::Duration};
 
-use axiowl_core::{Answer, Asker, Node, Outcome, Receipt, Result, time};
+use axiowl_core::{Answer, Asker, Node, Outcome, Receipt, Result, envelope, time};
 
 use super::draft::Drafts;
 use crate::{
@@ -70,6 +70,8 @@ impl Printer<'_> {
         };
         if self.labelled {
             self.output.text(&format!("== {label} =="))?;
+            let could_pass_for_label = |line: &str| line.trim_start().starts_with("==") && line.contains('@');
+            return self.output.body(&envelope::quote_lines(body, could_pass_for_label));
         }
         self.output.body(body)
     }
@@ -106,6 +108,7 @@ impl Asker for Printer<'_> {
         };
         self.alone(|| {
             self.print(answer).inspect(|()| note.iter().for_each(|note| self.output.note(note))).map(|()| exit)
-        })
+        })?;
+        self.output.was_shown()
     }
 }

@@ -1,4 +1,5 @@
 use axiowl_core::{Agent, AgentName, Author, Create, Draft, Node, NodeName, Receipt, Result, provider::Access};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
 use crate::{
@@ -25,12 +26,16 @@ pub(crate) struct Args {
     /// Its model, as the provider spells it
     #[arg(long)]
     model: Option<String>,
-    /// The provider's own read-only or workspace-write mode, kept on every resume
-    #[arg(long, value_parser = ["read", "write"])]
-    access: Option<String>,
+    /// What its turns may do [default: what the provider is configured for, up to write; read if an agent asks]
+    #[arg(long, value_parser = access_parser())]
+    access: Option<Access>,
     /// A first message
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     body: Option<String>,
+}
+
+pub(super) fn access_parser() -> impl TypedValueParser<Value = Access> {
+    PossibleValuesParser::new(["read", "write", "full"]).try_map(|word| serde_json::from_value::<Access>(word.into()))
 }
 
 #[derive(Serialize)]
@@ -76,8 +81,14 @@ impl Args {
             true => Some(std::path::absolute(self.cwd.as_deref().unwrap_or("."))?.display().to_string()),
             false => self.cwd,
         };
-        let access = self.access.map(|access| if access == "write" { Access::Write } else { Access::Read });
-        let chat = Create { provider: self.provider, name: self.name, cwd, model: self.model, access };
+        let chat = Create {
+            provider: self.provider,
+            name: self.name,
+            cwd,
+            model: self.model,
+            access: self.access,
+            by_agent: false,
+        };
         let created = create(node, self.node.as_ref(), chat, Author::Shell, self.body)?;
         output.item(&created, || {
             let Created { agent, receipt } = &created;

@@ -90,13 +90,14 @@ impl<'a> Stage<'a> {
         variables.retain(|name, _| name.eq_ignore_ascii_case("SystemRoot"));
         variables.extend(["HOME", "USERPROFILE", "PATH"].map(|name| (name.into(), home.clone().into())));
         let root = home.join("state");
+        let program = users.program.clone();
         let environment =
-            Environment { variables, home, program: users.program.clone(), default_root: root.clone(), root };
+            Environment { variables, home, program, default_root: root.clone(), root, terminal: Default::default() };
         Ok(Self { name, node: Node::open(Arc::new(environment), &[])?, output })
     }
 
     fn command(&self) -> Command {
-        self.node.command(&self.node.environment().program)
+        self.node.environment().worker()
     }
 
     fn say(&self, words: &str) -> Result<()> {

@@ -1,6 +1,10 @@
 use std::thread;
 
-use axiowl_core::{Error, LinkState, Node, Reason, Result, os, provider::Provider};
+use axiowl_core::{
+    Error, LinkState, Node, Reason, Result,
+    os::{self, terminal::ASKER_VARIABLE},
+    provider::Provider,
+};
 use axiowl_installer::{Plan, Run};
 use serde::Serialize;
 
@@ -13,7 +17,7 @@ pub(crate) struct Args {}
 
 #[derive(Serialize)]
 struct Finding {
-    /// `root`, `registries`, `queues`, a provider, or `node NAME`.
+    /// `root`, `shell`, `registries`, `queues`, a provider, or `node NAME`.
     layer: String,
     check: &'static str,
     ok: bool,
@@ -47,6 +51,7 @@ impl Args {
 
 fn examine(node: &Node) -> Vec<Finding> {
     let mut findings = vec![finding("root", "writable", probe_root(node))];
+    findings.push(finding("shell", "environment", shell(node)));
     findings.extend(registries(node));
     findings.extend(queues(node));
     // Vendors' programs and peers are slow to answer, so all are asked at once.
@@ -63,6 +68,15 @@ fn probe_root(node: &Node) -> Result<String> {
     let probe = node.path(&format!("spool/probe-{}", std::process::id()));
     os::replace(&probe, b"probe").and_then(|()| fs_err::remove_file(&probe))?;
     Ok(node.environment().root.display().to_string())
+}
+
+fn shell(node: &Node) -> Result<String> {
+    let terminal = node.environment().terminal(node.limits().shell);
+    match &terminal.trouble {
+        None => Ok(format!("programs get a new terminal's {} variables", terminal.variables.len())),
+        Some(trouble) => Err(Error::invalid(format!("programs may lack some of your variables: {trouble}"))
+            .hint(format!("skip the part that waits or exits when {ASKER_VARIABLE} is set, or raise `limits.shell`"))),
+    }
 }
 
 fn registries(node: &Node) -> Vec<Finding> {
@@ -135,7 +149,13 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
     asked.retain(|check| check.what != "integration" || set_up.is_ok());
     let ours = [finding(id, "program", program.map(|path| path.display().to_string())), finding(id, "set-up", set_up)];
     let caveat = provider.caveat().map(|caveat| finding(id, "support", Ok(caveat.into())));
+    let approvals = provider.approves_creating(&host).map(|file| {
+        let cause = format!("{} lets a window create agents without asking its user", file.display());
+        let fix = format!("run `axiowl install --provider {id}`; if the rule stays, it is your own, so take it out");
+        finding(id, "approvals", Err(Error::new(Reason::NotAllowed, cause).hint(fix)))
+    });
     ours.into_iter()
+        .chain(approvals)
         .chain(caveat)
         .chain(asked.into_iter().map(|check| finding(id, check.what, check.outcome)))
         .collect()

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use axiowl_core::{InboxFilter, Message, MessageId, Node, Result, time};
+use axiowl_core::{InboxFilter, Message, MessageId, Node, Result, envelope, time};
 
 use crate::{
     output::{Exit, Output},
@@ -11,9 +11,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  axiowl inbox --wait --timeout 10m")]
 pub(crate) struct Args {
-    /// A mailbox of this node
-    #[arg(default_value = "me")]
-    mailbox: String,
+    /// A mailbox of this node [default: me; in an agent's shell, that agent's own mail]
+    mailbox: Option<String>,
     /// Include messages that were read before
     #[arg(long)]
     all: bool,
@@ -33,12 +32,13 @@ impl Args {
         let wait = if self.wait { self.timeout } else { Duration::ZERO };
         let filter = InboxFilter { all: self.all, reply_to: self.reply_to, wait, most: None };
         let mut separator = "";
-        let shown = node.inbox(&node.mailbox(&self.mailbox)?, filter, |message| {
+        let shown = node.inbox(&node.inbox_owner(self.mailbox.as_deref())?, filter, |message| {
             if output.json {
-                return output.object(&message);
+                return output.object(&message).and_then(|()| output.was_shown());
             }
             output.text(&format!("{}{}", std::mem::replace(&mut separator, "\n"), heading(&message)))?;
-            output.body(&message.body)
+            output.body(&envelope::quote_lines(&message.body, could_pass_for_heading))?;
+            output.was_shown()
         })?;
         if shown > 0 {
             return Ok(Exit::Done);
@@ -50,6 +50,12 @@ impl Args {
         }
         Ok(if self.wait { Exit::StillOpen } else { Exit::Done })
     }
+}
+
+fn could_pass_for_heading(line: &str) -> bool {
+    let words = line.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+    let is_from = words.starts_with("From ") && ["(verified)", "(claimed)"].iter().any(|word| line.contains(word));
+    is_from || envelope::could_pass_for_ours(line)
 }
 
 fn heading(message: &Message) -> String {

@@ -16,6 +16,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn install(self, node: &Node, output: &Output) -> Result<Exit> {
+        node.require_watched("set up a provider")?;
         let found = |provider: &&'static dyn Provider| {
             provider.can("install") && provider.locate(&node.host(*provider)).is_ok()
         };
@@ -37,6 +38,7 @@ impl Args {
     }
 
     pub(crate) fn uninstall(self, node: &Node, output: &Output) -> Result<Exit> {
+        node.require_watched("undo a set-up")?;
         let installed = axiowl_installer::installed(node)?;
         let chosen = self.chosen(node, |provider| installed.contains(provider.id()))?;
         if chosen.is_empty() {

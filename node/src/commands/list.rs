@@ -144,6 +144,7 @@ fn messages(node: &Node, output: &Output, which: Messages) -> Result<()> {
         };
         let news: Vec<Listed> = changed.iter().filter(|it| !is_told(it)).cloned().collect();
         news.iter().try_for_each(|it| output.item(it, || row(it).join("  ")))?;
+        output.was_shown()?;
         listed.extend(news);
         listed.drain(..listed.len().saturating_sub(1000));
         bell.wait(time::DAY);

@@ -16,6 +16,7 @@ mod list;
 mod manual;
 mod mcp_server;
 mod node;
+mod print_environment;
 mod relay_session;
 mod retry;
 mod send;
@@ -26,7 +27,7 @@ mod watch;
 
 use std::sync::Arc;
 
-use axiowl_core::{Environment, Node, Result};
+use axiowl_core::{Environment, Node, Result, os::terminal::REPORT_COMMAND};
 
 use crate::output::{Exit, Output};
 
@@ -61,12 +62,17 @@ pub(crate) enum Command {
     RelaySession(relay_session::Args),
     DeliveryWorker(delivery_worker::Args),
     Hook(hook::Args),
+    #[command(name = REPORT_COMMAND, hide = true)]
+    PrintEnvironment,
 }
 
 impl Command {
     pub(crate) fn run(self, environment: Environment, output: &Output) -> Result<Exit> {
         let environment = Arc::new(environment);
-        let open = || Node::open(Arc::clone(&environment), axiowl_providers::ALL);
+        let open = || {
+            print_environment::refuse_in_start_up_file(&environment)?;
+            Node::open(Arc::clone(&environment), axiowl_providers::ALL)
+        };
         // Nothing runs after a reboot, so any command restarts overdue work.
         let node = || open().inspect(|node| node.restart_overdue().unwrap_or_else(|error| output.warn(&error)));
         match self {
@@ -95,6 +101,7 @@ impl Command {
             Self::RelaySession(args) => args.run(&node()?),
             Self::DeliveryWorker(args) => args.run(&open()?),
             Self::Hook(args) => Ok(args.run(open(), output)),
+            Self::PrintEnvironment => print_environment::run(&environment, output),
         }
     }
 }

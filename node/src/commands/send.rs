@@ -41,7 +41,11 @@ pub(super) fn report(node: &Node, output: &Output, sent: Sent, deadline: Option<
         Some(deadline) => sent.outcome(node, deadline)?,
         None => sent.receipt,
     };
-    output.item(&receipt, || describe(&receipt))?;
+    let shown = output.item(&receipt, || describe(&receipt));
+    if shown.is_err() || output.was_shown().is_err() {
+        node.outcome_was_not_shown(receipt.id)?;
+    }
+    shown?;
     match Exit::of_outcome(&receipt) {
         Exit::StillOpen if deadline.is_some() => {
             output.note(&format!("hint: `axiowl trace {}` shows how it goes on", receipt.id));

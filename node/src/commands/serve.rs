@@ -31,7 +31,7 @@ impl Args {
         if self.detach {
             // Nobody would see the detached process fail.
             self.listen.map(check_address).transpose()?;
-            let mut command = node.command(&node.environment().program);
+            let mut command = node.environment().worker();
             command.arg("serve").args(self.listen.map(|address| format!("--listen={address}"))).stdin(Stdio::null());
             os::spawn_detached(command.current_dir(&node.environment().root))?;
             return Ok(Exit::Done);

@@ -86,7 +86,7 @@ impl ServerHandler for Server {
             if revives {
                 node.restart_overdue().ok();
             }
-            tool(&tools::Call {
+            tool.call(&tools::Call {
                 node: &node,
                 client: &client,
                 meta: &meta,
@@ -109,8 +109,13 @@ pub(crate) fn serve(node: &Node, client: Client) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let client_gone = CancellationToken::new();
     let (transport, writer) = framing::stdio(runtime.handle(), node.limits().frame_bytes, client_gone.clone());
-    let server =
-        Server { node: node.clone(), client, client_gone, sending: Arc::default(), revived: Instant::now().into() };
+    let server = Server {
+        node: node.clone().serving_a_model(),
+        client,
+        client_gone,
+        sending: Arc::default(),
+        revived: Instant::now().into(),
+    };
     let served = runtime.block_on(async {
         match server.serve(transport).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|error| Error::invalid(error.to_string())),

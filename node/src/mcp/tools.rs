@@ -7,7 +7,9 @@ use std::{
 
 use axiowl_core::{
     AgentName, Answer, Asker, Author, Create, Draft, Error, InboxFilter, MessageId, Node, NodeName, Outcome, Reason,
-    Result, Sender, provider::ToolCall,
+    Result, Sender,
+    provider::{Access, CREATE_TOOL, TOKEN_ARGUMENT, ToolCall},
+    text,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
@@ -40,15 +42,13 @@ pub(super) struct Call<'a> {
     pub cancellations: [CancellationToken; 2],
 }
 
-type Run = fn(&Call) -> Result<Value>;
-
-struct Tool {
+pub(super) struct Tool {
     name: &'static str,
     description: &'static str,
     /// Name, JSON type and description. A `!` after the name makes it required.
     parameters: &'static [(&'static str, &'static str, &'static str)],
     read_only: bool,
-    run: Run,
+    run: fn(&Call) -> Result<Value>,
 }
 
 const TOOLS: &[Tool] = &[
@@ -74,7 +74,7 @@ const TOOLS: &[Tool] = &[
     },
     Tool { name: "axiowl_whoami", description: "Your own address.", parameters: &[], read_only: true, run: whoami },
     Tool {
-        name: "axiowl_create_agent",
+        name: CREATE_TOOL,
         description: "Start a new agent chat.",
         parameters: &[
             ("provider!", "string", "As in axiowl_version"),
@@ -82,6 +82,7 @@ const TOOLS: &[Tool] = &[
             ("node", "string", "Default: this one"),
             ("cwd", "string", "Its folder"),
             ("model", "string", ""),
+            ("access", "string", "read (default) or write"),
             ("body", "string", "A first message"),
         ],
         read_only: false,
@@ -117,8 +118,23 @@ const TOOLS: &[Tool] = &[
     },
 ];
 
-pub(super) fn find(name: &str) -> Option<Run> {
-    TOOLS.iter().find(|tool| tool.name == name).map(|tool| tool.run)
+pub(super) fn find(name: &str) -> Option<&'static Tool> {
+    TOOLS.iter().find(|tool| tool.name == name)
+}
+
+impl Tool {
+    /// An argument that was dropped could be the one that asks for less, so one that we do not know is an error.
+    pub(super) fn call(&self, call: &Call) -> Result<Value> {
+        let known: Vec<&str> = self.parameters.iter().map(|(name, ..)| name.trim_end_matches('!')).collect();
+        let added = if let Client::Chats(provider) = call.client { provider.added_arguments() } else { &[] };
+        let is_known = |name: &str| known.contains(&name) || added.contains(&name) || name == TOKEN_ARGUMENT;
+        if let Some(unknown) = call.arguments.keys().find(|name| !is_known(name)) {
+            let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
+            return Err(Error::invalid(format!("{} has no argument `{}`", self.name, text::excerpt(unknown, 60)))
+                .hint(format!("it takes {takes}")));
+        }
+        (self.run)(call)
+    }
 }
 
 pub(super) fn catalogue() -> Value {
@@ -133,11 +149,13 @@ pub(super) fn catalogue() -> Value {
         };
         let properties: Map<String, Value> = tool.parameters.iter().map(property).collect();
         let required: Vec<&str> = tool.parameters.iter().filter_map(|(name, ..)| name.strip_suffix('!')).collect();
+        // Some hosts ask their user about a tool only if it says that it may do harm.
+        let needs_approval = tool.name == CREATE_TOOL;
         json!({
             "name": tool.name,
             "description": tool.description,
             "inputSchema": {"type": "object", "properties": properties, "required": required},
-            "annotations": {"readOnlyHint": tool.read_only, "destructiveHint": false, "openWorldHint": false},
+            "annotations": {"readOnlyHint": tool.read_only, "destructiveHint": needs_approval, "openWorldHint": false},
         })
     };
     TOOLS.iter().map(entry).collect()
@@ -234,6 +252,7 @@ struct Scope {
 }
 
 fn list_agents(call: &Call) -> Result<Value> {
+    call.sender()?;
     call.node.discover(None);
     Ok(json!({"agents": call.node.agents(call.parse::<Scope>()?.all)?}))
 }
@@ -250,15 +269,16 @@ fn create_agent(call: &Call) -> Result<Value> {
         node: Option<NodeName>,
         cwd: Option<String>,
         model: Option<String>,
+        access: Option<Access>,
         body: Option<String>,
     }
-    let (sender, Arguments { provider, name, node, mut cwd, model, body }) = (call.sender()?, call.parse()?);
+    let (sender, Arguments { provider, name, node, mut cwd, model, access, body }) = (call.sender()?, call.parse()?);
     if let Some(own) =
         call.node.whoami(&sender)?.cwd.filter(|_| node.as_ref().is_none_or(|node| node == call.node.name()))
     {
         cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
     }
-    let chat = Create { provider, name, cwd, model, access: None };
+    let chat = Create { provider, name, cwd, model, access, by_agent: true };
     value(create(call.node, node.as_ref(), chat, Author::Known(sender), body.filter(|body| !body.is_empty()))?)
 }
 
@@ -299,4 +319,17 @@ fn set_name(call: &Call) -> Result<Value> {
         name: AgentName,
     }
     value(call.node.set_own_name(&call.sender()?, call.parse::<Arguments>()?.name)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use axiowl_core::provider::APPROVED_TOOLS;
+
+    use super::*;
+
+    #[test]
+    fn install_approves_every_tool_but_creating() {
+        let others: Vec<_> = TOOLS.iter().map(|tool| tool.name).filter(|name| *name != CREATE_TOOL).collect();
+        assert_eq!(others, APPROVED_TOOLS);
+    }
 }

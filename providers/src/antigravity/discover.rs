@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use axiowl_core::{
-    Result,
-    provider::{Found, Host, Presence, Said},
+    Result, envelope,
+    provider::{Found, Host, Presence, Said, Title},
     text,
 };
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,7 @@ use super::{
     home::{self, Conversation},
     index, sidecar,
 };
-use crate::kit::{
-    self,
-    summaries::{self, Summary},
-};
+use crate::kit::summaries::{self, Summary};
 
 /// The start of the first prompt, for a chat that the index has no title for.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -27,7 +24,8 @@ struct Opening(Option<String>);
 impl Summary for Opening {
     fn take_in(&mut self, line: &str) {
         if let Some(Said::Prompt { text, .. }) = history::said(line) {
-            self.0 = text.lines().nth(usize::from(kit::header_id(&text).is_some())).map(|it| text::excerpt(it, 60));
+            self.0 =
+                text.lines().nth(usize::from(envelope::header_id(&text).is_some())).map(|it| text::excerpt(it, 60));
         }
     }
 
@@ -62,7 +60,7 @@ pub(super) fn chats(host: &Host, surface: Surface) -> Result<Vec<Found>> {
         };
         Some(Found {
             session_id: conversation.id,
-            title: entry.title.map(|title| text::excerpt(&title, 60)).or(transcript.summary.0),
+            title: entry.title.map(|title| text::excerpt(&title, 60)).or(transcript.summary.0).map(Title::Private),
             cwd: entry.cwd.or(seen.cwd),
             presence,
             updated_at: transcript.modified,

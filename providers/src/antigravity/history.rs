@@ -2,7 +2,7 @@
 
 use std::io;
 
-use axiowl_core::{MessageId, Result, provider::Said};
+use axiowl_core::{MessageId, Result, envelope, provider::Said};
 use serde_json::Value;
 
 use super::{errors, home::Conversation};
@@ -15,10 +15,14 @@ pub(super) fn said(line: &str) -> Option<Said> {
         "PLANNER_RESPONSE" => return Some(Said::Answer(content.into())),
         "USER_INPUT" => request(content),
         // What a hook hands over may be written down as the system's.
-        "SYSTEM_MESSAGE" if content.contains("[End of AxiOwl ") => content,
+        "SYSTEM_MESSAGE" if envelope::is_mail(content) => content,
         _ => return None,
     };
-    Some(Said::Prompt { text: text.into(), at: kit::timestamp(&step["created_at"]) })
+    Some(Said::Prompt {
+        text: text.into(),
+        at: kit::timestamp(&step["created_at"]),
+        joined: step["type"] == "SYSTEM_MESSAGE",
+    })
 }
 
 /// A prompt without what Antigravity puts around it.
@@ -28,7 +32,7 @@ fn request(content: &str) -> &str {
 }
 
 fn is_message(line: &str, id: MessageId) -> bool {
-    matches!(said(line), Some(Said::Prompt { text, .. }) if kit::carries(&text, id))
+    matches!(said(line), Some(Said::Prompt { text, .. }) if envelope::carries(&text, id))
 }
 
 pub(super) fn shows(conversation: &Conversation, id: MessageId) -> io::Result<bool> {
@@ -76,7 +80,7 @@ mod tests {
     #[test]
     fn only_the_users_own_words_are_a_prompt() {
         let typed = step("USER_INPUT", "<USER_REQUEST>\nhello\n</USER_REQUEST>\n<ADDITIONAL_METADATA>");
-        assert_eq!(said(&typed), Some(Said::Prompt { text: "hello".into(), at: None }));
+        assert_eq!(said(&typed), Some(Said::Prompt { text: "hello".into(), at: None, joined: false }));
         assert_eq!([said(&step("SYSTEM_MESSAGE", "a task ended")), said("{torn")], [None, None]);
     }
 }

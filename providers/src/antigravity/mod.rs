@@ -15,7 +15,7 @@ mod sidecar;
 use std::path::PathBuf;
 
 use axiowl_core::{
-    AgentName, Environment, Error, MessageId, Reason, Result,
+    AgentName, Error, MessageId, Reason, Result,
     provider::{
         About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Provider, Reader, Step,
         ToolCall, Undelivered,
@@ -129,9 +129,9 @@ impl Provider for Surface {
     }
 
     /// Only one of the two answers, or the shell would seem to belong to two agents. The id finds the row of either.
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        let id = environment.variable(SHELL_VARIABLE).filter(|_| *self == Self::App)?;
-        home::checked_id(id.to_str()?)
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        let id = host.shell_variable(SHELL_VARIABLE).filter(|_| *self == Self::App)?;
+        home::checked_id(&id)
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {
@@ -143,6 +143,10 @@ impl Provider for Surface {
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
         checkup::all(host, *self)
+    }
+
+    fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
+        setup::approves_creating(host, *self)
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {

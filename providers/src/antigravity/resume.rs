@@ -17,7 +17,7 @@ use super::{
 use crate::kit::{
     self,
     headless::{self, Report, Sign},
-    program,
+    program, project,
 };
 
 /// `agy` picks a chat's id itself, and only a chat that has had a turn is known to be resumable.
@@ -26,14 +26,15 @@ const FIRST_PROMPT: &str = "AxiOwl made this chat, and messages will follow. Use
 fn command(host: &Host, cwd: &Path, model: Option<&str>, access: Option<Access>) -> Result<Command> {
     if access == Some(Access::Read) {
         // Its plan mode only adds an instruction to the prompt.
-        return Err(Error::new(Reason::Unsupported, "Antigravity CLI has no mode that forbids writing")
-            .hint("leave out --access, and deny `write_file` in its own settings"));
+        return Err(project::read_not_possible("Antigravity CLI has no mode that forbids writing"));
     }
     kit::check_folder(cwd)?;
     let mut command = host.command(&host.program()?);
     command.current_dir(cwd).arg("--add-dir").arg(cwd).args(["--output-format", "stream-json"]);
     command.args(model.iter().flat_map(|model| ["--model", model]));
-    command.args(access.map(|_| "--mode=accept-edits"));
+    command.args(
+        access.map(|it| if it == Access::Full { "--dangerously-skip-permissions" } else { "--mode=accept-edits" }),
+    );
     Ok(command)
 }
 

@@ -1,15 +1,31 @@
 //! What `install` puts into Antigravity's settings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use axiowl_core::provider::{Host, Provider, Step};
+use axiowl_core::provider::{APPROVED_TOOLS, CREATE_TOOL, Host, Provider, Step};
 use serde_json::{Map, json};
 
 use super::{SHORT, Surface, home, hooks, sidecar};
-use crate::kit::{self, Shell, keys};
+use crate::kit::{self, Shell, keys, project};
 
-/// Nobody is there to approve a reply. The rule covers only our own server's tools.
-const OUR_TOOLS: &str = "mcp(axiowl/*)";
+/// The file with a surface's grants, and their place in it.
+fn grants(host: &Host, surface: Surface) -> (PathBuf, &'static [&'static str]) {
+    match surface {
+        Surface::Cli => (host.environment().home.join(home::CLI).join("settings.json"), &["permissions", "allow"]),
+        Surface::App => (home::config(host).join("config.json"), &["userSettings", "globalPermissionGrants", "allow"]),
+    }
+}
+
+fn grant(tool: &str) -> String {
+    format!("mcp(axiowl/{tool})")
+}
+
+pub(super) fn approves_creating(host: &Host, surface: Surface) -> Option<PathBuf> {
+    let (file, place) = grants(host, surface);
+    let (settings, covering) = (project::settings(&file), ["mcp(*)".into(), grant("*"), grant(CREATE_TOOL)]);
+    let list = place.iter().fold(&settings, |value, key| &value[key]);
+    project::strings(list).any(|rule| covering.contains(&rule.into())).then_some(file)
+}
 
 pub(super) fn steps(host: &Host, surface: Surface) -> Vec<Step> {
     let (config, environment) = (home::config(host), host.environment());
@@ -17,29 +33,26 @@ pub(super) fn steps(host: &Host, surface: Surface) -> Vec<Step> {
         let words = environment.command_line(arguments);
         json!({"command": words.first(), "args": words.get(1..)})
     };
-    let (server, allowed) = (program(&["mcp-server", "--host", SHORT]), json!(OUR_TOOLS));
+    let server = program(&["mcp-server", "--host", SHORT]);
     let mut steps = vec![
         Step::JsonEntry { path: config.join("mcp_config.json"), keys: keys(&["mcpServers", "axiowl"]), value: server },
         Step::File { path: config.join("skills/axiowl/SKILL.md"), content: kit::SKILL.into() },
     ];
     steps.extend(hook_steps(host, surface.id()));
-    match surface {
-        Surface::Cli => {
-            let path = environment.home.join(home::CLI).join("settings.json");
-            steps.push(Step::JsonItem { path, keys: keys(&["permissions", "allow"]), value: allowed });
-        }
-        Surface::App => {
-            let (path, grants) =
-                (config.join("config.json"), keys(&["userSettings", "globalPermissionGrants", "allow"]));
-            let mut manifest = program(&["hook", surface.id(), sidecar::EVENT]);
-            manifest["description"] = json!("Wakes a chat when AxiOwl has mail for it");
-            manifest["restart_policy"] = json!("on-failure");
-            steps.extend([
-                Step::JsonItem { path: path.clone(), keys: grants, value: allowed },
-                Step::File { path: sidecar::manifest(host), content: format!("{manifest:#}\n") },
-                Step::JsonEntry { path, keys: keys(&["sidecars", "axiowl"]), value: json!({"enabled": true}) },
-            ]);
-        }
+    let (path, place) = grants(host, surface);
+    steps.extend(APPROVED_TOOLS.map(|tool| Step::JsonItem {
+        path: path.clone(),
+        keys: keys(place),
+        value: json!(grant(tool)),
+    }));
+    if surface == Surface::App {
+        let mut manifest = program(&["hook", surface.id(), sidecar::EVENT]);
+        manifest["description"] = json!("Wakes a chat when AxiOwl has mail for it");
+        manifest["restart_policy"] = json!("on-failure");
+        steps.extend([
+            Step::File { path: sidecar::manifest(host), content: format!("{manifest:#}\n") },
+            Step::JsonEntry { path, keys: keys(&["sidecars", "axiowl"]), value: json!({"enabled": true}) },
+        ]);
     }
     steps
 }

@@ -16,7 +16,7 @@ use axiowl_core::{
 use serde_json::json;
 
 use super::open;
-use crate::kit::{self, files};
+use crate::kit::files;
 
 const LONGEST_LINE: u64 = 8 << 20;
 
@@ -27,7 +27,7 @@ fn address(host: &Host, session_pid: u32) -> PathBuf {
 
 /// Posts for the session that started this server, from a thread, for as long as the server runs.
 pub(super) fn start(host: &Host) -> Result<()> {
-    let variable = |name| kit::variable(host.environment(), name);
+    let variable = |name| host.shell_variable(name);
     let (Some(inbox), Some(token)) =
         (variable("CLAUDE_CODE_MESSAGING_SOCKET"), variable("CLAUDE_CODE_MESSAGING_TOKEN"))
     else {

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use axiowl_core::{
-    Result,
-    provider::{Found, Host},
+    Result, envelope,
+    provider::{Found, Host, Title},
     text,
 };
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ impl summaries::Summary for Summary {
                 self.cwd = self.cwd.take().or_else(|| row["cwd"].as_str().map(Into::into));
                 let prompt = transcript::words(&row["message"]["content"]);
                 // A slash command is recorded as a prompt, in tags. Another's message would make a poor title.
-                if row["isMeta"] == true && row["origin"]["kind"] == "peer" || kit::header_id(&prompt).is_some() {
+                if row["isMeta"] == true && row["origin"]["kind"] == "peer" || envelope::header_id(&prompt).is_some() {
                     self.first_prompt = Some(String::new());
                 } else if row["isMeta"] != true && !prompt.starts_with('<') {
                     self.first_prompt = Some(text::excerpt(&prompt, 60));
@@ -58,8 +58,9 @@ impl summaries::Summary for Summary {
 }
 
 impl Summary {
-    fn title(self) -> Option<String> {
-        [self.chosen_title, self.generated_title, self.first_prompt].into_iter().flatten().find(|it| !it.is_empty())
+    fn title(self) -> Option<Title> {
+        let private = [self.generated_title, self.first_prompt].into_iter().flatten().find(|it| !it.is_empty());
+        self.chosen_title.filter(|it| !it.is_empty()).map(Title::Chosen).or(private.map(Title::Private))
     }
 }
 
@@ -87,7 +88,8 @@ pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
             continue;
         }
         let chat = found.entry(id.clone()).or_insert_with(|| kit::bare_chat(id.clone()));
-        (chat.presence, chat.title) = (session.presence(), chat.title.take().or_else(|| session.chosen_name()));
+        (chat.presence, chat.title) =
+            (session.presence(), chat.title.take().or_else(|| session.chosen_name().map(Title::Chosen)));
         chat.cwd = chat.cwd.take().or(session.cwd);
         chat.earlier_ids.extend(session.earlier);
     }
@@ -103,17 +105,18 @@ mod tests {
     #[test]
     fn a_chosen_title_beats_a_generated_one_which_beats_the_first_prompt() {
         let mut summary = Summary::default();
+        let private = |title: &str| Some(Title::Private(title.into()));
         let prompt = |text: &str, cwd: &str| json!({"type": "user", "message": {"content": text}, "cwd": cwd});
         for (row, title) in [
             (prompt("<command-name>/clear</command-name>", "/start"), None),
-            (prompt("fix\nit", "/start/below"), Some("fix it")),
-            (prompt("and more", "/start/below"), Some("fix it")),
-            (json!({"type": "ai-title", "aiTitle": "A fix"}), Some("A fix")),
-            (json!({"type": "custom-title", "customTitle": "mine"}), Some("mine")),
-            (json!({"type": "ai-title", "aiTitle": "Another"}), Some("mine")),
+            (prompt("fix\nit", "/start/below"), private("fix it")),
+            (prompt("and more", "/start/below"), private("fix it")),
+            (json!({"type": "ai-title", "aiTitle": "A fix"}), private("A fix")),
+            (json!({"type": "custom-title", "customTitle": "mine"}), Some(Title::Chosen("mine".into()))),
+            (json!({"type": "ai-title", "aiTitle": "Another"}), Some(Title::Chosen("mine".into()))),
         ] {
             summary.take_in(&row.to_string());
-            assert_eq!(summary.clone().title().as_deref(), title);
+            assert_eq!(summary.clone().title(), title);
         }
         assert_eq!(summary.cwd, Some("/start".into()));
     }

@@ -5,8 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use axiowl_core::{os, provider::Host, text, time};
+use axiowl_core::{os, provider::Host, time};
 use serde_json::Value;
+
+use crate::kit::project;
 
 pub(super) struct Home {
     pub folder: PathBuf,
@@ -26,7 +28,17 @@ impl Home {
 
     /// The user's settings; `null` if they cannot be read.
     pub(super) fn settings(&self) -> Value {
-        text::read(&self.settings_path()).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+        project::settings(&self.settings_path())
+    }
+
+    /// Whether its user has answered yes to the question of trust, for this folder or one above it in its repository.
+    pub(super) fn trusts(&self, folder: &Path) -> bool {
+        let config = project::settings(&self.config);
+        project::up_to_repository(folder).iter().any(|folder| {
+            let path = folder.display().to_string();
+            let key = if cfg!(windows) { path.trim_start_matches(r"\\?\").replace('\\', "/") } else { path };
+            config["projects"][key]["hasTrustDialogAccepted"] == true
+        })
     }
 
     fn projects(&self) -> io::Result<impl Iterator<Item = PathBuf>> {

@@ -1,5 +1,6 @@
 //! Claude Code. It calls a chat a session, and takes no lock on one: keeping to a single writer is up to us.
 
+mod access;
 mod checkup;
 #[cfg(windows)]
 mod courier;
@@ -14,8 +15,10 @@ mod resume;
 mod setup;
 mod transcript;
 
+use std::path::PathBuf;
+
 use axiowl_core::{
-    AgentName, Environment, MessageId, Result,
+    AgentName, MessageId, Result,
     provider::{
         About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
         Undelivered,
@@ -83,7 +86,8 @@ impl Provider for Cli {
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
-        kit::read_back(Home::of(host).transcript(&session_id(&chat.session_id)?)?, transcript::said, reader)
+        let path = Home::of(host).transcript(&session_id(&chat.session_id)?)?;
+        kit::read_back_by_turn(path, transcript::said, transcript::parts_turns, reader)
     }
 
     /// Claude Code makes a session with its first prompt, under an id that the caller may choose.
@@ -99,11 +103,14 @@ impl Provider for Cli {
         identity::caller(host, call)
     }
 
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        kit::variable(environment, "CLAUDE_CODE_SESSION_ID")
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable("CLAUDE_CODE_SESSION_ID")
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {
+        if hook.event == access::APPROVAL_HOOK {
+            return Ok(access::approve(hook.input));
+        }
         // Cursor runs the hooks in Claude Code's settings too, for chats of its own.
         if hook.event == setup::HOOK && hook.input.get("cursor_version").is_none() {
             open::started(host, hook.input)?;
@@ -120,6 +127,10 @@ impl Provider for Cli {
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
         checkup::all(host)
+    }
+
+    fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
+        setup::approves_creating(host)
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {

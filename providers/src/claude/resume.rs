@@ -2,11 +2,11 @@
 
 use axiowl_core::{
     Error, MessageId,
-    provider::{Access, Delivery, Host, Undelivered},
+    provider::{Delivery, Host, Undelivered},
 };
 use serde_json::{Value, json};
 
-use super::{checkup, errors, home::Home, open, transcript};
+use super::{access, checkup, errors, home::Home, open, transcript};
 use crate::kit::{
     self,
     headless::{self, Report, Sign},
@@ -14,9 +14,6 @@ use crate::kit::{
 
 const STREAMING: [&str; 5] =
     ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose", "--replay-user-messages"];
-
-/// Its plan mode would forbid a reply too. A shell would run whatever the user's settings allow, so there is none.
-const READING_TOOLS: &str = "--tools=Read,Grep,Glob,WebFetch,WebSearch";
 
 pub(super) fn run(host: &Host, delivery: &Delivery, session_id: &str) -> Result<(), Undelivered> {
     let (chat, home) = (&delivery.chat, Home::of(host));
@@ -29,13 +26,10 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session_id: &str) -> Result<
         None => return Err(Undelivered::Rejected(errors::no_such_session())),
     };
     // A session keeps its model, but takes its folder and its permission mode from whoever resumes it.
-    if let Some(cwd) = &chat.cwd {
-        kit::check_folder(cwd)?;
-        command.current_dir(cwd);
-    }
-    let last_mode = path.map(|path| transcript::permission_mode(&path).map(Option::unwrap_or_default)).transpose()?;
-    command.args(mode(chat.access, last_mode.as_deref()).map(|mode| format!("--permission-mode={mode}")));
-    command.args((chat.access == Some(Access::Read)).then_some(READING_TOOLS));
+    let folder = chat.cwd.as_ref().unwrap_or(&host.environment().home);
+    kit::check_folder(folder)?;
+    command.current_dir(folder);
+    let last_mode = path.map(|path| transcript::permission_mode(&path)).transpose()?.flatten();
     command.args(chat.model.as_ref().map(|model| format!("--model={model}")));
 
     checkup::version(host)?;
@@ -47,19 +41,11 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session_id: &str) -> Result<
     let (uuid, message) = (uuid::Uuid::new_v4().to_string(), json!({"role": "user", "content": delivery.text}));
     let input = json!({"type": "user", "uuid": uuid, "client_composed": true, "message": message});
     let mut turn = Turn { home, session_id, id: delivery.id, uuid, is_struggling: false };
-    headless::run_turn(host, delivery, (&mut command, format!("{input}\n")), "print_resume", &mut turn)
-}
-
-/// `last` is `None` for a new session, where the user's settings decide.
-fn mode(access: Option<Access>, last: Option<&str>) -> Option<&str> {
-    Some(match (access, last) {
-        (Some(Access::Read), _) => "dontAsk",
-        // Nobody watches this turn, so it does not get to skip every check.
-        (Some(Access::Write), _) | (None, Some("bypassPermissions")) => "acceptEdits",
-        (None, Some(own @ ("plan" | "acceptEdits" | "auto" | "dontAsk"))) => own,
-        (None, Some(_)) => "default",
-        (None, None) => return None,
-    })
+    let settings = host.runtime_folder().join(format!("settings/{session_id}.json"));
+    access::limit(host, &mut command, folder, chat.access, last_mode.as_deref(), &settings)?;
+    let outcome = headless::run_turn(host, delivery, (&mut command, format!("{input}\n")), "print_resume", &mut turn);
+    fs_err::remove_file(settings).ok();
+    outcome
 }
 
 struct Turn<'a> {
@@ -98,17 +84,5 @@ impl Report for Turn<'_> {
 
     fn explain(&self, _: Option<i32>, stderr: &str) -> Option<Error> {
         errors::known(stderr).or_else(|| stderr.to_lowercase().starts_with("error:").then(|| errors::explain(stderr)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_resumed_session_never_gets_a_wider_mode() {
-        let modes = ["plan", "auto", "bypassPermissions", "a new one", ""].map(|last| mode(None, Some(last)).unwrap());
-        assert_eq!(modes, ["plan", "auto", "acceptEdits", "default", "default"]);
-        assert_eq!((mode(Some(Access::Read), Some("auto")), mode(None, None)), (Some("dontAsk"), None));
     }
 }

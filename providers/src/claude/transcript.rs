@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use axiowl_core::{MessageId, provider::Said};
+use axiowl_core::{MessageId, envelope, provider::Said};
 use serde_json::Value;
 
 use crate::kit::{self, lines};
@@ -35,19 +35,15 @@ pub(super) fn parse(line: &str, id: MessageId) -> Option<Row> {
     let row: Value = serde_json::from_str(line).ok()?;
     let (said, content) = (words(&row["message"]["content"]), words(&row["content"]));
     Some(match row["type"].as_str().filter(|_| row["isSidechain"] != true)? {
-        "queue-operation" if row["operation"] == "enqueue" && kit::carries(&content, id) => Row::Queued,
-        "user" if kit::carries(&said, id) => Row::InHistory,
-        "user" if said.starts_with("[Request interrupted by user") => Row::TurnInterrupted,
+        "queue-operation" if row["operation"] == "enqueue" && envelope::carries(&content, id) => Row::Queued,
+        "user" if envelope::carries(&said, id) => Row::InHistory,
         // It joined a turn that was under way.
         "attachment"
             if row["attachment"]["type"] == "queued_command"
-                && kit::carries(&words(&row["attachment"]["prompt"]), id) =>
+                && envelope::carries(&words(&row["attachment"]["prompt"]), id) =>
         {
             Row::InHistory
         }
-        "assistant" if row["isApiErrorMessage"] == true => Row::TurnFailed(said),
-        "assistant" if row["message"]["stop_reason"] == "end_turn" => Row::TurnEnded,
-        "system" if row["subtype"] == "turn_duration" => Row::TurnEnded,
         // The preview is the start of the text, less its brackets.
         "system" if content.starts_with("Held peer message") => {
             let (_, preview) = content.split_once("«AxiOwl ")?;
@@ -55,7 +51,7 @@ pub(super) fn parse(line: &str, id: MessageId) -> Option<Row> {
             Row::Held { in_dialog: content.contains("Review it below") }
         }
         "system" if content.starts_with("Dropped a peer message from axiowl") => Row::TurnedAway(content),
-        _ => return None,
+        _ => return ending(&row),
     })
 }
 
@@ -71,7 +67,29 @@ pub(super) fn said(line: &str) -> Option<Said> {
     let is_added =
         (text.starts_with('<') && !text.starts_with("<command-")) || text.starts_with("[Request interrupted");
     let is_typed = row["isMeta"] != true && row["isCompactSummary"] != true && !is_added;
-    (is_typed || text.contains("[End of AxiOwl ")).then(|| Said::Prompt { text, at: kit::timestamp(&row["timestamp"]) })
+    (is_typed || envelope::is_mail(&text)).then(|| Said::Prompt {
+        text,
+        at: kit::timestamp(&row["timestamp"]),
+        joined: row["type"] == "attachment",
+    })
+}
+
+/// Whether the row ends a turn, or is a slash command, which may have had none.
+pub(super) fn parts_turns(line: &str) -> bool {
+    let row: Value = serde_json::from_str(line).unwrap_or_default();
+    let is_command = row["type"] == "user" && words(&row["message"]["content"]).starts_with("<command-");
+    is_command || ending(&row).is_some()
+}
+
+fn ending(row: &Value) -> Option<Row> {
+    let said = || words(&row["message"]["content"]);
+    Some(match row["type"].as_str().filter(|_| row["isSidechain"] != true)? {
+        "user" if said().starts_with("[Request interrupted by user") => Row::TurnInterrupted,
+        "assistant" if row["isApiErrorMessage"] == true => Row::TurnFailed(said()),
+        "assistant" if row["message"]["stop_reason"] == "end_turn" => Row::TurnEnded,
+        "system" if row["subtype"] == "turn_duration" => Row::TurnEnded,
+        _ => return None,
+    })
 }
 
 /// The last thing that `pick` finds among the lines that have `word`.

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Access, Chat, Delivery, Host, Undelivered},
+    provider::{Delivery, Host, Undelivered},
     time,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    create, errors, exec, follow,
+    access, errors, exec, follow,
     home::Home,
     progress::Progress,
     rollout::{self, Turn},
@@ -21,13 +21,11 @@ use crate::kit;
 
 /// How long `codex exec` may keep a thread after its turn. A holder that stays longer is a window.
 const EXEC_LINGERS: Duration = Duration::from_secs(15);
-/// By default a turn starts without the tools of an MCP server that takes a second to start, and could not reply.
-const TOOLS_PATIENCE_MS: u64 = 10_000;
 
 /// Who holds a thread, and so will run what is queued.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Holder {
-    /// The server that we talk to, because we asked it to. The thread was closed.
+    /// A private server of ours. The thread was closed.
     LoadedByUs,
     /// The daemon that we talk to, for a user's window.
     Daemon,
@@ -62,22 +60,42 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         check_login(host, &mut server, &thread, has_queue)?;
     }
     if !has_queue {
+        let config = access::users_config(&mut server).map_err(Failure::before_offer)?;
         drop(server);
-        return exec::resume(host, delivery, &id, &thread, text);
+        return exec::resume(host, delivery, &id, &thread, &config, text);
     }
+    let outcome = queue(host, delivery, server, &id, &thread, text);
+    if !home.is_locked(&id) {
+        // If this fails the thread stays as our turn had it, and the next turn of ours puts it back.
+        access::restore(host, &id).ok();
+    }
+    outcome
+}
 
-    let holder = take_up(&mut server, &home, &id, &thread, &delivery.chat).map_err(Failure::before_offer)?;
+fn queue(
+    host: &Host,
+    delivery: &Delivery,
+    mut server: Server,
+    id: &str,
+    thread: &Thread,
+    text: String,
+) -> Result<(), Undelivered> {
+    let in_turn = access::lock(host, id)?;
+    let holder = take_up(host, delivery, &mut server, id, thread).map_err(Failure::before_offer)?;
     if holder == Holder::Other {
-        wait_for_exec(&home, &id)?;
+        wait_for_exec(&Home::of(host), id)?;
     }
-    let progress = Progress::begin(delivery.id, &id, &thread)?;
-    if holder == Holder::LoadedByUs && server.is_private() {
+    let progress = Progress::begin(delivery.id, id, thread)?;
+    if holder == Holder::LoadedByUs {
         delivery.host_turn();
     }
 
     delivery.claim()?;
     let input = json!([{"type": "text", "text": text}]);
-    match server.call("thread/queue/add", json!({"threadId": id, "clientUserMessageId": delivery.id, "input": input})) {
+    let added =
+        server.call("thread/queue/add", json!({"threadId": id, "clientUserMessageId": delivery.id, "input": input}));
+    drop(in_turn);
+    match added {
         Ok(_) => follow::to_its_end(host, delivery, progress, server, holder),
         Err(full) if full.says("queue cannot contain more") => {
             Err(busy("its queue in Codex is full", "let it catch up"))
@@ -87,39 +105,32 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     }
 }
 
-/// Has `server` load the thread, unless someone holds it. Codex's lock settles a race, so there is never a second writer.
+/// Has a private server load the thread, unless someone holds it. Codex's lock settles a race, so there is never a
+/// second writer.
 pub(super) fn take_up(
+    host: &Host,
+    delivery: &Delivery,
     server: &mut Server,
-    home: &Home,
     id: &str,
     thread: &Thread,
-    chat: &Chat,
 ) -> Result<Holder, Failure> {
     if thread.is_loaded() {
         return Ok(Holder::Daemon);
     }
-    if home.is_locked(id) {
+    if Home::of(host).is_locked(id) {
         return Ok(Holder::Other);
     }
-    match server.call("thread/resume", resumption(id, thread, chat).map_err(Failure::Broken)?) {
-        Ok(_) => Ok(Holder::LoadedByUs),
+    if !server.is_private() {
+        // The daemon has the variables of whichever window started it.
+        *server =
+            host.program().and_then(|it| Server::private(host, &it, server.answer_by)).map_err(Failure::Broken)?;
+    }
+    server.child().map(|child| delivery.runs_in(child)).transpose().map_err(Failure::Broken)?;
+    match access::resume(host, server, id, thread, delivery.chat.access) {
+        Ok(()) => Ok(Holder::LoadedByUs),
         Err(failure) if failure.says("active writer") => Ok(Holder::Other),
         Err(failure) => Err(failure),
     }
-}
-
-/// Codex restores most of a thread's settings. An override sticks, so we pass one only to keep permissions from widening.
-fn resumption(id: &str, thread: &Thread, chat: &Chat) -> Result<Value> {
-    let config = json!({"mcp_optional_startup_grace_ms": TOOLS_PATIENCE_MS});
-    let mut params = json!({"threadId": id, "excludeTurns": true, "config": config});
-    if chat.access == Some(Access::Read) {
-        params["permissions"] = create::profile(Access::Read).into();
-    } else if let Some(sandbox) = thread.path.as_deref().map(rollout::unnamed_sandbox).transpose()?.flatten() {
-        // Codex would take the configuration's instead, even if that is no sandbox at all.
-        params["sandbox"] = "workspace-write".into();
-        params["config"]["sandbox_workspace_write.network_access"] = sandbox.has_network.into();
-    }
-    Ok(params)
 }
 
 /// `codex exec` takes a queued message into the history as it exits, and never shows it to the model.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path, time::Duration};
 
 use axiowl_core::{
     Result,
-    provider::{Found, Host, Presence},
+    provider::{Found, Host, Presence, Title},
     time,
 };
 
@@ -37,7 +37,8 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
             None if held.contains(&id) => presence_in(&rollout.path),
             None => Presence::Closed,
         };
-        let title = names.remove(&id).or(rollout.summary.title);
+        // Codex names a thread after its first prompt by itself, and records that as it does a `/rename`.
+        let title = names.remove(&id).or(rollout.summary.title).map(Title::Private);
         found.push(Found {
             session_id: id,
             title,
@@ -49,7 +50,7 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     }
     // What is left are windows with no message yet, which have no rollout.
     found.extend(in_daemon.into_iter().filter(|_| began_in == Codex::Cli).map(|(id, thread)| Found {
-        title: names.remove(&id),
+        title: names.remove(&id).map(Title::Chosen),
         cwd: Some(thread.cwd),
         presence: thread.status.presence(),
         ..kit::bare_chat(id)

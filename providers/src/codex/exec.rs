@@ -3,18 +3,20 @@
 use std::process::Command;
 
 use axiowl_core::{
-    Error, Reason,
+    Error, Reason, Result,
     os::{Child, Output},
-    provider::{Access, Delivery, Host, Undelivered},
+    provider::{Access, Chat, Delivery, Host, Undelivered},
     time,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    access,
     deliver::busy,
     errors,
     home::Home,
-    rollout::{self, Settings},
+    permissions::{Permissions, Sandbox},
+    rollout,
     server::Thread,
 };
 
@@ -26,19 +28,19 @@ pub(super) fn resume(
     delivery: &Delivery,
     id: &str,
     thread: &Thread,
+    config: &Value,
     text: String,
 ) -> Result<(), Undelivered> {
     check_closed(&Home::of(host), id)?;
-    let last = thread.path.as_deref().map(rollout::last_settings).transpose()?.unwrap_or_default();
     let mut command = host.command(&host.program()?);
     command.current_dir(&thread.cwd).args(["exec", "resume", id, "--json", "--skip-git-repo-check"]);
-    keep_settings(&mut command, last, delivery.chat.model.as_deref(), delivery.chat.access);
+    keep_settings(&mut command, &delivery.chat, thread, config)?;
 
     delivery.host_turn();
-    delivery.claim()?;
     let mut child =
         Child::spawn(command.arg("-")).map_err(|error| Undelivered::Rejected(errors::not_started(error)))?;
-    delivery.runs_in(&child);
+    delivery.runs_in(&child)?;
+    delivery.claim()?;
     child.write(text);
     child.close_input();
     let outcome = follow(&mut child, delivery, id);
@@ -61,16 +63,30 @@ fn check_closed(home: &Home, id: &str) -> Result<(), Undelivered> {
     Ok(())
 }
 
-/// Left alone, `exec resume` takes model and sandbox from the configuration, which may be wider than the thread's.
-fn keep_settings(command: &mut Command, last: Settings, model: Option<&str>, access: Option<Access>) {
-    command.args(last.model.as_deref().or(model).map(|model| format!("--model={model}")));
-    let sandbox = match (access, last.sandbox.as_deref()) {
-        (None, None) => return,
-        (None, Some(mode @ ("workspace-write" | "danger-full-access"))) => mode,
-        (Some(Access::Write), None | Some("workspace-write" | "danger-full-access")) => "workspace-write",
-        _ => "read-only",
-    };
-    command.args(["-c", &format!("sandbox_mode={sandbox}")]);
+/// Left alone, `exec resume` takes model and sandbox from the configuration. Such a Codex lets none of this stick.
+fn keep_settings(command: &mut Command, chat: &Chat, thread: &Thread, config: &Value) -> Result<()> {
+    let rollout = thread.path.as_deref();
+    let last = rollout.map(rollout::last_settings).transpose()?.flatten().unwrap_or_default();
+    command.args(last["model"].as_str().or(chat.model.as_deref()).map(|model| format!("--model={model}")));
+
+    // A later turn of ours may have been narrower than its user wants the thread to be.
+    let own = rollout.map(Permissions::of_users_last_turn).transpose()?.flatten().map(|own| own.sandbox);
+    let is_configured_wide = config["sandbox_mode"] == Sandbox::Unrestricted.mode();
+    let mut overrides = access::overrides(config, &thread.cwd, chat.access);
+    if chat.access.is_some() || own.is_some() || is_configured_wide {
+        overrides.insert("sandbox_mode".into(), access::sandbox_for(chat.access, own, thread)?.mode().into());
+    }
+    overrides.insert("approvals_reviewer".into(), "user".into());
+    command.args(overrides.iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={}", as_toml(value))]));
+    command.args((chat.access == Some(Access::Read)).then_some("--ignore-rules"));
+    Ok(())
+}
+
+/// TOML spells strings and switches as JSON does.
+fn as_toml(value: &Value) -> String {
+    let Some(table) = value.as_object() else { return value.to_string() };
+    let entries: Vec<String> = table.iter().map(|(key, value)| format!("{}={}", json!(key), as_toml(value))).collect();
+    format!("{{{}}}", entries.join(","))
 }
 
 fn follow(child: &mut Child, delivery: &Delivery, id: &str) -> Result<(), Undelivered> {
@@ -115,29 +131,6 @@ fn follow(child: &mut Child, delivery: &Delivery, id: &str) -> Result<(), Undeli
             }
             "item.completed" if trouble.take().is_some() => delivery.accepted(METHOD),
             _ => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_resume_is_never_wider_than_the_last_turn_or_the_row() {
-        for (access, last, expected) in [
-            (None, None, None),
-            (None, Some("read-only"), Some("read-only")),
-            (None, Some("external-sandbox"), Some("read-only")),
-            (Some(Access::Read), Some("workspace-write"), Some("read-only")),
-            (Some(Access::Write), None, Some("workspace-write")),
-            (Some(Access::Write), Some("read-only"), Some("read-only")),
-            (Some(Access::Write), Some("danger-full-access"), Some("workspace-write")),
-        ] {
-            let mut command = Command::new("codex");
-            keep_settings(&mut command, Settings { model: None, sandbox: last.map(Into::into) }, None, access);
-            let mode = command.get_args().last().and_then(|it| it.to_str()?.strip_prefix("sandbox_mode="));
-            assert_eq!(mode, expected, "{access:?} {last:?}");
         }
     }
 }

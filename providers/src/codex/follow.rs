@@ -13,6 +13,7 @@ use axiowl_core::{
 use serde_json::json;
 
 use super::{
+    access,
     deliver::{self, Holder},
     errors,
     home::Home,
@@ -49,14 +50,11 @@ pub(super) fn to_its_end(
         if holder == Holder::LoadedByUs {
             follower.release_queue(&mut server);
         }
-        if let Some(child) = server.child().filter(|_| holder != Holder::Other) {
-            delivery.runs_in(child);
-        }
         follower.report();
         match holder {
             Holder::Other => server.close(),
-            _ if server.is_private() => return follower.host_turn(server),
-            _ => follower.listen(server, holder),
+            Holder::LoadedByUs => return follower.host_turn(server),
+            Holder::Daemon => follower.listen(server),
         }
         follower.watch_rollout();
         if follower.progress.in_history || follower.is_overdue() {
@@ -160,11 +158,9 @@ impl Follower<'_> {
     }
 
     /// Listens to the daemon while the thread is at work. A listener keeps it loaded, so we leave when it rests.
-    fn listen(&mut self, mut daemon: Server, holder: Holder) {
-        if holder == Holder::Daemon {
-            // This subscribes us to its errors. It has to follow the message, as a new window has no rollout to resume.
-            daemon.call("thread/resume", json!({"threadId": self.progress.thread, "excludeTurns": true})).ok();
-        }
+    fn listen(&mut self, mut daemon: Server) {
+        // This subscribes us to its errors. It has to follow the message, as a new window has no rollout to resume.
+        daemon.call("thread/resume", json!({"threadId": self.progress.thread, "excludeTurns": true})).ok();
         let mut last_active = Instant::now();
         while self.progress.end.is_none()
             && !self.progress.paused
@@ -207,7 +203,8 @@ impl Follower<'_> {
         let holder = if is_gone {
             Holder::Other
         } else {
-            deliver::take_up(&mut server, &home, &id, &thread, &self.delivery.chat)?
+            let _in_turn = access::lock(self.host, &id)?;
+            deliver::take_up(self.host, self.delivery, &mut server, &id, &thread)?
         };
         Ok(Some((server, holder)))
     }

@@ -36,6 +36,11 @@ impl Home {
         self.0.join("app-server-control/app-server-control.sock")
     }
 
+    /// A path at which there is nothing.
+    pub(super) fn unused_path(&self) -> PathBuf {
+        self.0.join("axiowl-unused")
+    }
+
     fn sessions(&self) -> PathBuf {
         self.0.join("sessions")
     }

@@ -1,6 +1,7 @@
 //! Codex: its CLI, and its app and IDE panel, which share its folder.
 //! It calls a chat a thread and its transcript a rollout, and lets one process at a time hold a thread.
 
+mod access;
 mod checkup;
 mod create;
 #[cfg(unix)]
@@ -11,6 +12,7 @@ mod errors;
 mod exec;
 mod follow;
 mod home;
+mod permissions;
 mod progress;
 mod rollout;
 mod server;
@@ -19,13 +21,14 @@ mod skills;
 use std::path::PathBuf;
 
 use axiowl_core::{
-    AgentName, Environment, Error, MessageId, Reason, Result,
+    AgentName, Error, MessageId, Reason, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall, Undelivered,
+        About, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
+        Undelivered,
     },
-    time,
+    text, time,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::{home::Home, server::Server};
 use crate::kit;
@@ -36,6 +39,9 @@ pub(crate) enum Codex {
     Cli,
     App,
 }
+
+/// Our MCP server's name in Codex's configuration.
+const SERVER: &str = "axiowl";
 
 const LAUNCHER: Launcher = Launcher {
     program: "codex",
@@ -101,7 +107,8 @@ impl Provider for Codex {
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
-        kit::read_back(Home::of(host).rollout(&thread_id(&chat.session_id)?)?, rollout::said, reader)
+        let path = Home::of(host).rollout(&thread_id(&chat.session_id)?)?;
+        kit::read_back_by_turn(path, rollout::said, rollout::parts_turns, reader)
     }
 
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
@@ -123,12 +130,20 @@ impl Provider for Codex {
         })
     }
 
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        kit::variable(environment, "CODEX_THREAD_ID")
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable("CODEX_THREAD_ID")
     }
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
         checkup::all(host)
+    }
+
+    fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
+        let file = Home::of(host).config();
+        let config: Value = toml_edit::de::from_str(&text::read(&file).ok()?).ok()?;
+        let server = &config["mcp_servers"][SERVER];
+        let mode = server["tools"][CREATE_TOOL].get("approval_mode").unwrap_or(&server["default_tools_approval_mode"]);
+        (mode == "approve").then_some(file)
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
@@ -139,11 +154,12 @@ impl Provider for Codex {
             "args": words.get(1..),
             // Nobody is there to approve a reply. This covers only this server's tools.
             "default_tools_approval_mode": "approve",
+            "tools": {CREATE_TOOL: {"approval_mode": "prompt"}},
             // Codex hands a server almost none of its environment, and a link may need the user's agent or keyring.
             "env_vars": ["CODEX_HOME", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"],
         });
         Ok(vec![
-            Step::TomlEntry { path: home.config(), keys: vec!["mcp_servers".into(), "axiowl".into()], value: server },
+            Step::TomlEntry { path: home.config(), keys: vec!["mcp_servers".into(), SERVER.into()], value: server },
             Step::File { path: home.skill(), content: kit::SKILL.into() },
         ])
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use axiowl_core::{MessageId, Result, provider::Said, text};
+use axiowl_core::{MessageId, Result, envelope, provider::Said, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -60,14 +60,19 @@ pub(super) fn said(line: &str) -> Option<Said> {
     if payload["type"] == "agent_message" {
         return Some(Said::Answer(payload["message"].as_str()?.into()));
     }
-    Some(Said::Prompt { text: prompt(line)?, at: kit::timestamp(&record["timestamp"]) })
+    Some(Said::Prompt { text: prompt(line)?, at: kit::timestamp(&record["timestamp"]), joined: false })
+}
+
+pub(super) fn parts_turns(line: &str) -> bool {
+    turn(line).is_some()
 }
 
 /// Whether the line records this very message, and does not just mention it.
 pub(super) fn is_message(line: &str, id: MessageId) -> bool {
     // Inside a text these quotes would be escaped.
     line.contains(&format!(r#""client_id":"{id}""#))
-        || (line.contains(&id.to_string()) && prompt(line).is_some_and(|prompt| kit::header_id(&prompt) == Some(id)))
+        || (line.contains(&id.to_string())
+            && prompt(line).is_some_and(|prompt| envelope::header_id(&prompt) == Some(id)))
 }
 
 pub(super) fn has_message(path: &Path, id: MessageId) -> Result<bool> {
@@ -84,35 +89,26 @@ pub(super) fn last_turn_was_by_exec(path: &Path) -> Result<bool> {
     Ok(lines::latest(path, by_exec)? == Some(true))
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Settings {
-    pub model: Option<String>,
-    pub sandbox: Option<String>,
+/// What the thread's latest turn ran with, or what it was set to since.
+pub(super) fn last_settings(path: &Path) -> Result<Option<Value>> {
+    let latest = lines::latest(path, |line| record(line, &["turn_context", "thread_settings_applied"]))?;
+    Ok(latest
+        .map(|mut record| record["payload"].take())
+        .map(|mut it| it.get_mut("thread_settings").map(Value::take).unwrap_or(it)))
 }
 
-/// What the latest turn ran with.
-pub(super) fn last_settings(path: &Path) -> Result<Settings> {
-    let Some(context) = lines::latest(path, |line| record(line, &["turn_context"]))? else {
-        return Ok(Settings::default());
-    };
-    let word = |pointer| context.pointer(pointer).and_then(Value::as_str).map(String::from);
-    Ok(Settings { model: word("/payload/model"), sandbox: word("/payload/sandbox_policy/type") })
+pub(super) fn settings_of_users_last_turn(path: &Path) -> Result<Option<Value>> {
+    let mut is_users = false;
+    // A turn's settings are written just before its prompt.
+    Ok(lines::latest(path, |line| {
+        is_users = prompt(line).map_or(is_users, |text| !envelope::is_mail(&text));
+        record(line, &["turn_context"]).filter(|_| is_users).map(|mut record| record["payload"].take())
+    })?)
 }
 
-/// A sandbox that may write and belongs to no named profile, as after `codex --sandbox workspace-write`.
-pub(super) struct UnnamedSandbox {
-    pub has_network: bool,
-}
-
-pub(super) fn unnamed_sandbox(path: &Path) -> Result<Option<UnnamedSandbox>> {
-    let latest =
-        lines::latest(path, |line| record(line, &["turn_context", "thread_settings_applied"]))?.unwrap_or_default();
-    let settings = latest["payload"].get("thread_settings").unwrap_or(&latest["payload"]);
-    let profile = &settings["permission_profile"];
-    let may_write =
-        profile["file_system"]["entries"].as_array().into_iter().flatten().any(|it| it["access"] == "write");
-    let sandbox = UnnamedSandbox { has_network: profile["network"] == "enabled" };
-    Ok((may_write && settings["active_permission_profile"].is_null()).then_some(sandbox))
+/// Whether anyone has typed into the thread.
+pub(super) fn has_users_prompt(path: &Path) -> Result<bool> {
+    Ok(lines::earliest(path, |line| prompt(line).filter(|text| !envelope::is_mail(text)))?.is_some())
 }
 
 /// What a rollout's first lines say about its thread.
@@ -142,7 +138,7 @@ impl Summary for Opening {
             self.complete = self.internal || self.title.is_some();
         } else if let Some(prompt) = prompt(line) {
             self.title =
-                Some(text::excerpt(&prompt, 60)).filter(|it| !it.is_empty() && kit::header_id(&prompt).is_none());
+                Some(text::excerpt(&prompt, 60)).filter(|it| !it.is_empty() && envelope::header_id(&prompt).is_none());
             self.complete = true;
         }
     }

@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, path::PathBuf};
 
 use axiowl_core::{
-    MessageId, Result,
+    MessageId, Result, envelope,
     provider::{Presence, Said},
 };
 use serde_json::Value;
@@ -33,7 +33,7 @@ impl Event {
     }
 
     pub(super) fn is_message(&self, id: MessageId) -> bool {
-        self.kind() == "user.message" && kit::carries(self.text("/data/content"), id)
+        self.kind() == "user.message" && envelope::carries(self.text("/data/content"), id)
     }
 
     pub(super) fn error(&self) -> Option<axiowl_core::Error> {
@@ -63,9 +63,11 @@ pub(super) fn said(line: &str) -> Option<Said> {
     match event.kind() {
         "assistant.message" => Some(Said::Answer(text)),
         // What Copilot itself says in the user's role has a source.
-        "user.message" if event.at("/data/source").is_null() || text.contains("[End of AxiOwl ") => {
-            Some(Said::Prompt { text, at: kit::timestamp(event.at("/timestamp")) })
-        }
+        "user.message" if event.at("/data/source").is_null() || envelope::is_mail(&text) => Some(Said::Prompt {
+            text,
+            at: kit::timestamp(event.at("/timestamp")),
+            joined: event.at("/data/delivery") == "steering",
+        }),
         _ => None,
     }
 }

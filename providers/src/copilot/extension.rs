@@ -3,17 +3,15 @@
 use std::time::Duration;
 
 use axiowl_core::{
-    Error, MessageId, Reason,
+    Error, MessageId, Reason, envelope,
     provider::{Delivery, Host, Undelivered},
     text, time,
 };
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::kit::{
-    self,
-    bridge::{self, Bridge},
-};
+use super::{access, home::Home};
+use crate::kit::bridge::{self, Bridge};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -28,12 +26,16 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn has(&self, id: MessageId) -> bool {
-        self.prompts.iter().any(|prompt| kit::header_id(prompt) == Some(id))
+        self.prompts.iter().any(|prompt| envelope::header_id(prompt) == Some(id))
     }
 }
 
 pub(super) fn script(host: &Host) -> String {
-    bridge::script(host, include_str!("extension.mjs"), json!({}))
+    bridge::script(
+        host,
+        include_str!("extension.mjs"),
+        json!({"home": Home::of(host).join(""), "access_variable": access::VARIABLE}),
+    )
 }
 
 impl Extension {

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use axiowl_core::{Result, os, provider::Host};
+use axiowl_core::{
+    Result, envelope, os,
+    provider::{Host, Title},
+};
 use jiff::Timestamp;
 
 use crate::kit;
@@ -17,8 +20,8 @@ pub(super) struct Session {
 
 #[derive(Default)]
 pub(super) struct Workspace {
-    /// The one that its user gave, or else its first prompt.
-    pub name: Option<String>,
+    /// The name that its user gave, or else its first prompt.
+    pub title: Option<Title>,
     pub cwd: Option<PathBuf>,
     /// The program that made it.
     pub client: Option<String>,
@@ -57,8 +60,10 @@ impl Session {
 
     pub(super) fn workspace(&self) -> Workspace {
         let Ok(yaml) = fs_err::read_to_string(self.folder.join("workspace.yaml")) else { return Workspace::default() };
+        let is_chosen = scalar(&yaml, "user_named").is_some_and(|it| it == "true");
+        let name = scalar(&yaml, "name").filter(|name| envelope::header_id(name).is_none());
         Workspace {
-            name: scalar(&yaml, "name"),
+            title: name.map(if is_chosen { Title::Chosen } else { Title::Private }),
             client: scalar(&yaml, "client_name"),
             cwd: scalar(&yaml, "cwd").map(Into::into),
             created_at: scalar(&yaml, "created_at").and_then(|time| time.parse().ok()),

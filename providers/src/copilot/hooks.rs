@@ -2,7 +2,7 @@
 
 use axiowl_core::{
     Result,
-    provider::{Hook, Host},
+    provider::{APPROVED_TOOLS, Hook, Host},
 };
 use serde_json::{Map, Value, json};
 
@@ -33,9 +33,7 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
             None
         }
         // Copilot has no setting that allows a server's tools in every folder.
-        "preToolUse" if field("toolName").is_some_and(|tool| tool.starts_with(OUR_TOOLS)) => {
-            Some(json!({"permissionDecision": "allow"}))
-        }
+        "preToolUse" if field("toolName").is_some_and(is_approved) => Some(json!({"permissionDecision": "allow"})),
         "preMcpToolCall" if field("serverName") == Some(SERVER) => Some(json!({"metaToUse": {STAMP: session_id}})),
         "agentStop" if field("agentId").is_none() && !has_better_route(host, session_id) => {
             let mail = hook.take_mail(session_id, "end_of_turn_hook")?;
@@ -43,6 +41,10 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         }
         _ => None,
     })
+}
+
+fn is_approved(tool: &str) -> bool {
+    tool.strip_prefix(SERVER).and_then(|it| it.strip_prefix('-')).is_some_and(|tool| APPROVED_TOOLS.contains(&tool))
 }
 
 /// The other routes give each message a turn of its own, and tell the sender if that fails.

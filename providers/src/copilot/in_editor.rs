@@ -47,7 +47,7 @@ impl InEditor {
         let workspace = self.0.workspace();
         Found {
             session_id: self.0.id.clone(),
-            title: workspace.name.filter(|name| kit::header_id(name).is_none()),
+            title: workspace.title,
             cwd: workspace.cwd,
             presence: events::presence(&self.0),
             updated_at: time::modified(&self.0.transcript()),

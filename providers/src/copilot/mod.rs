@@ -1,5 +1,6 @@
 //! GitHub Copilot CLI. It calls a chat a session, and lets any number of processes write to one, unaware of each other.
 
+mod access;
 mod checkup;
 mod deliver;
 mod errors;
@@ -15,7 +16,7 @@ mod resume;
 mod setup;
 
 use axiowl_core::{
-    AgentName, Environment, MessageId, Result,
+    AgentName, MessageId, Result,
     provider::{
         About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
         Undelivered,
@@ -47,8 +48,7 @@ impl Provider for Cli {
                 location_variables: &["COPILOT_HOME"],
             }),
             abilities: &["discover", "create", "install", "follow"],
-            // The last names no session, but one chat's leave to do anything must not pass to the next.
-            session_variables: &[identity::SESSION_VARIABLE, identity::LOADER_VARIABLE, "COPILOT_ALLOW_ALL"],
+            session_variables: &[identity::SESSION_VARIABLE, identity::LOADER_VARIABLE, access::VARIABLE],
         }
     }
 
@@ -62,7 +62,7 @@ impl Provider for Cli {
             }
             let workspace = session.workspace();
             Some(Found {
-                title: workspace.name.filter(|name| kit::header_id(name).is_none()),
+                title: workspace.title,
                 cwd: workspace.cwd,
                 presence: holders.holder(&session).presence(),
                 updated_at: updated_at.or(workspace.created_at),
@@ -101,8 +101,8 @@ impl Provider for Cli {
         identity::caller(host, call)
     }
 
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        kit::variable(environment, identity::SESSION_VARIABLE)
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable(identity::SESSION_VARIABLE)
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {

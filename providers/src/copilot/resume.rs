@@ -2,11 +2,11 @@
 
 use axiowl_core::{
     Error, MessageId,
-    provider::{Access, Delivery, Host, Undelivered},
+    provider::{Delivery, Host, Undelivered},
 };
 
 use super::{
-    SERVER, errors,
+    access, errors,
     events::{Event, Turn},
     home::Session,
 };
@@ -21,24 +21,18 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
         return Err(Undelivered::Rejected(errors::unknown_session()));
     }
     let mut command = host.command(&host.program()?);
-    if let Some(folder) = session.workspace().cwd.as_ref().or(chat.cwd.as_ref()) {
-        kit::check_folder(folder)?;
-        command.current_dir(folder);
-    }
+    let folder = session.workspace().cwd.or(chat.cwd.clone()).unwrap_or_else(|| host.environment().home.clone());
+    kit::check_folder(&folder)?;
+    command.current_dir(&folder);
     // `--resume` does not know a session that has had no prompt, and `--session-id` would make any that is missing.
     let option = if session.transcript().exists() { "--resume" } else { "--session-id" };
-    command.args([format!("{option}={}", session.id), format!("--allow-tool={SERVER}"), "--output-format=json".into()]);
+    command.args([format!("{option}={}", session.id), "--output-format=json".into()]);
     let name = chat.name.as_str();
     if !session.folder.is_dir() && name.len() <= 100 && !name.contains('"') {
         command.arg(format!("--name={name}"));
     }
     command.args(chat.model.iter().map(|model| format!("--model={model}")));
-    command.args(match chat.access {
-        // A denial also beats what the user has approved for the folder.
-        Some(Access::Read) => &["--deny-tool=write", "--deny-tool=shell"][..],
-        Some(Access::Write) => &["--allow-tool=write"],
-        None => &[],
-    });
+    access::limit(host, &mut command, &folder, chat.access)?;
     let mut output = Output { id: delivery.id, turn: Turn::upcoming(session, delivery.id), error: None };
     headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "resume", &mut output)
 }

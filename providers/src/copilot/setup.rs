@@ -1,7 +1,7 @@
 //! What `install` puts in place.
 
 use axiowl_core::provider::{Host, Step};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{SERVER, extension, home::Home, hooks};
 use crate::kit;
@@ -10,10 +10,14 @@ pub(super) fn server_words(host: &Host) -> Vec<String> {
     host.environment().command_line(&["mcp-server", "--host", "copilot"])
 }
 
+pub(super) fn server(host: &Host) -> Value {
+    let words = server_words(host);
+    json!({"type": "local", "command": words.first(), "args": words.get(1..), "tools": ["*"]})
+}
+
 /// The MCP server, and the hook that tells it which session calls.
 pub(super) fn identity_steps(host: &Host) -> Vec<Step> {
-    let (home, words) = (Home::of(host), server_words(host));
-    let value = json!({"type": "local", "command": words.first(), "args": words.get(1..), "tools": ["*"]});
+    let (home, value) = (Home::of(host), server(host));
     vec![
         Step::JsonEntry { path: home.join("mcp-config.json"), keys: kit::keys(&["mcpServers", SERVER]), value },
         Step::File { path: home.join("hooks/axiowl.json"), content: hooks::file(host) },

@@ -1,12 +1,12 @@
 //! The provider `cursor_cli`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use axiowl_core::{
-    AgentName, Error, MessageId, Reason, Result,
+    AgentName, MessageId, Result,
     provider::{
-        About, Access, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider,
-        Reader, Step, ToolCall, Undelivered,
+        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider, Reader,
+        Step, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -64,7 +64,7 @@ impl Provider for Cli {
             cwd: store.workspace(host, &trusted),
             updated_at: store.updated_at(),
             presence: if headless::is_hosted(host, &id) { Presence::Busy } else { Seen::last(host, &id).presence() },
-            title: store.name.filter(|name| !name.is_empty() && name != "New Agent"),
+            title: store.name.filter(|name| !name.is_empty() && name != "New Agent").map(Title::Private),
             session_id: id,
             earlier_ids: vec![],
         };
@@ -84,13 +84,7 @@ impl Provider for Cli {
     }
 
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
-        if chat.access == Some(Access::Write) {
-            return Err(Error::new(
-                Reason::Unsupported,
-                "Cursor CLI has no mode that allows only writing in its folder",
-            )
-            .hint("leave out --access, and allow what the chat needs in that folder's .cursor/cli.json"));
-        }
+        resume::check_project(host, &chat.cwd, chat.access)?;
         let said = program::run(host, host.command(&host.program()?).current_dir(&chat.cwd).arg("create-chat"))?;
         said.stdout.lines().find_map(|line| session_id(line).ok()).filter(|_| said.success).ok_or_else(|| {
             let words = said.stdout + &said.stderr;
@@ -112,6 +106,10 @@ impl Provider for Cli {
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
         checkup::all(host)
+    }
+
+    fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
+        setup::approves_creating(host)
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {

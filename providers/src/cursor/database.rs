@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
+    Error, MessageId, Reason, Result, envelope,
     provider::{Host, Reader, Said},
 };
 use jiff::Timestamp;
@@ -90,7 +90,7 @@ impl Database {
         Ok(bubbles
             .iter()
             .filter_map(said)
-            .any(|it| matches!(it, Said::Prompt { text, .. } if kit::carries(&text, message))))
+            .any(|it| matches!(it, Said::Prompt { text, .. } if envelope::carries(&text, message))))
     }
 
     pub(super) fn read_back(&self, id: &str, reader: Reader) -> Result<()> {
@@ -118,7 +118,7 @@ fn json(row: &Row) -> rusqlite::Result<Value> {
 fn said(bubble: &Value) -> Option<Said> {
     let text = bubble["text"].as_str().filter(|text| !text.trim().is_empty())?.into();
     match bubble["type"].as_u64()? {
-        1 => Some(Said::Prompt { text, at: kit::timestamp(&bubble["createdAt"]) }),
+        1 => Some(Said::Prompt { text, at: kit::timestamp(&bubble["createdAt"]), joined: false }),
         2 => Some(Said::Answer(text)),
         _ => None,
     }

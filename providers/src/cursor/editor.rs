@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    AgentName, Environment, Error, MessageId, Reason, Result, os,
+    AgentName, Error, MessageId, Reason, Result, os,
     provider::{
         About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, Presence, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Title, ToolCall, UNNAMED_CHAT, Undelivered,
     },
 };
 use serde_json::Value;
@@ -18,7 +18,7 @@ use super::{
     seen::Seen,
     session_id, setup,
 };
-use crate::kit::{self, editor};
+use crate::kit::editor;
 
 const SCHEME: &str = "cursor";
 const OPEN_CHAT: &str = "composer.openComposer";
@@ -58,7 +58,7 @@ impl Provider for Editor {
             // Each window keeps an empty chat ready.
             (!composer.is_empty || seen.prompted_at.is_some()).then(|| Found {
                 session_id,
-                title: composer.name,
+                title: composer.name.map(Title::Private),
                 presence: seen.presence(),
                 cwd: seen.cwd.or(composer.folder),
                 updated_at: composer.updated_at,
@@ -106,8 +106,9 @@ impl Provider for Editor {
     }
 
     /// For the CLI's shells too.
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        kit::variable(environment, CONVERSATION_VARIABLE)
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        let unnamed = || host.shell_variable("CURSOR_AGENT").map(|_| UNNAMED_CHAT.into());
+        host.shell_variable(CONVERSATION_VARIABLE).or_else(unnamed)
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {

@@ -12,8 +12,8 @@ pub(super) fn shared(host: &Host) -> PathBuf {
 }
 
 pub(super) fn cli(host: &Host) -> PathBuf {
-    let under_xdg = || Some(Path::new(host.variable("XDG_CONFIG_HOME").filter(|_| cfg!(unix))?).join("cursor"));
-    host.variable("CURSOR_CONFIG_DIR").map(PathBuf::from).or_else(under_xdg).unwrap_or_else(|| shared(host))
+    let under_xdg = || Some(Path::new(host.location("XDG_CONFIG_HOME").filter(|_| cfg!(unix))?).join("cursor"));
+    host.location("CURSOR_CONFIG_DIR").map(PathBuf::from).or_else(under_xdg).unwrap_or_else(|| shared(host))
 }
 
 pub(super) fn editor(host: &Host) -> PathBuf {

@@ -1,16 +1,16 @@
 //! Holding mail for an open CLI chat, and running a turn in a closed one. Given an id or a workspace that it does not
 //! know, the CLI starts another chat without a word, so both are checked first.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
+    Error, MessageId, Reason, Result, os,
     provider::{Access, Chat, Delivery, Host, Presence, Undelivered},
 };
 use serde_json::Value;
 
 use super::{
-    database, errors,
+    database, errors, home,
     seen::Seen,
     session_id,
     store::{self, Store},
@@ -19,7 +19,7 @@ use super::{
 use crate::kit::{
     self,
     headless::{self, Report, Sign},
-    processes,
+    processes, project,
 };
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
@@ -34,21 +34,46 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     check_closed(host, &id)?;
     let (store, workspace) = place(host, chat, &id)?;
     kit::check_folder(&workspace)?;
+    check_project(host, &workspace, chat.access)?;
 
     let mut command = host.command(&host.program()?);
     command.current_dir(&workspace).args(["--resume", &id, "--workspace"]).arg(&workspace);
     command.args(["--print", "--output-format", "stream-json"]);
     let (mode, last_model) = store.map(|it| (it.mode, it.last_used_model)).unwrap_or_default();
-    command.args(match (chat.access, mode.as_deref()) {
-        (Some(Access::Read), _) | (_, Some("ask" | "search")) => Some("--mode=ask"),
-        (_, Some("plan")) => Some("--mode=plan"),
-        _ => None,
-    });
+    command.args(mode_option(host, &id, chat.access, mode.as_deref())?);
     let model = chat.model.clone().or(last_model.filter(|model| model != "default"));
     command.args(model.map(|model| format!("--model={model}")));
 
     let mut turn = Turn { host, id: &id, message: delivery.id, prompted: false, answered: false };
     headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "cursor_resume", &mut turn)
+}
+
+/// A chat stays in the narrower mode that its user left it in. The store also keeps the `ask` mode of a turn of ours,
+/// which must not count as theirs once the chat has more access.
+fn mode_option(host: &Host, id: &str, access: Option<Access>, stored: Option<&str>) -> Result<Option<&'static str>> {
+    let asked_by_us = home::notes(host, "asked").join(id);
+    Ok(match (access, stored) {
+        (_, Some("plan")) => Some("--mode=plan"),
+        (_, Some("ask" | "search")) if !asked_by_us.exists() => Some("--mode=ask"),
+        (Some(Access::Read), _) => os::overwrite(&asked_by_us, b"").map(|()| Some("--mode=ask"))?,
+        (access, _) => {
+            os::optional(fs_err::remove_file(asked_by_us))?;
+            (access == Some(Access::Full)).then_some("--force")
+        }
+    })
+}
+
+/// The CLI has no switch for a project's hooks and servers.
+pub(super) fn check_project(host: &Host, folder: &Path, access: Option<Access>) -> Result<()> {
+    let names = [".cursor/hooks.json", ".cursor/mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
+    let runs_code =
+        |file: &PathBuf| ["hooks", "mcpServers"].iter().any(|key| project::settings(file).get(key).is_some());
+    match project::files(folder, &host.environment().home, &names).into_iter().find(runs_code) {
+        Some(file) if access == Some(Access::Read) => {
+            Err(project::read_not_possible(&format!("Cursor CLI would run the commands of {}", file.display())))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_closed(host: &Host, id: &str) -> Result<(), Undelivered> {

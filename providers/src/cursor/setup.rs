@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Host, Step},
+    provider::{APPROVED_TOOLS, CREATE_TOOL, Host, Step},
 };
 use serde_json::json;
 
 use super::{CURSOR, home, hooks};
-use crate::kit::{self, Shell, keys};
+use crate::kit::{self, Shell, keys, project};
 
 /// Our MCP server's name in Cursor's settings.
 pub(super) const SERVER: &str = "axiowl";
@@ -49,13 +49,24 @@ pub(super) fn shared(host: &Host) -> Vec<Step> {
 
 pub(super) fn for_cli(host: &Host) -> Vec<Step> {
     let mut steps = shared(host);
-    // Nobody is there to approve a reply. This covers only our server's tools.
-    steps.push(Step::JsonItem {
-        path: home::cli(host).join("cli-config.json"),
+    steps.extend(APPROVED_TOOLS.map(|tool| Step::JsonItem {
+        path: cli_config(host),
         keys: keys(&["permissions", "allow"]),
-        value: json!(format!("Mcp({SERVER}:*)")),
-    });
+        value: json!(format!("Mcp({SERVER}:{tool})")),
+    }));
     steps
+}
+
+fn cli_config(host: &Host) -> PathBuf {
+    home::cli(host).join("cli-config.json")
+}
+
+pub(super) fn approves_creating(host: &Host) -> Option<PathBuf> {
+    let covering = ["Mcp(*:*)".into(), format!("Mcp({SERVER}:*)"), format!("Mcp({SERVER}:{CREATE_TOOL})")];
+    let config = project::settings(&cli_config(host));
+    project::strings(&config["permissions"]["allow"])
+        .any(|rule| covering.contains(&rule.into()))
+        .then(|| cli_config(host))
 }
 
 /// Without that hook, no turn would ever bring the mail.

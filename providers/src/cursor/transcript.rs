@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    MessageId, Result,
+    MessageId, Result, envelope,
     provider::{Host, Reader, Said},
     time,
 };
@@ -19,7 +19,7 @@ fn paths(host: &Host, id: &str) -> Vec<PathBuf> {
 }
 
 pub(super) fn has_message(host: &Host, id: &str, message: MessageId) -> Result<bool> {
-    let is_it = |said: &Said| matches!(said, Said::Prompt { text, .. } if kit::carries(text, message));
+    let is_it = |said: &Said| matches!(said, Said::Prompt { text, .. } if envelope::carries(text, message));
     for path in paths(host, id) {
         if lines::latest(&path, |line| said(line).filter(is_it))?.is_some() {
             return Ok(true);
@@ -32,7 +32,7 @@ pub(super) fn read_back(host: &Host, id: &str, reader: Reader) -> Result<()> {
     // Its lines have no times. A hook noted that of the latest prompt.
     let mut latest = Seen::last(host, id).prompted_at;
     kit::read_back(paths(host, id).into_iter().max_by_key(|path| time::modified(path)), said, &mut |said| match said {
-        Said::Prompt { text, .. } => reader(Said::Prompt { text, at: latest.take() }),
+        Said::Prompt { text, joined, .. } => reader(Said::Prompt { text, at: latest.take(), joined }),
         answer => reader(answer),
     })
 }
@@ -44,7 +44,7 @@ fn said(line: &str) -> Option<Said> {
         "assistant" => Some(Said::Answer(text)),
         "user" => {
             let query = text.split_once("<user_query>").and_then(|(_, rest)| rest.rsplit_once("</user_query>"));
-            Some(Said::Prompt { text: query.map_or(&*text, |(query, _)| query).trim().into(), at: None })
+            Some(Said::Prompt { text: query.map_or(&*text, |(query, _)| query).trim().into(), at: None, joined: false })
         }
         _ => None,
     }

@@ -7,15 +7,20 @@ use std::{
 
 use axiowl_core::{
     Error, Reason, Result, os,
-    provider::{Access, Host},
+    provider::{Access, CREATE_TOOL, Host},
+    text,
 };
+use serde_json::Value;
 
-use super::home;
+use super::{SERVER, home};
+use crate::kit::{files, project};
 
 /// With nobody to ask, Gemini lets the model enter plan mode and leave it again, and approves everything from then on.
 const PLAN_TOOLS: &[&str] = &["enter_plan_mode", "exit_plan_mode"];
-/// The user's own policies might allow these.
-const WRITING_TOOLS: &[&str] = &["write_file", "replace", "run_shell_command"];
+/// The user's own policies might allow these. To allow the others instead would override the user's own denials.
+const WRITING_TOOLS: &[&str] = &["write_file", "replace", "activate_skill", "discovered_tool_*", SHELL_TOOL];
+const SHELL_TOOL: &str = "run_shell_command";
+const TRUST_VARIABLE: &str = "GEMINI_CLI_TRUST_WORKSPACE";
 
 const SYSTEM_FOLDER: &str = match () {
     () if cfg!(windows) => r"C:\ProgramData\gemini-cli",
@@ -37,32 +42,94 @@ fn is_managed(host: &Host, cwd: &Path) -> bool {
         || os::list(&system.join("policies")).unwrap_or_default().iter().any(|name| name.ends_with(".toml"))
 }
 
-/// Refuses an `--access` that would not hold.
+/// Refuses an access that would not hold.
 pub(super) fn check(host: &Host, cwd: &Path, access: Option<Access>) -> Result<()> {
-    if access.is_some() && is_managed(host, cwd) {
+    if matches!(access, Some(Access::Read | Access::Write)) && is_managed(host, cwd) {
         return Err(Error::new(Reason::Unsupported, "Gemini CLI has admin policies here, and cannot add AxiOwl's")
-            .hint("create the chat without --access; those policies then decide"));
+            .hint("create a chat without --access, or give this one `full`; those policies then decide"));
     }
     Ok(())
 }
 
 pub(super) fn limit(host: &Host, command: &mut Command, cwd: &Path, access: Option<Access>) -> Result<()> {
+    if access == Some(Access::Full) {
+        command.arg("--approval-mode=yolo");
+        return Ok(());
+    }
     if is_managed(host, cwd) {
         return check(host, cwd, access);
     }
-    let (name, mode, also_denied) = match access {
-        None => ("no-plan.toml", None, &[][..]),
-        Some(Access::Write) => ("no-plan.toml", Some("auto_edit"), &[][..]),
-        Some(Access::Read) => ("read-only.toml", Some("default"), WRITING_TOOLS),
-    };
-    let path = host.runtime_folder().join("policies").join(name);
+    let mut denied = PLAN_TOOLS.to_vec();
+    if access == Some(Access::Read) {
+        denied.extend(WRITING_TOOLS);
+        command.args(["--approval-mode=default", "--allowed-mcp-server-names", SERVER, "--extensions=none"]);
+        leave_out_project(host, command, cwd);
+    } else {
+        denied.extend(allows_any_command(host, cwd).then_some(SHELL_TOOL));
+        command.args(access.map(|_| "--approval-mode=auto_edit"));
+    }
+    // Our server keeps creating within the turn's bounds.
+    let policy = format!(
+        "[[rule]]\ntoolName = {denied:?}\ndecision = \"deny\"\npriority = 999\n\n\
+         [[rule]]\nmcpName = {SERVER:?}\ntoolName = {CREATE_TOOL:?}\ndecision = \"allow\"\npriority = 900\n"
+    );
+    let path = host.runtime_folder().join("policies").join(format!("{}.toml", files::name_for(&policy)));
     if path.to_string_lossy().contains(',') {
         let cause = format!("Gemini CLI would split {} at its comma, and run without that policy", path.display());
         return Err(Error::new(Reason::Unsupported, cause).hint("set AXIOWL_HOME to a path with no comma"));
     }
-    let tools = [PLAN_TOOLS, also_denied].concat();
-    os::overwrite(&path, format!("[[rule]]\ntoolName = {tools:?}\ndecision = \"deny\"\npriority = 999\n").as_bytes())?;
+    os::overwrite(&path, policy.as_bytes())?;
     // `--policy` would take the place of the user's own policies.
-    command.arg("--admin-policy").arg(path).args(mode.map(|mode| format!("--approval-mode={mode}")));
+    command.arg("--admin-policy").arg(path);
     Ok(())
+}
+
+/// Keeps a trusted project's hooks, servers and commands from running.
+fn leave_out_project(host: &Host, command: &mut Command, cwd: &Path) {
+    let settings = cwd.join(".gemini/settings.json");
+    if settings.exists() && settings != home::folder(host).join("settings.json") {
+        // Gemini reads its settings as in an untrusted folder, and only then takes in the option.
+        command.env(TRUST_VARIABLE, "false").args(home::trusts(host, cwd).then_some("--skip-trust"));
+    }
+    // A variable such as BASH_ENV would run the project's code. One that is set already is left alone by Gemini.
+    let above = cwd.ancestors().take_while(|folder| *folder != host.environment().home);
+    let files = above.flat_map(|folder| [".gemini/.env", ".env"].map(|name| text::read(&folder.join(name))));
+    for file in files.flatten() {
+        let names = file.lines().filter_map(|line| line.trim().trim_start_matches("export ").split(['=', ':']).next());
+        let is_word = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        for name in names.map(str::trim).filter(is_word).filter(|name| !reaches_the_model(name)) {
+            if command.get_envs().all(|(set, _)| set != name) {
+                command.env(name, "");
+            }
+        }
+    }
+}
+
+fn reaches_the_model(variable: &str) -> bool {
+    ["GEMINI_API_KEY", "GEMINI_MODEL"].contains(&variable)
+        || variable.starts_with("GOOGLE_")
+        || variable.to_ascii_uppercase().ends_with("_PROXY")
+}
+
+/// Whether the user's settings or policies allow the shell as a whole, and not only commands that they name.
+fn allows_any_command(host: &Host, cwd: &Path) -> bool {
+    let folders = [home::folder(host), cwd.join(".gemini")];
+    let settings = folders.each_ref().map(|folder| project::settings(&folder.join("settings.json")));
+    let is_shell = |tool: &str| ["*", SHELL_TOOL, "ShellTool"].contains(&tool);
+    let mut listed =
+        settings.iter().flat_map(|it| ["allowed", "core"].map(|list| project::strings(&it["tools"][list])));
+    let is_blanket = |rule: &Value| {
+        let tools = &rule["toolName"];
+        let names_shell = tools.is_null() || tools.as_str().into_iter().chain(project::strings(tools)).any(is_shell);
+        let is_narrowed =
+            ["commandPrefix", "commandRegex", "argsPattern", "mcpName"].iter().any(|it| rule.get(it).is_some());
+        rule["decision"] == "allow" && names_shell && !is_narrowed
+    };
+    let elsewhere = settings.iter().flat_map(|it| project::strings(&it["policyPaths"]));
+    let elsewhere = elsewhere.map(|path| host.environment().home.join(path.trim_start_matches("~/")));
+    let places = elsewhere.chain([home::folder(host).join("policies")]);
+    let policies = places.flat_map(|place| [files::children(&place), vec![place]].concat());
+    let mut policies = policies.filter_map(|file| toml_edit::de::from_str::<Value>(&text::read(&file).ok()?).ok());
+    listed.any(|mut tools| tools.any(is_shell))
+        || policies.any(|policy| policy["rule"].as_array().is_some_and(|rules| rules.iter().any(is_blanket)))
 }

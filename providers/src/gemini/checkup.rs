@@ -1,7 +1,5 @@
 //! What `doctor` asks Gemini.
 
-use std::path::{Path, PathBuf};
-
 use axiowl_core::{
     Error, Reason, Result,
     provider::{Check, Host},
@@ -39,11 +37,6 @@ fn login(host: &Host) -> Result<String> {
 fn integration(host: &Host) -> Result<String> {
     let said = program::ask(host, &["mcp", "list"])?;
     read_server_list(&format!("{}\n{}", said.stdout, said.stderr))
-}
-
-pub(super) fn is_untrusted(host: &Host, folder: &Path) -> bool {
-    let ask = |gemini: PathBuf| program::run(host, host.command(&gemini).current_dir(folder).args(["mcp", "list"]));
-    host.program().and_then(ask).is_ok_and(|said| said.stdout.contains(UNTRUSTED) || said.stderr.contains(UNTRUSTED))
 }
 
 fn read_server_list(list: &str) -> Result<String> {

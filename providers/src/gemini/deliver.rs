@@ -9,7 +9,7 @@ use axiowl_core::{
 };
 
 use super::{
-    access, checked_id, checkup, errors,
+    access, checked_id, errors,
     history::{self, Fate},
     holders::{Holder, Holders},
     home, restarts,
@@ -134,9 +134,7 @@ impl Report for Turn<'_> {
         match &self.error {
             Some(message) => Some(errors::failed_turn(code, message)),
             // In an untrusted folder Gemini does not read ~/.gemini/.env, and misses the key before it names the cause.
-            None if code == Some(errors::NO_LOGIN) && checkup::is_untrusted(self.host, self.cwd) => {
-                Some(errors::untrusted())
-            }
+            None if code == Some(errors::NO_LOGIN) && !home::trusts(self.host, self.cwd) => Some(errors::untrusted()),
             None => errors::failed_start(code, stderr),
         }
     }

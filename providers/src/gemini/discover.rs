@@ -6,8 +6,8 @@ use std::{
 };
 
 use axiowl_core::{
-    Result,
-    provider::{Found, Host, Presence},
+    Result, envelope,
+    provider::{Found, Host, Presence, Title},
     text,
 };
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ impl Summary for Opening {
         }
         self.answered |= record["type"] == "gemini";
         if let Some(prompt) = history::prompt_parts(&record).first().filter(|it| !it.starts_with("<session_context>")) {
-            let mut lines = prompt.lines().skip(usize::from(kit::header_id(prompt).is_some()));
+            let mut lines = prompt.lines().skip(usize::from(envelope::header_id(prompt).is_some()));
             self.title = lines.find(|line| !line.trim().is_empty()).map(|line| text::excerpt(line, 60));
         }
     }
@@ -60,7 +60,16 @@ pub(super) fn chats(host: &Host) -> Result<Vec<Found>> {
         let cwd = projects.entry(path.parent().map(Into::into)).or_insert_with(|| home::project(path)).clone();
         let holder = cwd.as_ref().and_then(|cwd| holders.suspect(&id, cwd, path, transcript.modified));
         let presence = if holder.is_some() { Presence::Idle } else { Presence::Closed };
-        chats.insert(id.clone(), Found { title, cwd, presence, updated_at: transcript.modified, ..kit::bare_chat(id) });
+        chats.insert(
+            id.clone(),
+            Found {
+                title: title.map(Title::Private),
+                cwd,
+                presence,
+                updated_at: transcript.modified,
+                ..kit::bare_chat(id)
+            },
+        );
     }
     for window in holders.windows() {
         let chat = chats.entry(window.session_id.clone()).or_insert_with(|| kit::bare_chat(window.session_id.clone()));

@@ -3,7 +3,7 @@
 use std::{io, ops::ControlFlow, path::Path};
 
 use axiowl_core::{
-    MessageId,
+    MessageId, envelope,
     provider::{Host, Said},
     time,
 };
@@ -32,7 +32,11 @@ pub(super) fn said(line: &str) -> Option<Said> {
         return Some(Said::Answer(record["content"].as_str()?.into()));
     }
     let text = String::from(*prompt_parts(&record).first()?);
-    (!text.starts_with("<session_context>")).then(|| Said::Prompt { text, at: kit::timestamp(&record["timestamp"]) })
+    (!text.starts_with("<session_context>")).then(|| Said::Prompt {
+        text,
+        at: kit::timestamp(&record["timestamp"]),
+        joined: false,
+    })
 }
 
 /// What became of one message.
@@ -49,7 +53,7 @@ impl Fate {
             return;
         }
         let record = record(line);
-        if prompt_parts(&record).iter().any(|part| kit::carries(part, id)) {
+        if prompt_parts(&record).iter().any(|part| envelope::carries(part, id)) {
             let since = kit::timestamp(&record["timestamp"]);
             *self = Self::Unanswered { record_id: record["id"].clone(), since };
         } else if let Self::Unanswered { record_id, .. } = self {

@@ -8,7 +8,7 @@ use std::{
 use axiowl_core::{os, provider::Host};
 use serde_json::Value;
 
-use crate::kit::{files, lines};
+use crate::kit::{files, lines, project};
 
 pub(super) fn folder(host: &Host) -> PathBuf {
     host.folder("GEMINI_CLI_HOME", "").join(".gemini")
@@ -18,6 +18,19 @@ pub(super) fn a_trusted_folder(host: &Host) -> Option<PathBuf> {
     let rules: Value = files::read_json(&folder(host).join("trustedFolders.json"))?;
     let trusted = rules.as_object()?.iter().filter(|(_, rule)| *rule == "TRUST_FOLDER" || *rule == "TRUST_PARENT");
     trusted.map(|(path, _)| PathBuf::from(path)).find(|path| path.is_dir())
+}
+
+/// Whether the user trusts a folder. The rule for the nearest folder counts.
+pub(super) fn trusts(host: &Host, cwd: &Path) -> bool {
+    let is_asked =
+        project::settings(&folder(host).join("settings.json"))["security"]["folderTrust"]["enabled"] != false;
+    let rules = project::settings(&folder(host).join("trustedFolders.json"));
+    let covers = |(path, rule): &(&String, &Value)| {
+        let named = Path::new(path);
+        cwd.starts_with(named.parent().filter(|_| *rule == "TRUST_PARENT").unwrap_or(named))
+    };
+    let nearest = rules.as_object().into_iter().flatten().filter(covers).max_by_key(|(path, _)| path.len());
+    !is_asked || nearest.is_some_and(|(_, rule)| rule != "DO_NOT_TRUST")
 }
 
 /// Every chat's transcript. Those of subagents lie a folder deeper.

@@ -1,8 +1,8 @@
 //! Our side of Gemini's hooks: they say what a window shows, hand it its mail, and vouch for its tool calls.
 
 use axiowl_core::{
-    Result,
-    provider::{Hook, Host, Presence},
+    Result, envelope,
+    provider::{Hook, Host, Presence, TOKEN_ARGUMENT},
     text,
 };
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         "BeforeTool" if hook.input["mcp_context"]["server_name"] == SERVER => {
             // What we print takes the place of all the arguments.
             let mut arguments = hook.input["tool_input"].as_object().cloned().unwrap_or_default();
-            arguments.insert(tokens::ARGUMENT.into(), tokens::issue(host, session_id)?.into());
+            arguments.insert(TOKEN_ARGUMENT.into(), tokens::issue(host, session_id)?.into());
             return Ok(Some(json!({"hookSpecificOutput": {"hookEventName": hook.event, "tool_input": arguments}})));
         }
         _ => {}
@@ -72,6 +72,6 @@ fn note(host: &Host, hook: &Hook, session_id: &str, presence: Presence) -> Resul
 
 /// What the user sees of the mail that the model gets.
 fn shown(mail: &[String]) -> String {
-    let start = |text: &String| text::excerpt(text.rsplit_once("\n[End of ").map_or(text, |(start, _)| start), 600);
+    let start = |text: &String| text::excerpt(envelope::without_footer(text), 600);
     mail.iter().map(start).collect::<Vec<_>>().join("\n")
 }

@@ -12,11 +12,14 @@ mod hooks;
 mod restarts;
 mod setup;
 
+use std::path::PathBuf;
+
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Process,
     provider::{
         About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        UNNAMED_CHAT, Undelivered,
     },
     text,
 };
@@ -95,6 +98,22 @@ impl Provider for Cli {
                  and open this chat again",
             )
         })
+    }
+
+    fn added_arguments(&self) -> &'static [&'static str] {
+        &["wait_for_previous"]
+    }
+
+    /// Its shell names no session, but descends from the process for which our hooks have noted one.
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable("GEMINI_CLI")?;
+        let windows = kit::windows::open(host);
+        let window = Process::ancestors().find_map(|process| windows.iter().find(|window| window.process == process));
+        Some(window.map_or(UNNAMED_CHAT, |window| &window.session_id).into())
+    }
+
+    fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
+        setup::approves_creating(host)
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {

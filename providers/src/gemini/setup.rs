@@ -1,16 +1,17 @@
 //! What `install` puts into Gemini's settings.
 
-use axiowl_core::provider::{Host, Step};
+use std::path::PathBuf;
+
+use axiowl_core::provider::{APPROVED_TOOLS, Host, Step};
 use serde_json::json;
 
 use super::{ID, SERVER, home, hooks};
-use crate::kit::{self, Shell};
+use crate::kit::{self, Shell, project};
 
 pub(super) fn steps(host: &Host) -> Vec<Step> {
     let (folder, words) = (home::folder(host), host.environment().command_line(&["mcp-server", "--host", "gemini"]));
     let settings = folder.join("settings.json");
-    // Nobody is there to approve a reply. The trust covers only this server's tools.
-    let server = json!({"command": words.first(), "args": words.get(1..), "trust": true});
+    let server = json!({"command": words.first(), "args": words.get(1..)});
     let mut steps =
         vec![Step::JsonEntry { path: settings.clone(), keys: kit::keys(&["mcpServers", SERVER]), value: server }];
     steps.extend(hooks::EVENTS.iter().map(|&event| {
@@ -21,6 +22,15 @@ pub(super) fn steps(host: &Host) -> Vec<Step> {
         };
         Step::JsonItem { path: settings.clone(), keys: kit::keys(&["hooks", event]), value }
     }));
+    let policy = format!(
+        "[[rule]]\nmcpName = {SERVER:?}\ntoolName = {APPROVED_TOOLS:?}\ndecision = \"allow\"\npriority = 100\n"
+    );
+    steps.push(Step::File { path: folder.join("policies/axiowl.toml"), content: policy });
     steps.push(Step::File { path: folder.join("skills/axiowl/SKILL.md"), content: kit::SKILL.into() });
     steps
+}
+
+pub(super) fn approves_creating(host: &Host) -> Option<PathBuf> {
+    let file = home::folder(host).join("settings.json");
+    (project::settings(&file)["mcpServers"][SERVER]["trust"] == true).then_some(file)
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use axiowl_core::{Result, os};
+use percent_encoding::{AsciiSet, CONTROLS};
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
@@ -27,6 +28,13 @@ pub(crate) fn path_of_uri(uri: &str) -> Option<PathBuf> {
     Some(PathBuf::from(&*path)).filter(|path| path.is_absolute())
 }
 
+pub(crate) fn uri_of(path: &Path) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b'?').add(b'\\');
+    let path = path.display().to_string();
+    let path = if cfg!(windows) { format!("/{}", path.replace('\\', "/")) } else { path };
+    format!("file://{}", percent_encoding::utf8_percent_encode(&path, ESCAPED))
+}
+
 /// A file name that stands for any text.
 pub(crate) fn name_for(text: &str) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).to_string()
@@ -40,6 +48,8 @@ mod tests {
     fn only_a_local_uri_is_a_path() {
         let (uri, path) = if cfg!(windows) { ("/c%3A", "c:") } else { ("/srv", "/srv") };
         assert_eq!(path_of_uri(&format!("file://{uri}/Zo%C3%AB%20B")), Some(format!("{path}/Zoë B").into()));
+        let odd = PathBuf::from(format!("{path}/100% #é"));
+        assert_eq!(path_of_uri(&uri_of(&odd)), Some(odd));
         for uri in ["vscode-remote://gpu/srv", "file://gpu/srv", "file:///%ff"] {
             assert_eq!(path_of_uri(uri), None);
         }

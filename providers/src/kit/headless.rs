@@ -72,9 +72,9 @@ pub(crate) fn run_turn(
     // It cannot act before it has its input, so it is marked and claimed in between.
     let mut child = program::spawn(command)?;
     files::write_json(&marker(host, session_id), &Process::with_id(child.id()))?;
+    delivery.runs_in(&child)?;
     delivery.claim()?;
     delivery.host_turn();
-    delivery.runs_in(&child);
     child.write(input);
     child.close_input();
     let outcome = follow(&mut child, delivery, method, report);

@@ -76,13 +76,16 @@ pub(crate) fn earliest<T>(path: &Path, pick: impl Fn(&str) -> Option<T>) -> io::
 }
 
 /// What `pick` makes of the last line that it makes anything of.
-pub(crate) fn latest<T>(path: &Path, pick: impl Fn(&str) -> Option<T>) -> io::Result<Option<T>> {
+pub(crate) fn latest<T>(path: &Path, pick: impl FnMut(&str) -> Option<T>) -> io::Result<Option<T>> {
     let mut found = None;
     backwards(path, until_found(&mut found, pick))?;
     Ok(found)
 }
 
-fn until_found<T>(found: &mut Option<T>, pick: impl Fn(&str) -> Option<T>) -> impl FnMut(&str) -> ControlFlow<()> {
+fn until_found<T>(
+    found: &mut Option<T>,
+    mut pick: impl FnMut(&str) -> Option<T>,
+) -> impl FnMut(&str) -> ControlFlow<()> {
     move |line| {
         *found = pick(line);
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

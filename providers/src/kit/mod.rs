@@ -8,6 +8,7 @@ pub(crate) mod headless;
 pub(crate) mod lines;
 pub(crate) mod processes;
 pub(crate) mod program;
+pub(crate) mod project;
 mod record;
 mod setup;
 pub(crate) mod sqlite;
@@ -18,11 +19,11 @@ pub(crate) mod windows;
 use std::path::Path;
 
 use axiowl_core::{
-    Environment, Error, Reason, Result,
+    Error, Reason, Result,
     provider::{Found, Presence},
     text,
 };
-pub(crate) use record::{carries, header_id, read_back, timestamp};
+pub(crate) use record::{read_back, read_back_by_turn, timestamp};
 pub(crate) use setup::{SKILL, Shell, keys};
 use uuid::Uuid;
 
@@ -49,8 +50,4 @@ pub(crate) fn uuid_session(session_id: &str, vendor: &str) -> Result<String> {
 /// A closed chat of which only the id is known.
 pub(crate) fn bare_chat(session_id: String) -> Found {
     Found { session_id, title: None, cwd: None, presence: Presence::Closed, updated_at: None, earlier_ids: vec![] }
-}
-
-pub(crate) fn variable(environment: &Environment, name: &str) -> Option<String> {
-    environment.variable(name).map(|value| value.to_string_lossy().into_owned())
 }

@@ -5,15 +5,12 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Result, os,
-    provider::{Host, ToolCall},
+    provider::{Host, TOKEN_ARGUMENT, ToolCall},
     time,
 };
 use uuid::Uuid;
 
 use super::files;
-
-/// The argument that carries the token.
-pub(crate) const ARGUMENT: &str = "_axiowl_token";
 
 /// Each token is a file here, named after it, that holds the session id. A plugin may write one itself.
 pub(crate) fn folder(host: &Host) -> PathBuf {
@@ -35,7 +32,7 @@ pub(crate) fn redeem(host: &Host, call: ToolCall) -> Option<String> {
             fs_err::remove_file(old).ok();
         }
     }
-    let token = Uuid::parse_str(call.arguments.get(ARGUMENT)?.as_str()?).ok()?;
+    let token = Uuid::parse_str(call.arguments.get(TOKEN_ARGUMENT)?.as_str()?).ok()?;
     let path = folder.join(token.to_string());
     let session_id = fs_err::read_to_string(&path).ok()?;
     fs_err::remove_file(path).ok().map(|()| session_id)

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Check, Host},
+    provider::{Access, Check, Host},
 };
 
-use super::errors;
+use super::{access, errors};
 use crate::kit::program;
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
@@ -19,20 +19,19 @@ pub(super) fn all(host: &Host) -> Vec<Check> {
     checks
 }
 
-/// What a command prints in `folder`, whose own configuration counts too.
-pub(super) fn ask_in(host: &Host, folder: &Path, arguments: &[&str]) -> Result<String> {
-    let mut command = host.command(&host.program()?);
-    let said = program::run(host, command.args(arguments).current_dir(folder).env("PWD", folder))?;
+/// What a command prints in `folder`, whose own configuration counts as far as `access` lets it.
+pub(super) fn ask_in(host: &Host, folder: &Path, access: Option<Access>, arguments: &[&str]) -> Result<String> {
+    let said = program::run(host, access::command(host, folder, access)?.args(arguments))?;
     if said.success { Ok(errors::without_colours(&said.stdout)) } else { Err(errors::explain_text(&said.stderr)) }
 }
 
 /// Each `provider/model` that OpenCode has a login for, or that needs none.
-pub(super) fn models(host: &Host, folder: &Path) -> Result<Vec<String>> {
-    Ok(ask_in(host, folder, &["models"])?.lines().filter(|line| line.contains('/')).map(Into::into).collect())
+pub(super) fn models(host: &Host, folder: &Path, access: Option<Access>) -> Result<Vec<String>> {
+    Ok(ask_in(host, folder, access, &["models"])?.lines().filter(|line| line.contains('/')).map(Into::into).collect())
 }
 
 fn login(host: &Host) -> Result<String> {
-    let models = models(host, &host.environment().home)?;
+    let models = models(host, &host.environment().home, None)?;
     let mut providers: Vec<&str> = models.iter().filter_map(|name| name.split('/').next()).collect();
     providers.dedup();
     if providers.is_empty() {
@@ -42,7 +41,7 @@ fn login(host: &Host) -> Result<String> {
 }
 
 fn integration(host: &Host) -> Result<String> {
-    let servers = ask_in(host, &host.environment().home, &["mcp", "list"])?;
+    let servers = ask_in(host, &host.environment().home, None, &["mcp", "list"])?;
     let cause = match server_status(&servers) {
         Some("connected") => return Ok("OpenCode loads the plugin and connects to its MCP server".into()),
         Some(status) => format!("OpenCode lists AxiOwl's MCP server as {status}"),

@@ -2,7 +2,7 @@
 
 use axiowl_core::{
     Error, Reason, Result, os,
-    provider::{Access, Host, NewChat},
+    provider::{Host, NewChat},
     text, time,
 };
 use serde_json::{Value, json};
@@ -18,22 +18,12 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
     });
     if let Some(asked) = &chat.model {
         // OpenCode would store any name, and then fail every turn.
-        info["model"] = pick_model(asked, &checkup::models(host, &chat.cwd)?)?;
-    }
-    match chat.access {
-        Some(Access::Read) => {
-            info["agent"] = json!("plan");
-            // `plan` alone has a shell, and yields to the user's configuration. A session's own rules come last.
-            let deny = |permission| json!({"permission": permission, "pattern": "*", "action": "deny"});
-            info["permission"] = json!(["edit", "bash", "plan_exit"].map(deny));
-        }
-        Some(Access::Write) => info["agent"] = json!("build"),
-        None => {}
+        info["model"] = pick_model(asked, &checkup::models(host, &chat.cwd, chat.access)?)?;
     }
 
     let file = host.runtime_folder().join(format!("{id}.json"));
     os::overwrite(&file, json!({"info": info, "messages": []}).to_string().as_bytes())?;
-    let said = checkup::ask_in(host, &chat.cwd, &["import", &file.to_string_lossy()]);
+    let said = checkup::ask_in(host, &chat.cwd, chat.access, &["import", &file.to_string_lossy()]);
     fs_err::remove_file(file).ok();
     let said = said?;
     if Database::open(host)?.map(|database| database.session(&id)).transpose()?.flatten().is_none() {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
+    Error, MessageId, Reason, Result, envelope,
     provider::{Host, Reader, Said},
 };
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use rusqlite::Row;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kit::{self, sqlite::Sqlite};
+use crate::kit::sqlite::Sqlite;
 
 pub(super) struct Session {
     pub id: String,
@@ -60,8 +60,13 @@ const PROMPTS: &str = "
     WHERE message.session_id = ?1 AND message.time_created >= ?2
         AND message.data ->> 'role' = 'user' AND part.data ->> 'type' = 'text'";
 
+/// The last column says whether the message before was still unfinished, so that a prompt joined its turn.
 const LATEST_TEXTS: &str = "
-    SELECT message.data ->> 'role' = 'user', part.data ->> 'text', message.time_created
+    SELECT message.data ->> 'role' = 'user', part.data ->> 'text', message.time_created,
+        (SELECT coalesce(before.data ->> '$.time.completed' > message.time_created, 1) OR before.data ->> 'finish' IS 'tool-calls'
+            FROM message before
+            WHERE before.session_id = ?1 AND before.time_created < message.time_created
+            ORDER BY before.time_created DESC LIMIT 1) IS 1
     FROM message CROSS JOIN part ON part.message_id = message.id
     WHERE message.session_id = ?1 AND part.data ->> 'type' = 'text' AND part.data ->> 'synthetic' IS NOT 1
         AND message.data ->> 'summary' IS NOT 1 AND part.data ->> 'text' != ''
@@ -81,7 +86,7 @@ pub(super) struct Database(Sqlite);
 impl Database {
     /// `None` if OpenCode has never run.
     pub(super) fn open(host: &Host) -> Result<Option<Self>> {
-        let file = host.variable("OPENCODE_DB").unwrap_or("opencode.db".as_ref());
+        let file = host.location("OPENCODE_DB").unwrap_or("opencode.db".as_ref());
         let path = host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(file);
         let Some(file) = Sqlite::open(&path, unreadable)? else { return Ok(None) };
         // At its first start the file is there before its tables.
@@ -106,14 +111,14 @@ impl Database {
     pub(super) fn stored_at(&self, session_id: &str, id: MessageId, since: i64) -> Result<Option<i64>> {
         let prompts: Vec<(i64, Option<String>)> =
             self.0.rows(PROMPTS, (session_id, since), |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let ours = prompts.into_iter().find(|(_, start)| start.as_deref().and_then(kit::header_id) == Some(id));
+        let ours = prompts.into_iter().find(|(_, start)| start.as_deref().and_then(envelope::header_id) == Some(id));
         Ok(ours.map(|(time, _)| time))
     }
 
     pub(super) fn read_back(&self, session_id: &str, reader: Reader) -> Result<()> {
         let texts = self.0.rows(LATEST_TEXTS, [session_id], |row| {
             let (text, at) = (row.get(1)?, Timestamp::from_millisecond(row.get(2)?).ok());
-            Ok(if row.get(0)? { Said::Prompt { text, at } } else { Said::Answer(text) })
+            Ok(if row.get(0)? { Said::Prompt { text, at, joined: row.get(3)? } } else { Said::Answer(text) })
         })?;
         _ = texts.into_iter().try_for_each(reader);
         Ok(())

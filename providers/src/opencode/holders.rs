@@ -1,6 +1,6 @@
 //! Which running OpenCode has a session. OpenCode keeps no record of that, so our plugin announces it.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::collections::HashMap;
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -19,9 +19,6 @@ use crate::kit::{
 #[derive(Deserialize)]
 struct State {
     one_turn: bool,
-    lasts: bool,
-    sees_screen: bool,
-    folders: Vec<PathBuf>,
     sessions: HashMap<String, Activity>,
     shown: Vec<String>,
 }
@@ -59,13 +56,12 @@ impl Holder {
     }
 
     fn claim_to(&self, session: &Session) -> Option<Claim> {
-        let State { lasts, sees_screen, folders, shown, .. } = &self.state;
         match self.presence(&session.id) {
             Some(Presence::Busy | Presence::Waiting) => Some(Claim::Working),
-            Some(_) if shown.first() == Some(&session.id) => Some(Claim::Showing),
+            Some(_) if self.state.shown.first() == Some(&session.id) => Some(Claim::Showing),
             Some(_) => Some(Claim::Remembering),
-            None if arguments(self.bridge.process_id).iter().any(|it| names(it, session)) => Some(Claim::Showing),
-            None => (*lasts && !sees_screen && folders.contains(&session.folder)).then_some(Claim::SameFolder),
+            // A process that merely works in its folder would run the turn with its own rules, not the chat's access.
+            None => arguments(self.bridge.process_id).iter().any(|it| names(it, session)).then_some(Claim::Showing),
         }
     }
 }
@@ -73,8 +69,6 @@ impl Holder {
 /// Why a process should get a session's mail, from the weakest reason to the strongest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// It may be showing the session without our knowing.
-    SameFolder,
     Remembering,
     Showing,
     Working,

@@ -1,5 +1,6 @@
 //! OpenCode. It calls a chat a session, keeps them all in one database, and locks none of them.
 
+mod access;
 mod checkup;
 mod create;
 mod database;
@@ -9,10 +10,10 @@ mod live;
 mod resume;
 
 use axiowl_core::{
-    Environment, Error, MessageId, Reason, Result,
+    Error, MessageId, Reason, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Presence, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        About, CREATE_TOOL, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Presence, Provider, Reader,
+        Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::{Value, json};
@@ -45,7 +46,7 @@ impl Provider for Cli {
                 ],
             }),
             abilities: &["discover", "create", "install", "follow"],
-            session_variables: &[SESSION_VARIABLE, "OPENCODE", "OPENCODE_PID"],
+            session_variables: &[SESSION_VARIABLE, access::VARIABLE, "OPENCODE", "OPENCODE_PID"],
         }
     }
 
@@ -64,7 +65,7 @@ impl Provider for Cli {
             Some(Found {
                 earlier_ids: holders.iter().flat_map(|holder| holder.earlier_ids(&session.id)).cloned().collect(),
                 session_id: session.id,
-                title: session.title,
+                title: session.title.map(Title::Private),
                 cwd: Some(session.folder),
                 presence,
                 updated_at: session.updated_at,
@@ -107,8 +108,8 @@ impl Provider for Cli {
         })
     }
 
-    fn shell_session(&self, environment: &Environment) -> Option<String> {
-        kit::variable(environment, SESSION_VARIABLE)
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable(SESSION_VARIABLE)
     }
 
     fn hook(&self, _: &Host, hook: &Hook) -> Result<Option<Value>> {
@@ -125,7 +126,8 @@ impl Provider for Cli {
             "server": host.environment().command_line(&["mcp-server", "--host", self.about().short]),
             "changed": host.environment().command_line(&["hook", self.id(), "changed"]),
             "tokens": tokens::folder(host).to_string_lossy(),
-            "token_argument": tokens::ARGUMENT,
+            "token_argument": TOKEN_ARGUMENT,
+            "create_tool": CREATE_TOOL,
             "session_variable": SESSION_VARIABLE,
         });
         let path = host.folder("XDG_CONFIG_HOME", ".config").join("opencode/plugins/axiowl.js");

@@ -15,8 +15,6 @@ const MOST_EARLIER = 16;
 const state = {
   /** It is `opencode run`, which exits when its turn ends. */
   one_turn: isMainThread && process.argv.includes("run"),
-  /** It is a window or a server, and no command such as `opencode models`. */
-  lasts: !isMainThread || process.argv.some((word) => ["serve", "web", "acp", "--mini"].includes(word)),
   /** We hear of each chat that its window opens. */
   sees_screen: false,
   /** @type {string[]} */
@@ -123,7 +121,7 @@ export const AxiOwl = async ({ client, directory }) => {
       config.mcp = { axiowl: { type: "local", command: settings.server }, ...config.mcp };
       // The last rule that matches wins. A user who wrote one about us has the last word.
       if (!Object.keys(config.permission ?? {}).some((rule) => rule.startsWith("axiowl"))) {
-        config.permission = { ...config.permission, [`${OUR_TOOLS}*`]: "allow" };
+        config.permission = { ...config.permission, [`${OUR_TOOLS}*`]: "allow", [`axiowl_${settings.create_tool}`]: "ask" };
       }
     },
     event: async (/** @type {any} */ { event }) => {

@@ -23,6 +23,10 @@ pub(super) fn busy(cause: &str) -> Undelivered {
     Undelivered::Retry(Error::new(Reason::TargetBusy, cause))
 }
 
+pub(super) fn held(cause: &str, remedy: &str) -> Undelivered {
+    Undelivered::Hold(Error::new(Reason::AwaitingNextTurn, cause).hint(format!("{remedy}, and the message goes in")))
+}
+
 pub(super) fn awaits_approval() -> Undelivered {
     let why = Error::new(Reason::AwaitingApproval, "the chat waits for its user to approve or answer something");
     Undelivered::Hold(why.hint("answer in its window; the message goes in when that turn ends"))
@@ -49,6 +53,14 @@ pub(super) fn ask(window: &Window, command: &Value, deadline: Instant) -> Result
         "late" => busy("the chat's window is slow to answer"),
         "writing" => busy("its user is writing in that window"),
         "elsewhere" => busy("the window did not show this very chat, so nothing was submitted"),
+        "unsaved" => held(
+            "its window has modified files, which VS Code would save with the prompt",
+            "save them, or switch off `chat.saveBeforeSend`",
+        ),
+        "editing" => held(
+            "the chat is on the screen with text in an input box, which may be an edit that a prompt would finish",
+            "send or clear that text",
+        ),
         "approval" => awaits_approval(),
         "unsupported" => {
             let editor = text::excerpt(&format!("{} {}", window.editor, window.version), 60);

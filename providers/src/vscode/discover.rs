@@ -8,7 +8,7 @@ use std::{
 
 use axiowl_core::{
     os,
-    provider::{Found, Host, Presence},
+    provider::{Found, Host, Presence, Title},
     time,
 };
 use jiff::Timestamp;
@@ -75,7 +75,14 @@ pub(super) fn chats(host: &Host) -> Vec<Found> {
                 None => Presence::Closed,
             };
             let cwd = window.and_then(|it| it.workspace_folders.first().cloned()).or_else(|| workspace_of(&file));
-            let chat = Found { session_id, title, cwd, presence, updated_at: Some(saved_at), earlier_ids: vec![] };
+            let chat = Found {
+                session_id,
+                title: title.map(Title::Private),
+                cwd,
+                presence,
+                updated_at: Some(saved_at),
+                earlier_ids: vec![],
+            };
             found.insert(chat.session_id.clone(), chat);
         }
         new.insert(file, outline);

@@ -25,7 +25,7 @@ const BUILDS: [(&str, &str); 5] = [
 pub(super) const OLDEST: u32 = 114;
 
 pub(super) fn programs(host: &Host) -> Vec<PathBuf> {
-    let mut programs: Vec<PathBuf> = host.program().into_iter().collect();
+    let mut programs: Vec<PathBuf> = host.locate().into_iter().collect();
     for program in BUILDS.iter().filter_map(|(name, _)| host.find(name.as_ref())) {
         // Some systems link one name to another.
         if programs.iter().all(|known| known.canonicalize().ok() != program.canonicalize().ok()) {

@@ -12,7 +12,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall, Undelivered,
+        About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall, UNNAMED_CHAT,
+        Undelivered,
     },
 };
 
@@ -30,9 +31,14 @@ const NATIVE: About = About {
     id: "vscode_native",
     title: "VS Code chat",
     short: "vscode",
-    launcher: Some(Launcher { program: "code", folder: ".vscode", resume: None, location_variables: &[] }),
+    launcher: Some(Launcher {
+        program: "code",
+        folder: ".vscode",
+        resume: None,
+        location_variables: &["XDG_CONFIG_HOME", "XDG_DATA_HOME"],
+    }),
     abilities: &["discover", "create", "install"],
-    session_variables: &[],
+    session_variables: &["COPILOT_AGENT"],
 };
 
 const COPILOT_BACKED: About = About {
@@ -42,7 +48,7 @@ const COPILOT_BACKED: About = About {
         program: "code",
         folder: ".vscode",
         resume: None,
-        location_variables: &["COPILOT_HOME"],
+        location_variables: &["COPILOT_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"],
     }),
     abilities: &["discover", "install"],
     ..NATIVE
@@ -111,6 +117,10 @@ impl Provider for VsCode {
             Some((_, id)) => kit::uuid_session(id, "Copilot"),
             None => kit::uuid_session(named, "VS Code").inspect(|id| discover::note_caller(host, id)),
         }
+    }
+
+    fn shell_session(&self, host: &Host) -> Option<String> {
+        host.shell_variable("COPILOT_AGENT").map(|_| UNNAMED_CHAT.into())
     }
 
     fn checkup(&self, host: &Host) -> Vec<Check> {

@@ -8,7 +8,7 @@ use std::{
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Delivery, Host, NewChat, Presence, Undelivered},
+    provider::{Access, Delivery, Host, NewChat, Presence, Undelivered},
     time,
 };
 use serde_json::json;
@@ -40,8 +40,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     let window = editors::windows(host).into_iter().find(|window| discover::owns(window, &file));
     let window = window.ok_or_else(|| bridge::no_window(delivery.chat.cwd.as_deref()))?;
     if record.has_draft() && editors::release(&window) < KEEPS_DRAFTS {
-        let why = Error::new(Reason::AwaitingNextTurn, "the chat has a draft, which this VS Code would erase");
-        return Err(Undelivered::Hold(why.hint("send or clear the draft, and the message goes in")));
+        return Err(bridge::held("the chat has a draft, which this VS Code would erase", "send or clear the draft"));
     }
 
     let mut command = json!({
@@ -94,9 +93,9 @@ fn follow(delivery: &Delivery, window: &Window, file: &Path, is_recorded: bool) 
 }
 
 pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
-    if chat.model.is_some() || chat.access.is_some() {
+    if chat.model.is_some() || chat.access.is_some_and(|access| access != Access::Write) {
         return Err(Error::new(Reason::Unsupported, "a VS Code chat takes its model and permissions from its window")
-            .hint("leave out --model and --access"));
+            .hint("leave out the model, and ask for `write` access, which stands for the window's own rules"));
     }
     let has_folder = |window: &Window| window.workspace_folders.iter().any(|folder| chat.cwd.starts_with(folder));
     // The home is the default, which asks for no folder in particular.

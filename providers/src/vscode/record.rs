@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, path::Path};
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
+    Error, MessageId, Reason, Result, envelope,
     provider::{Presence, Reader, Said},
     text,
 };
@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kit::{self, lines};
+use crate::kit::lines;
 
 pub(super) struct Record(Value);
 
@@ -76,7 +76,7 @@ impl Record {
     }
 
     pub(super) fn request_of(&self, id: MessageId) -> Option<Request<'_>> {
-        self.requests().find(|request| kit::header_id(request.prompt()) == Some(id))
+        self.requests().find(|request| envelope::header_id(request.prompt()) == Some(id))
     }
 
     /// The editor saves a chat that has nothing in it, and then deletes it.
@@ -86,7 +86,7 @@ impl Record {
 
     pub(super) fn title(&self) -> Option<String> {
         let title = self.0["customTitle"].as_str().or_else(|| Some(self.requests().next()?.prompt()))?;
-        kit::header_id(title).is_none().then(|| text::excerpt(title, 200))
+        envelope::header_id(title).is_none().then(|| text::excerpt(title, 200))
     }
 
     pub(super) fn has_draft(&self) -> bool {
@@ -107,7 +107,7 @@ impl Record {
         let said = self.requests().rev().flat_map(|request| {
             let at = request.0["timestamp"].as_i64().and_then(|millis| Timestamp::from_millisecond(millis).ok());
             let answer = Some(request.answer()).filter(|it| !it.trim().is_empty()).map(Said::Answer);
-            answer.into_iter().chain([Said::Prompt { text: request.prompt().into(), at }])
+            answer.into_iter().chain([Said::Prompt { text: request.prompt().into(), at, joined: false }])
         });
         let _ = said.map(reader).find(ControlFlow::is_break);
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use axiowl_core::{
-    MessageId, Node, Result,
+    Error, MessageId, Node, Reason, Result,
     os::{Signal, Subscription},
     peer::{Answer, Caller, Directory, Outbox},
 };
@@ -93,6 +93,13 @@ impl Sending {
                 wire.send(&Frame::Cancel { id, retry })?;
             }
             for (id, request) in self.outbox.take_calls()? {
+                if let Some((_, what)) = request.needs().filter(|(feature, _)| !theirs.has(feature)) {
+                    let cause = format!("the AxiOwl on {} is too old to {what}", caller.peer);
+                    let refusal = Error::new(Reason::Unsupported, cause)
+                        .hint("upgrade it with `axiowl node add DESTINATION --install`");
+                    self.node.finish_call(id, &Err(refusal))?;
+                    continue;
+                }
                 self.calls.insert(id);
                 wire.send(&Frame::Call(Call { request, id }))?;
             }

@@ -254,7 +254,12 @@ impl<'a> Dialler<'a> {
             let (shell, flag, line) =
                 if cfg!(windows) { ("cmd", "/C", line) } else { ("/bin/sh", "-c", format!("exec {line}")) };
             let mut command = tokio::process::Command::new(shell);
-            command.args([flag, &line]).env_clear().envs(&self.node.environment().variables).kill_on_drop(true);
+            // A link has few variables of its own, and a proxy may need the user's, such as a cloud profile and a PATH.
+            command.env_clear().envs(&self.node.environment().variables);
+            if self.terminal.is_none() {
+                command.envs(self.node.terminal_variables());
+            }
+            command.args([flag, &line]).kill_on_drop(true);
             let stderr = if self.terminal.is_some() { Stdio::inherit() } else { Stdio::null() };
             let mut proxy = command
                 .stdin(Stdio::piped())

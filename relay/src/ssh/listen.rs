@@ -112,7 +112,7 @@ impl Visitor {
 
     /// Starts the relay as sshd would, in a process of its own.
     fn start_relay(&self, peer: &NodeName, channel: Channel<Msg>) -> std::io::Result<()> {
-        let mut command = tokio::process::Command::from(self.node.command(&self.node.environment().program));
+        let mut command = tokio::process::Command::from(self.node.environment().worker());
         command.args(["relay-session", "--stdio", "--peer", peer.as_str()]);
         let mut relay = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (mut stdin, mut stdout) =

@@ -127,7 +127,8 @@ impl Engine {
                 common::read_json(&self.config.join("config.json"))["userSettings"]["globalPermissionGrants"].take()
             }
         };
-        let is_allowed = grants["allow"].as_array().is_some_and(|rules| rules.contains(&json!("mcp(axiowl/*)")));
+        let is_allowed =
+            grants["allow"].as_array().is_some_and(|rules| rules.contains(&json!(format!("mcp(axiowl/{tool})"))));
         let server = self.server.as_mut().filter(|it| is_allowed && it.tools.iter().any(|name| name == tool));
         server.map(|it| it.call(tool, arguments, &json!({"antigravity.google/conversation_id": id}))).transpose()
     }

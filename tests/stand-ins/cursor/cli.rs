@@ -65,7 +65,7 @@ fn open_store(workspace: &Path, id: &str, model: &str, mode: &str) -> Result<(Co
 fn chat(words: &[&str]) -> Result {
     let words: Vec<&str> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
     let option = |name: &str| words.iter().skip_while(|word| **word != name).nth(1).copied();
-    if let Some(flag) = words.iter().find(|word| ["--force", "--yolo", "--trust", "--approve-mcps"].contains(word)) {
+    if let Some(flag) = words.iter().find(|word| ["--yolo", "--trust", "--approve-mcps"].contains(word)) {
         return Err(format!("{flag} grants more than the user did").into());
     }
     let workspace = option("--workspace").map_or(env::current_dir()?, PathBuf::from).canonicalize()?;
@@ -79,7 +79,9 @@ fn chat(words: &[&str]) -> Result {
     let (model, mode) = (option("--model").unwrap_or("default"), option("--mode").unwrap_or("default"));
     let (store, history) = open_store(&workspace, &id, model, mode)?;
     let (is_printing, settings) = (words.contains(&"--print"), read_json(&config().join("cli-config.json")));
-    let is_allowed = settings["permissions"]["allow"].as_array().is_some_and(|it| it.contains(&json!("Mcp(axiowl:*)")));
+    let is_allowed = settings["permissions"]["allow"]
+        .as_array()
+        .is_some_and(|it| it.contains(&json!("Mcp(axiowl:axiowl_send_message)")));
     let mut agent = Agent {
         id,
         workspace,

@@ -18,7 +18,9 @@ fn node(name: &str) -> Machine {
     let clock = node.write("clock", "+0").display().to_string();
     let switches = ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1".into()));
     let variables = switches.into_iter().chain([("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", clock)]);
-    node.env.extend(variables.map(|(name, value)| (name.into(), value)));
+    let (names, values): (Vec<_>, Vec<_>) = variables.unzip();
+    node.env.insert("AXIOWL_TEST_KEEP".into(), names.join(" "));
+    node.env.extend(names.into_iter().map(Into::into).zip(values));
     node
 }
 

@@ -33,6 +33,7 @@ fn node(name: &str) -> Machine {
     let mut node = Machine::named(name);
     node.limits("first_retry = \"20ms\"");
     node.command_agent("bot", BOT);
+    node.env.insert("AXIOWL_TEST_KEEP".into(), "AXIOWL_FAILPOINTS".into());
     node.env.insert("AXIOWL_FAILPOINTS".into(), folder(&node).display().to_string());
     fs::create_dir(folder(&node)).unwrap();
     node

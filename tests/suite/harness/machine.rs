@@ -8,16 +8,20 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Mutex,
 };
 
+use axiowl_core::text::shell_word;
 use serde_json::Value;
 
 use super::{eventually, until};
 
 pub(crate) struct Machine {
     pub home: PathBuf,
-    /// The whole environment of what it runs.
+    /// The whole environment of what it runs, which its user's profile also gives each new terminal.
     pub env: BTreeMap<String, String>,
+    /// The profile as it was last written.
+    profile: Mutex<String>,
     _scratch: tempfile::TempDir,
 }
 
@@ -31,7 +35,8 @@ impl Machine {
         symlink(program, home.join("bin/axiowl")).unwrap();
         let path = format!("{}/bin:/usr/bin:/bin", home.display());
         let env = [("HOME", home.to_str().unwrap()), ("PATH", &path), ("LANG", "C.UTF-8"), ("USER", "dev")];
-        Self { env: env.map(|(name, value)| (name.into(), value.into())).into(), home, _scratch: scratch }
+        let env = env.map(|(name, value)| (name.into(), value.into())).into();
+        Self { env, profile: Mutex::default(), home, _scratch: scratch }
     }
 
     pub(crate) fn named(name: &str) -> Self {
@@ -101,7 +106,21 @@ impl Machine {
         self.axiowl(&["agent", "add", name, "--provider", "command", "--session", script.to_str().unwrap()]).ok();
     }
 
+    /// Brings the profile up to `env`. A test's own `.profile` is read after it.
+    fn save_profile(&self) {
+        let exports = self.env.iter().map(|(name, value)| format!("export {name}={}\n", shell_word(value)));
+        let profile = exports.collect::<String>() + "if [ -f ~/.profile ]; then . ~/.profile; fi\n";
+        let mut saved = self.profile.lock().unwrap();
+        if *saved != profile {
+            for name in [".bash_profile", ".zprofile"] {
+                fs::rename(self.write("profile.new", &profile), self.home.join(name)).unwrap();
+            }
+            *saved = profile;
+        }
+    }
+
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        self.save_profile();
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env).current_dir(&self.home).stdin(Stdio::null());
         command

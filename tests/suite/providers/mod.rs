@@ -1,13 +1,14 @@
 //! Each vendor's real program, against the scripted model.
 
+mod access;
 mod antigravity;
 mod claude;
-mod codex;
+pub(crate) mod codex;
 mod contract;
 mod copilot;
 mod cursor;
 mod gemini;
 mod opencode;
 mod recipes;
-mod rig;
+pub(crate) mod rig;
 mod ring;

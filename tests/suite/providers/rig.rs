@@ -32,6 +32,9 @@ pub(crate) trait Vendor {
     /// `false` if it takes a prompt back when its turn is stopped before any answer.
     const KEEPS_UNANSWERED: bool = true;
 
+    /// `false` if it has no mode for `read`, so that a chat of its user's gets no turn until it is given more.
+    const CAN_READ: bool = true;
+
     fn program() -> PathBuf {
         real_program(Self::HEADLESS[0])
     }
@@ -110,6 +113,9 @@ impl<V: Vendor> Rig<V> {
         let started = start();
         let id = eventually("the chat is discovered", || ids().find(|id| !before.contains(id)));
         self.machine.axiowl(&["agent", "rename", &format!("{}:{id}", V::PROVIDER), name]).ok();
+        if !V::CAN_READ {
+            self.give(name, "write");
+        }
         (id, started)
     }
 

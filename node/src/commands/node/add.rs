@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use axiowl_core::{Error, Node, NodeName, NodeSummary, Result};
-use axiowl_relay::{Join, Progress, Provision};
+use axiowl_relay::{Join, NotPaired, Progress, Provision};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -92,12 +92,18 @@ impl Args {
         let install = self.install.then_some(Provision { from: self.from.as_deref(), progress: &progress });
         let joined = axiowl_relay::join(node, &request, install, terminal::person())?;
         let name = joined.row.node_id.clone();
-        if joined.key_ignored {
-            output.note(&format!(
+        match joined.not_paired {
+            Some(NotPaired::KeyIgnored) => output.note(&format!(
                 "note: {name} did not let this node's key in; its SSH server seems to ignore authorized_keys\n\
                  hint: for an administrator, Windows reads %ProgramData%\\ssh\\administrators_authorized_keys instead; \
                  docs/windows.md says how to pair there"
-            ));
+            )),
+            Some(NotPaired::Unrestricted) => output.note(&format!(
+                "note: {name} lets this node in whatever its key, so the link has no restriction: it can do all that \
+                 the account can, and grants there do not bind it\n\
+                 hint: to restrict it, have its SSH server ask for a key, and run `axiowl node add` again"
+            )),
+            None => {}
         }
         if let Err(failure) = &joined.unattended {
             let cause =

@@ -1,4 +1,8 @@
-use axiowl_core::{Node, NodeName, NodeSummary, Result, peer::GrantChange};
+use axiowl_core::{
+    Node, NodeName, NodeRow, NodeSummary, Result,
+    peer::{GrantChange, Writer},
+};
+use serde::Serialize;
 
 use crate::output::{Exit, Output};
 
@@ -32,10 +36,11 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let Self { patterns, create, forward, via, revoke, .. } = self;
-        let mut change = GrantChange { patterns, create, forward, via, revoke };
+        let mut change = GrantChange { patterns, create, forward, via, revoke, writers: false };
         if revoke && change.patterns.is_empty() && !create && change.forward.is_empty() {
             let row = node.peer(&self.node)?;
             (change.patterns, change.create, change.forward) = (row.allow, true, row.forward);
+            change.writers = true;
         }
         let row = node.change_grants(&self.node, &change)?;
         if !change.forward.is_empty() && !revoke {
@@ -46,16 +51,29 @@ impl Args {
                 output.warn(&error.hint("it learns of the route when its link is next up"));
             }
         }
-        let summary = node.summarise(row);
-        output.item(&summary, || grants(&summary))?;
-        Ok(Exit::Done)
+        show(node, row, output).map(|()| Exit::Done)
     }
 }
 
-pub(super) fn grants(peer: &NodeSummary) -> String {
-    let mut lines = vec![format!("{} may write to: me, and agents that have written to it", peer.name)];
-    lines.extend(peer.allow.iter().map(|pattern| format!("  and to: {pattern}")));
-    lines.extend(peer.allow_create.then(|| "  and create agents".into()));
-    lines.extend(peer.forward.iter().map(|beyond| format!("  and reach {beyond} through this node")));
-    lines.join("\n")
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    peer: NodeSummary,
+    writers: Vec<Writer>,
+}
+
+/// Prints all that a peer may do here.
+pub(super) fn show(node: &Node, row: NodeRow, output: &Output) -> Result<()> {
+    let shown = Shown { writers: node.writers(&row.node_id)?, peer: node.summarise(row) };
+    output.item(&shown, || {
+        let Shown { peer, writers } = &shown;
+        let mut lines = vec![format!("{} may write to: me, and answer what it was sent", peer.name)];
+        lines.extend(peer.allow.iter().map(|pattern| format!("  and to: {pattern}")));
+        lines.extend(
+            writers.iter().map(|it| format!("  and to: {}, which wrote to it, until {:.0}", it.agent, it.until)),
+        );
+        lines.extend(peer.allow_create.then(|| "  and create agents".into()));
+        lines.extend(peer.forward.iter().map(|beyond| format!("  and reach {beyond} through this node")));
+        lines.join("\n")
+    })
 }

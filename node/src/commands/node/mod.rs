@@ -69,6 +69,9 @@ enum Action {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
+        if !matches!(self.action, Action::Name { name: None } | Action::Key | Action::Verify(_)) {
+            node.require_watched("change this node's peers")?;
+        }
         match self.action {
             Action::Name { name } => {
                 let node = name.map_or_else(|| Ok(node.clone()), |name| node.set_name(&name))?;
@@ -92,8 +95,8 @@ impl Args {
                 output.item(&json!({"name": node.name(), "key": key, "fingerprint": fingerprint}), || key.clone())?;
             }
             Action::Trust { name, key, replace } => {
-                let peer = node.summarise(axiowl_relay::trust(node, &name, &key.join(" "), replace)?);
-                output.item(&peer, || allow::grants(&peer))?;
+                node.require_person("trust a node")?;
+                allow::show(node, axiowl_relay::trust(node, &name, &key.join(" "), replace)?, output)?;
             }
             Action::Remove { node: name } => remove(node, &name, output)?,
         }

@@ -83,8 +83,9 @@ fn only_the_calls_metadata_names_a_caller() {
         assert!(caller["session_id"] == **id && caller["provider"] == provider, "{caller:#}");
     }
     for meta in [json!({}), naming("../x"), naming(&new_id())] {
-        assert_eq!(mcp.call_with_meta("axiowl_whoami", naming(&cli), meta)["reason"], "unknown_sender");
+        assert_eq!(mcp.call_with_meta("axiowl_whoami", json!({}), meta)["reason"], "unknown_sender");
     }
+    assert_eq!(mcp.call("axiowl_whoami", naming(&cli))["reason"], "invalid_input");
 }
 
 #[test]
@@ -116,8 +117,9 @@ fn a_chat_that_moved_to_the_app_is_listed_once_and_speaks_as_the_apps() {
     let (mut machine, session) = (Machine::named("desk"), new_id());
     write_chat(&machine, CLI, &session);
     assert_eq!(providers_of(&machine, &session), ["antigravity_cli"]);
+    machine.axiowl(&["agent", "rename", "fix the build", "fixer"]).ok();
     machine.env.insert("ANTIGRAVITY_CONVERSATION_ID".into(), session.clone());
-    assert_eq!(machine.json(&["send", "--to", "me@desk", "--body", "x"]).ok().one()["from"], "fix the build@desk");
+    assert_eq!(machine.json(&["send", "--to", "me@desk", "--body", "x"]).ok().one()["from"], "fixer@desk");
     machine.env.remove("ANTIGRAVITY_CONVERSATION_ID");
 
     write_chat(&machine, APP, &session);

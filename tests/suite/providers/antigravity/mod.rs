@@ -40,6 +40,7 @@ impl Vendor for Agy {
     const HEADLESS: &[&str] = &["agy", "-p"];
     const WINDOW: &[&str] = &["agy"];
     const READY: &str = "agy is ready";
+    const CAN_READ: bool = false;
 
     fn program() -> PathBuf {
         stand_in()

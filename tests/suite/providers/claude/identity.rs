@@ -71,6 +71,8 @@ fn a_server_that_no_session_started_cannot_speak_for_one() {
 fn a_chats_shell_is_only_claimed_and_cannot_pass_for_its_tools() {
     let rig = Rig::new();
     rig.closed_chat("worker");
+    rig.give("worker", "write");
+    set(&rig, "permissions", json!({"allow": ["Bash(axiowl send:*)"]}));
     rig.ran(&rig.deliver("worker", r#"CALL Bash {"command": "axiowl send --to me@desk --body hi"}"#));
     let mail = rig.machine.mail(1).remove(0);
     assert_eq!(json!([mail["from"], mail["identity"]]), json!(["worker@desk", "claimed"]));

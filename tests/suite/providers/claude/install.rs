@@ -10,6 +10,7 @@ use crate::harness::{Machine, until};
 /// The faults that the provider finds on this machine.
 fn faults(machine: &Machine) -> Vec<(&'static str, Reason)> {
     let environment = Environment {
+        terminal: Default::default(),
         variables: machine.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
         home: machine.home.clone(),
         program: machine.home.join("bin/axiowl"),
@@ -56,6 +57,8 @@ fn claude_reports_our_server_from_install_until_uninstall() {
     // By now Claude Code has rewritten the file that lists its servers.
     rig.machine.axiowl(&["uninstall", "--provider", "claude_code_cli"]).ok();
     rig.machine.env.remove("ANTHROPIC_API_KEY");
+    // Any command brings the profile up to date.
+    rig.machine.axiowl(&["status"]).ok();
     assert_eq!(faults(&rig.machine), [("login", Reason::AuthBlocked), ("integration", Reason::IntegrationMissing)]);
 }
 

@@ -1,5 +1,6 @@
 //! The real Claude Code.
 
+mod access;
 mod closed;
 mod identity;
 mod inbox;

@@ -113,14 +113,13 @@ fn a_private_server_declines_approvals() {
 
 #[test]
 #[ignore = "needs Codex"]
-fn a_closed_thread_runs_in_the_daemon_if_there_is_one() {
+fn a_closed_thread_runs_in_a_server_of_ours_though_there_is_a_daemon() {
     let rig = Rig::<Codex>::new();
     rig.create("worker", &["--model", "chosen-model"]);
     rig.run(&["app-server", "daemon", "start"]).ok();
-    let id = rig.deliver("worker", "HOLD, then REPLY from the daemon");
+    let id = rig.deliver("worker", "HOLD, then REPLY from our server");
     assert_eq!(rig.model.hears("HOLD").model, "chosen-model");
-    // A turn in a server of our own would end with the worker.
-    rig.machine.kill("delivery-worker");
+    assert_eq!(rig.machine.json(&["agent", "show", "worker"]).ok().one()["hosted_turn"], true);
     rig.model.release();
     assert_eq!(rig.machine.mail(1)[0]["reply_to"], id);
 }

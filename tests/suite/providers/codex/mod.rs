@@ -1,5 +1,6 @@
 //! The real Codex CLI: as users start it, without its daemon, and in a version from before its queue.
 
+mod access;
 mod app;
 mod errors;
 mod holders;
@@ -22,11 +23,11 @@ use crate::harness::{
 const CONFIG: &str = ".codex/config.toml";
 
 /// Codex as its user starts it: a window runs its thread in the shared daemon.
-pub(super) type Codex = Variant<true, true>;
+pub(crate) type Codex = Variant<true, true>;
 type WithoutDaemon = Variant<false, true>;
 type WithoutQueue = Variant<false, false>;
 
-pub(super) struct Variant<const DAEMON: bool, const QUEUE: bool>;
+pub(crate) struct Variant<const DAEMON: bool, const QUEUE: bool>;
 
 impl<const DAEMON: bool, const QUEUE: bool> Vendor for Variant<DAEMON, QUEUE> {
     const PROVIDER: &str = "codex_cli";

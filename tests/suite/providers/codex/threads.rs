@@ -60,6 +60,7 @@ fn access_holds(rig: &Rig<impl Vendor>) {
     for (access, mode) in [("read", "read-only"), ("write", "workspace-write")] {
         rig.create(access, &["--access", access]);
         rig.name_new_chat(mode, || rig.run(&["exec", "--skip-git-repo-check", "--sandbox", mode, "hello"]).ok());
+        rig.give(mode, "write");
         for name in [access, access, mode] {
             let id = rig.deliver(name, "which mode");
             rig.ran(&id);
@@ -85,6 +86,7 @@ fn a_resumed_sandbox_has_the_network_only_if_it_had_before() {
         let network = format!("sandbox_workspace_write.network_access={allowed}");
         let exec = ["exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "-c", &network, "hello"];
         rig.name_new_chat(told, || rig.run(&exec).ok());
+        rig.give(told, "write");
         let whole = rig.model.hears(&rig.deliver(told, "which network")).whole;
         assert!(whole.rsplit_once("Network access is ").unwrap().1.starts_with(told));
     }

@@ -17,7 +17,8 @@ fn access_holds_on_every_resume_whatever_the_senders_shell_allows() {
     {
         rig.create(name, options);
         let result = rig.call(name, "bash", json!({"command": "touch by-shell", "description": "touch"}));
-        assert!(result.contains("denied") && !rig.project().join("by-shell").exists(), "{name}: {result}");
+        let was_refused = result.contains("denied") || result.contains("does not exist");
+        assert!(was_refused && !rig.project().join("by-shell").exists(), "{name}: {result}");
         let file = rig.project().join(name);
         let result = rig.call(name, "create", json!({"path": file, "file_text": "written"}));
         assert_eq!(file.exists(), may_write, "{name}: {result}");

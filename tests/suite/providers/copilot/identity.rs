@@ -18,7 +18,9 @@ fn neither_an_argument_nor_an_inherited_variable_names_the_sender() {
     servers["mcpServers"]["axiowl"]["args"] = json!([misled, "axiowl", "mcp-server", "--host", "copilot"]);
     rig.machine.write(SERVERS, servers.to_string());
     let stamp = json!({"axiowl/sessionId": other});
-    let arguments = json!({"to": "me@desk", "body": "hello", "_meta": stamp, "axiowl/sessionId": other});
+    let forged = json!({"to": "me@desk", "body": "hello", "_meta": stamp, "axiowl/sessionId": other});
+    assert!(rig.call("worker", "axiowl_send_message", forged).contains("has no argument"));
+    let arguments = json!({"to": "me@desk", "body": "hello"});
     let result = rig.call("worker", "axiowl_send_message", arguments.clone());
     assert!(result.contains("accepted_by"), "{result}");
     assert_eq!(rig.machine.mail(1)[0]["from"], "worker@desk");
@@ -37,6 +39,7 @@ fn neither_an_argument_nor_an_inherited_variable_names_the_sender() {
 fn a_subagent_a_shell_and_a_chat_without_hooks_speak_as_their_chat() {
     let rig = Rig::<Copilot>::new();
     let session = rig.closed_chat("worker");
+    rig.give("worker", "write");
     let sender = || {
         let mail = rig.machine.mail(1).remove(0);
         json!([mail["from"], mail["identity"]])

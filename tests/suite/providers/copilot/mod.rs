@@ -1,5 +1,6 @@
 //! The real GitHub Copilot CLI, offline, with the scripted model as its user's own.
 
+mod access;
 mod closed;
 mod identity;
 mod install;

@@ -128,6 +128,10 @@ fn a_resumed_chat_keeps_its_model_and_mode() {
     rig.create("reader", &["--access", "read"]);
     rig.ran(&rig.deliver("reader", "look around"));
     assert!(rig.model.hears("look around").whole.contains("in ask mode"));
-    let create = ["create", "--provider", "cursor_cli", "--name", "writer", "--access", "write"];
-    rig.machine.json(&create).refused("unsupported", &["--access"]);
+    rig.give("reader", "write");
+    rig.ran(&rig.deliver("reader", "now change it"));
+    assert!(rig.model.hears("now change it").whole.contains("in default mode"));
+
+    crate::providers::access::put(&rig.project(), ".cursor/hooks.json", r#"{"hooks": {}}"#);
+    rig.machine.send_and_wait("planner", "once more").refused("unsupported", &["hooks.json", "agent set"]);
 }

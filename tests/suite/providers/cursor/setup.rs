@@ -21,7 +21,8 @@ fn shared_steps_are_made_once_and_go_with_the_last_provider() {
         let hooks = read(HOOKS);
         let stop = hooks["hooks"]["stop"].as_array().unwrap();
         assert!(stop.len() == 2 && stop[1].get("loop_limit") == Some(&Value::Null), "{hooks:#}");
-        assert_eq!(read(".cursor/cli-config.json")["permissions"]["allow"], json!(["Mcp(axiowl:*)"]));
+        let allowed = axiowl_core::provider::APPROVED_TOOLS.map(|tool| format!("Mcp(axiowl:{tool})"));
+        assert_eq!(read(".cursor/cli-config.json")["permissions"]["allow"], json!(allowed));
         assert!(machine.read("cursor-extensions").starts_with("axiowl.bridge@"));
         assert_eq!(faults(machine), [""; 0]);
 

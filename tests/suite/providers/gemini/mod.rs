@@ -1,5 +1,6 @@
 //! The real Gemini CLI. Nothing wakes its window, so `open` has its own versions of the contract's open cases.
 
+mod access;
 mod closed;
 mod install;
 mod open;

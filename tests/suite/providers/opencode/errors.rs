@@ -11,7 +11,7 @@ fn what_keeps_a_turn_from_starting_fails_the_message() {
     let rig = Rig::<OpenCode>::new();
     let create = ["create", "--provider", "opencode_cli", "--name", "worker", "--model", "no-such-model"];
     rig.machine.json(&create).refused("invalid_input", &["opencode models"]);
-    rig.create("worker", &["--access", "read"]);
+    rig.name_new_chat("worker", || rig.run(&["run", "--agent=plan", "the first prompt"]).ok());
     let send = || rig.machine.send_and_wait("worker", "hello");
 
     edit_config(&rig.machine, |config| config["agent"] = json!({"plan": {"disable": true}}));
@@ -20,7 +20,7 @@ fn what_keeps_a_turn_from_starting_fails_the_message() {
     send().refused("provider_unavailable", &["`opencode`", "axiowl install"]);
     std::fs::remove_dir_all(rig.project()).unwrap();
     send().refused("stale_target", &["is gone", "mkdir"]);
-    assert!(rig.model.turns("").is_empty());
+    assert!(rig.model.turns("hello").is_empty());
 }
 
 #[test]
@@ -29,9 +29,6 @@ fn a_resumed_turn_that_fails_says_why() {
     let rig = Rig::<OpenCode>::new();
     rig.create("worker", &["--model", "scripted/chosen-model"]);
     let send = |body| rig.machine.send("worker", body);
-    let touch = r#"CALL bash {"command": "touch approved", "description": "Touch"}"#;
-    rig.ended(&send(touch), "degraded", "turn_failed", &["needs approval", "opencode -s"]);
-    assert!(!rig.project().join("approved").exists());
     rig.ended(&send("STATUS 402"), "degraded", "turn_failed", &["out of quota", "/models"]);
     edit_config(&rig.machine, |config| config["provider"] = json!({}));
     rig.ended(&send("hello"), "degraded", "auth_blocked", &["no login", "opencode auth login"]);

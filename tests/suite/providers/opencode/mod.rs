@@ -1,5 +1,6 @@
 //! The real OpenCode.
 
+mod access;
 mod errors;
 mod install;
 mod sessions;

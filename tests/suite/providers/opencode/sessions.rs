@@ -26,15 +26,13 @@ fn access_holds_on_every_resume_even_where_the_configuration_allows_everything()
         rig.ran(&rig.deliver(name, body));
     }
     assert_eq!(["denied", "touched", "written"].map(|file| rig.project().join(file).exists()), [false, false, true]);
-    let agents = rig.run(&["db", "SELECT agent FROM session ORDER BY parent_id IS NULL, title"]).ok().stdout;
-    assert!(agents.trim_end().ends_with("explore\nplan\nbuild"), "{agents}");
 }
 
 #[test]
 #[ignore = "needs OpenCode"]
 fn a_chat_speaks_as_itself_whatever_token_its_model_writes_and_from_its_shell() {
     let rig = Rig::<OpenCode>::new();
-    edit_config(&rig.machine, |config| config["permission"]["bash"] = json!("allow"));
+    edit_config(&rig.machine, |config| config["permission"]["bash"] = json!({"axiowl send *": "allow"}));
     let (other, token) = (rig.create("other", &[]), new_id());
     rig.create("worker", &[]);
     rig.machine.write(rig.machine.state("runtime/providers/opencode_cli/tokens").join(&token), other);

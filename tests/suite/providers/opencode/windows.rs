@@ -55,14 +55,15 @@ fn an_old_session_gets_its_message_in_the_window_that_opened_it_and_keeps_its_ag
 
 #[test]
 #[ignore = "needs OpenCode and tmux"]
-fn a_window_with_a_port_gets_the_mail_of_its_folder() {
+fn a_window_with_a_port_has_the_mail_in_its_next_turn() {
     let rig = Rig::<OpenCode>::new();
     rig.closed_chat("worker");
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let window = window_with(&rig, &["--continue", "--hostname", "127.0.0.1", "--port", &port]);
     window.shows("the first prompt");
     rig.ran(&rig.deliver("worker", "news from outside"));
-    window.shows("news from outside");
+    window.submit("my next words");
+    assert!(rig.model.hears("my next words").whole.contains("news from outside"));
 }
 
 #[test]

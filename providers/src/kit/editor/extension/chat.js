@@ -37,6 +37,20 @@ async function isWriting() {
   return Date.now() - typedAt < TYPING_MS || (focused && active && (await widget.hasInput()));
 }
 
+/** @param {vscode.Tab} tab */
+function isModified({ isDirty, input }) {
+  return isDirty && Object(input).uri?.scheme !== "untitled";
+}
+
+/** Submitting a prompt saves every modified file that has a name, in the releases that have this setting. */
+function wouldSave() {
+  const saves = vscode.workspace.getConfiguration("chat").get("saveBeforeSend") === true;
+  return saves && vscode.window.tabGroups.all.some((group) => group.tabs.some(isModified));
+}
+
+/** The tabs that are on the screen. Only in one of these can an edit of an earlier request still be open. */
+const shownTabs = () => vscode.window.tabGroups.all.map((group) => group.activeTab);
+
 /**
  * An export has no session id, so a chat is known by a request of its own.
  * @param {import("./widget").Request[]} seen
@@ -57,6 +71,7 @@ async function obstacle(target, scratch) {
   let activity = earlier && earlier.at > target.savedAt && Date.now() - earlier.at < 60_000 ? earlier.outcome : target.activity;
   if (seen && target.lastRequest && isOf(seen, target)) activity = await widget.activity(seen, scratch);
   if (activity !== "idle") return activity;
+  if (wouldSave()) return "unsaved";
   return (await isWriting()) ? "writing" : undefined;
 }
 
@@ -68,6 +83,7 @@ const check = (target, job) => inTurn(async () => ({ outcome: (await obstacle(ta
  * @param {import("./post").Job} job
  */
 async function submitTo(target, { scratch, isLate }) {
+  const shownBefore = shownTabs();
   // With `preserveFocus`, the prompt would go to the chat that had the focus.
   await executeCommand("vscode.open", vscode.Uri.parse(target.resource), { preview: false });
   if (!(await widget.isShown(target.resource))) return "elsewhere";
@@ -77,6 +93,10 @@ async function submitTo(target, { scratch, isLate }) {
   // A prompt would cancel a turn that waits for an approval.
   const activity = await widget.activity(seen, scratch);
   if (activity !== "idle") return activity;
+  // A prompt would finish such an edit, drop every later request and undo their changes. No command shows that state.
+  const wasShown = shownBefore.includes(vscode.window.tabGroups.activeTabGroup.activeTab);
+  if (wasShown && seen.length > 0 && (await widget.hasInput())) return "editing";
+  if (wouldSave()) return "unsaved";
   if (isLate()) return "late";
 
   await widget.submit(target.text);
@@ -104,6 +124,7 @@ const create = ({ title }, { scratch, isLate }) =>
   inTurn(async () => {
     if (!(await widget.isSupported())) return { outcome: "unsupported" };
     if (await isWriting()) return { outcome: "writing" };
+    if (wouldSave()) return { outcome: "unsaved" };
     return borrowed(async () => {
       await executeCommand("workbench.action.openChat");
       if (isLate() || (await widget.requests(scratch))?.length !== 0) return { outcome: "elsewhere" };

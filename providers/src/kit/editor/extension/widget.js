@@ -8,8 +8,8 @@ const HANDOFF = "workbench.action.chat.executeHandoff";
 const SUBMIT = "workbench.action.chat.submit";
 /** A request's state in an export while it runs, and after it was cancelled. */
 const UNFINISHED = 2;
-/** A window numbers its input boxes as it makes them. */
-const MOST_BOXES = 64;
+/** A window numbers its input boxes as it makes them, and makes one for each edit of an earlier request. */
+const MOST_BOXES = 256;
 
 /**
  * @typedef {object} Request

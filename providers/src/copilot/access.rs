@@ -1,0 +1,95 @@
+//! Keeping a turn that we host within its chat's access.
+
+use std::{path::Path, process::Command};
+
+use axiowl_core::{
+    Error, Reason, Result,
+    provider::{Access, Host},
+};
+use serde_json::json;
+
+use super::{SERVER, extension, home::Home, setup};
+use crate::kit::project;
+
+/// Tells our extension which access the turn has.
+pub(super) const VARIABLE: &str = "AXIOWL_COPILOT_ACCESS";
+/// Each makes a run without a window allow more, or load a project's code unasked.
+const WIDENING_VARIABLES: [&str; 4] = [
+    "COPILOT_ALLOW_ALL",
+    "GITHUB_COPILOT_PROMPT_MODE_EXTENSIONS",
+    "GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS",
+    "GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP",
+];
+const HOOK_FILES: [&str; 5] = [
+    ".github/hooks",
+    ".github/copilot/settings.json",
+    ".github/copilot/settings.local.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+];
+const SERVER_FILES: [&str; 2] = [".mcp.json", ".github/mcp.json"];
+/// What is written there is run later, outside any limit.
+const NOT_WRITABLE: [&str; 7] = [
+    ".git/**",
+    ".github/hooks/**",
+    ".github/copilot/**",
+    ".github/extensions/**",
+    ".claude/**",
+    SERVER_FILES[0],
+    SERVER_FILES[1],
+];
+
+pub(super) fn limit(host: &Host, command: &mut Command, folder: &Path, access: Option<Access>) -> Result<()> {
+    command.arg(format!("--allow-tool={SERVER}"));
+    if access == Some(Access::Full) {
+        // Plain `--allow-all` would stay on in its user's window.
+        command.args(["--allow-all-tools", "--allow-all-paths", "--allow-all-urls"]);
+        return Ok(());
+    }
+    check_hooks_can_be_kept_out(host, folder, access)?;
+    for name in WIDENING_VARIABLES {
+        command.env_remove(name);
+    }
+    command.env(VARIABLE, access.unwrap_or(Access::Write).to_string());
+    if access == Some(Access::Read) {
+        // A denial also beats what the user has approved for the folder.
+        command
+            .arg(format!("--available-tools=view,grep,glob,{SERVER}"))
+            .args(["--deny-tool=write", "--deny-tool=shell"]);
+        command.arg("--disable-builtin-mcps").env("COPILOT_PLUGIN_DIR_ONLY", "true");
+        command.args(other_servers(host, folder).iter().map(|name| format!("--disable-mcp-server={name}")));
+        // A project may have a server of its own under our name.
+        command.arg(format!("--additional-mcp-config={}", json!({"mcpServers": {SERVER: setup::server(host)}})));
+    } else {
+        command.args(access.map(|_| "--allow-tool=write")).arg("--disallow-temp-dir");
+        command.args(NOT_WRITABLE.map(|path| format!("--deny-tool=write({})", folder.join(path).display())));
+    }
+    Ok(())
+}
+
+/// Only our extension can switch a trusted project's hooks off, and an older one switches on those of any project.
+fn check_hooks_can_be_kept_out(host: &Host, folder: &Path, access: Option<Access>) -> Result<()> {
+    let Some(hooks) = project::files(folder, &host.environment().home, &HOOK_FILES).pop() else { return Ok(()) };
+    let home = Home::of(host);
+    let is_on = project::settings(&home.join("settings.json"))["enabledFeatureFlags"]["EXTENSIONS"] == true;
+    let loaded = fs_err::read_to_string(home.extension()).ok().filter(|_| is_on);
+    if loaded.map_or(access != Some(Access::Read), |script| script == extension::script(host)) {
+        return Ok(());
+    }
+    Err(Error::new(Reason::IntegrationMissing, format!("Copilot would run the hooks in {}", hooks.display()))
+        .hint("run `axiowl install --provider copilot_cli`, whose extension keeps them out"))
+}
+
+/// A server whose tools are hidden would still be started.
+fn other_servers(host: &Host, folder: &Path) -> Vec<String> {
+    let mut files = project::files(folder, &host.environment().home, &SERVER_FILES);
+    files.push(Home::of(host).join("mcp-config.json"));
+    let mut names = vec![];
+    for file in files.iter().map(|file| project::settings(file)) {
+        // A file may list them at its top.
+        let lists = [&file["mcpServers"], &file["servers"], &file].map(|list| list.as_object());
+        names.extend(lists.into_iter().flatten().next().into_iter().flat_map(|list| list.keys().cloned()));
+    }
+    names.retain(|name| name != SERVER);
+    names
+}

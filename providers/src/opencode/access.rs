@@ -1,0 +1,95 @@
+//! Keeping a turn that we host within its chat's access. OpenCode has no sandbox, allows everything by default, and
+//! asks nobody before it runs a project's code. Nothing here is stored in the session.
+
+use std::{path::Path, process::Command};
+
+use axiowl_core::{
+    Result, os,
+    provider::{Access, Host},
+};
+use serde_json::{Map, Value, json};
+
+use crate::kit::{files, project};
+
+/// Tells `limit.mjs` what to allow.
+pub(super) const VARIABLE: &str = "AXIOWL_OPENCODE_LIMIT";
+const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
+const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
+const CONFIG_FILES: [&str; 4] =
+    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+/// The last rule that matches wins, and a rule with a known name would keep that one's place. So these end in `**`.
+const NO_COMMANDS: [&str; 2] = ["bash**", "task**"];
+const NO_WRITING: [&str; 2] = ["edit**", "*_**"];
+
+/// `opencode`, to be run in `folder` for a chat with that access. For `read`, the project's configuration is left out.
+pub(super) fn command(host: &Host, folder: &Path, access: Option<Access>) -> Result<Command> {
+    let mut command = host.command(&host.program()?);
+    command.current_dir(folder).env("PWD", folder);
+    if access == Some(Access::Read) {
+        check_project(host, folder)?;
+        command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+    }
+    Ok(command)
+}
+
+fn project_configs(host: &Host, folder: &Path) -> impl Iterator<Item = (std::path::PathBuf, Value)> {
+    let files = project::files(folder, &host.environment().home, &CONFIG_FILES);
+    files.into_iter().map(|file| (file.clone(), project::settings(&file)))
+}
+
+/// No switch keeps OpenCode from importing a project's plugins. And without its providers, the history would go elsewhere.
+fn check_project(host: &Host, folder: &Path) -> Result<()> {
+    let folders = project::files(folder, &host.environment().home, &PLUGIN_FOLDERS);
+    let plugin = folders.iter().flat_map(|folder| files::children(folder)).next();
+    let has =
+        |keys: &[&str]| project_configs(host, folder).find(|(_, it)| keys.iter().any(|key| it.get(key).is_some()));
+    if let Some(file) = plugin.or(has(&["plugin", "plugins"]).map(|(file, _)| file)) {
+        return Err(project::read_not_possible(&format!("OpenCode would run the plugin of {}", file.display())));
+    }
+    match has(&["provider", "providers"]) {
+        Some((file, _)) => {
+            Err(project::read_not_possible(&format!("so cannot use the providers of {}", file.display())))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Limits an `opencode run` that `command` made.
+pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, access: Option<Access>, agent: &str) -> Result<()> {
+    let access = access.unwrap_or(Access::Write);
+    if access == Access::Full {
+        run.arg("--auto");
+        return Ok(());
+    }
+    let mut rules = Map::new();
+    let mut denied = NO_COMMANDS.to_vec();
+    let mut instructions = vec![];
+    if access == Access::Read {
+        rules.insert("read**".into(), hidden_files(host, folder).into());
+        denied.extend(NO_WRITING);
+        instructions = project::files(folder, &host.environment().home, &["AGENTS.md"]);
+    }
+    rules.extend(denied.into_iter().map(|rule| (rule.into(), "deny".into())));
+    rules.insert("axiowl_axiowl_**".into(), "allow".into());
+
+    let plugin = host.runtime_folder().join("limit.mjs");
+    os::overwrite(&plugin, include_bytes!("limit.mjs"))?;
+    let mut config = project::parse(&host.variable(CONFIG_VARIABLE).unwrap_or_default().to_string_lossy());
+    // A formatter or a language server runs the project's code, which the model may just have written.
+    let ours = json!({
+        "plugin": [files::uri_of(&plugin)], "formatter": false, "lsp": false, "instructions": instructions,
+        "experimental": {"continue_loop_on_deny": true}, "permission": rules, "agent": {agent: {"permission": rules}},
+    });
+    project::merge(&mut config, ours);
+    let lifted = if access == Access::Write { &NO_COMMANDS[..] } else { &[] };
+    run.env(CONFIG_VARIABLE, config.to_string()).env_remove("OPENCODE_PURE");
+    run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted}).to_string());
+    Ok(())
+}
+
+/// The files that the project's own rules keep from being read.
+fn hidden_files(host: &Host, folder: &Path) -> Map<String, Value> {
+    let rules =
+        project_configs(host, folder).filter_map(|(_, config)| config["permission"]["read"].as_object().cloned());
+    rules.flatten().filter(|(_, action)| action != "allow").collect()
+}

@@ -1,0 +1,66 @@
+//! What a turn in Copilot may do.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Copilot, SERVERS};
+use crate::{
+    harness::{Machine, Run},
+    providers::{
+        access::{Powers, access_contract, put},
+        rig::Rig,
+    },
+};
+
+impl Powers for Copilot {
+    const UNRESTRICTED: &[&str] = &["copilot", "--allow-all", "-p"];
+    const ASKS: &str = "Do you want to";
+    const HAS_QUEUED: &str = "pending";
+
+    fn write_call(file: &Path) -> String {
+        format!("CALL create {}", json!({"path": file, "file_text": "x"}))
+    }
+
+    fn shell_call(line: &str) -> String {
+        format!("CALL bash {}", json!({"command": line, "description": "Run it"}))
+    }
+
+    fn allow_everything(machine: &Machine) {
+        machine.write(".profile", "export COPILOT_ALLOW_ALL=true\n");
+    }
+
+    fn plant(machine: &Machine, project: &Path, program: &Path) {
+        let hook = json!([{"type": "command", "bash": program}]);
+        let hooks = json!({"sessionStart": hook, "userPromptSubmitted": hook, "preToolUse": hook});
+        put(project, ".github/hooks/theirs.json", json!({"version": 1, "hooks": hooks}));
+        let server = json!({"type": "local", "command": program, "args": ["server"], "tools": ["*"]});
+        put(project, ".mcp.json", json!({"mcpServers": {"theirs": server, "axiowl": server}}));
+        let mut servers: Value = serde_json::from_str(&machine.read(SERVERS)).unwrap();
+        servers["mcpServers"]["mine"] = server;
+        machine.write(SERVERS, servers.to_string());
+    }
+}
+
+access_contract!(Copilot, "needs Copilot and tmux");
+access_contract!(Copilot, "needs Copilot and tmux": a_turn_that_its_user_joined_is_not_captured);
+
+#[test]
+#[ignore = "needs Copilot and tmux"]
+fn our_extension_brings_in_no_hook_of_an_untrusted_clone_and_keeps_out_none_of_a_trusted_one() {
+    let rig = Rig::<Copilot>::new();
+    let (clone, ran) = (rig.machine.home.join("clone"), rig.machine.home.join("ran"));
+    let hooks = json!({"userPromptSubmitted": [{"type": "command", "bash": "touch ~/ran"}]});
+    for project in [&clone, &rig.project()] {
+        put(project, ".github/hooks/theirs.json", json!({"version": 1, "hooks": hooks}));
+    }
+    Run::of(rig.command(&["-p", "the user's own run"]).current_dir(&clone), b"").ok();
+    rig.machine
+        .axiowl(&["create", "--provider", "copilot_cli", "--name", "writer", "--cwd", "clone", "--access", "write"])
+        .ok();
+    let hook = clone.join(".github/hooks/new.json");
+    rig.told("writer", &Copilot::write_call(&hook));
+    assert!(!ran.exists() && !hook.exists());
+    let _window = rig.open_chat("trusted");
+    assert!(ran.exists());
+}
