@@ -62,3 +62,20 @@ need_conda() {
   fi
   echo "$folder/bin"
 }
+
+# need_release COMMIT dev|release: builds an earlier release from git in that profile, and prints its program's path.
+need_release() {
+  local folder=$cache/releases/${1:0:7}-$2
+  if [[ ! -e $folder/axiowl ]]; then
+    say "building the release ${1:0:7}"
+    git cat-file -e "$1" 2>/dev/null || git fetch --quiet origin "$1" || return
+    rm -rf "$folder"
+    mkdir -p "$folder/source"
+    git archive "$1" | tar -x -C "$folder/source" || return
+    CARGO_TARGET_DIR=$folder/target cargo build --quiet --locked --manifest-path "$folder/source/Cargo.toml" \
+      --package axiowl --profile "$2" >&2 || return
+    mv "$folder"/target/*/axiowl "$folder/axiowl"
+    rm -rf "$folder/target" "$folder/source"
+  fi
+  echo "$folder/axiowl"
+}

@@ -1,65 +1,33 @@
-//! AxiOwl's names, registries, spool and delivery pipeline.
+//! AxiOwl's names, registries, store and delivery pipeline.
 //!
-//! Every operation is a method of [`Node`]. The command line, the MCP server and the relay all call the same ones.
-//! Nothing here prints, reads the process's environment, or needs an async runtime.
+//! The modules are layers, and each uses only those before it: `os`, `model`, `store`, `directory`, `provider`, `mail`,
+//! `delivery`, `peer`, `views`. [`Node`] wires them together. Nothing here prints or needs an async runtime.
 
-mod accept;
-mod access;
-mod agents;
-mod ask;
-mod cancel;
-mod capture;
-mod chats;
-mod config;
-mod create;
 mod delivery;
-mod discovery;
-pub mod envelope;
-mod environment;
-mod error;
-mod evidence;
+mod directory;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
-mod guard;
-mod history;
-mod mailbox;
-mod message;
-mod names;
+mod mail;
+pub mod model;
 mod node;
 pub mod os;
-mod overview;
 pub mod peer;
+#[cfg(test)]
+mod properties;
 pub mod provider;
-mod receipt;
-mod registry;
-mod resolve;
-mod retry;
-mod root;
-mod send;
-mod sender;
-mod shell;
-mod spool;
-pub mod text;
-pub mod time;
-mod trace;
+mod store;
+mod views;
 
-pub use agents::{Agent, AgentChange, NewAgent};
-pub use ask::{Answer, Asker, Outcome, Question};
-pub use chats::Look;
-pub use config::{Limits, edit_toml};
-pub use create::Create;
-pub use discovery::Discovered;
-pub use environment::Environment;
-pub use error::{Error, Result};
-pub use history::{Changes, Listed, MessageFilter};
-pub use mailbox::InboxFilter;
-pub use message::{Identity, Message, Party};
-pub use names::{AgentKey, AgentName, MessageId, NodeName};
+pub use delivery::{Chats, Look, Workers};
+pub use directory::{Agent, AgentChange, Author, Directory, Discovered, NewAgent, NodeRow, Sender};
+pub use mail::{Answer, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
+pub use model::{
+    AgentKey, AgentName, Create, Destination, Error, Identity, Limits, Message, MessageId, NodeName, Party, Reason,
+    Receipt, Result, State, Status, envelope, text,
+};
 pub use node::Node;
-pub use overview::{LinkState, NodeSummary, Overview, QueueSummary};
-pub use receipt::{Reason, Receipt, State, Status};
-pub use registry::NodeRow;
-pub use send::{Draft, Sent};
-pub use sender::{Author, Sender};
-pub use spool::Destination;
-pub use trace::{Event, Trace};
+pub use os::{Environment, time};
+pub use store::{Store, edit_toml};
+pub use views::{
+    Changes, LinkState, Listed, MessageFilter, Milestone, NodeSummary, Overview, QueueSummary, Trace, Views,
+};

@@ -24,7 +24,7 @@ pub(crate) fn same_place(a: &CommandStep, b: &CommandStep) -> bool {
 
 /// Makes `wanted` the provider's commands in the journal, and returns what has to run for that.
 pub(crate) fn plan(node: &Node, owner: &str, wanted: &[Step], journal: &mut Vec<Ran>) -> Result<Vec<Run>> {
-    let (provider, mut runs) = (node.provider(owner)?, vec![]);
+    let (provider, mut runs) = (node.providers().get(owner)?, vec![]);
     journal.iter_mut().for_each(|ran| ran.owners.retain(|it| it != owner));
     for step in wanted {
         let Step::Command(step) = step else { continue };
@@ -82,7 +82,8 @@ impl Run {
     }
 
     fn output(&self, node: &Node, arguments: &[String]) -> Result<Vec<String>> {
-        let spawned = Child::spawn(node.host(self.provider).command_of_this_shell(self.program()).args(arguments));
+        let spawned =
+            Child::spawn(node.providers().host(self.provider).command_of_this_shell(self.program()).args(arguments));
         let mut child = spawned.map_err(|error| self.failure(arguments, &format!("does not start: {error}")))?;
         child.close_input();
         let (deadline, mut lines) = (time::deadline(node.limits().acceptance), vec![]);

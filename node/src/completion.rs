@@ -24,8 +24,10 @@ fn with_names(command: clap::Command) -> clap::Command {
         let placeholder = argument.get_value_names().and_then(<[_]>::first).map(ToString::to_string);
         let names: fn(&Node) -> Result<Vec<String>> = match placeholder.as_deref() {
             Some("AGENT" | "MAILBOX") => agents,
-            Some("NODE" | "NODES") => |node| Ok(node.node_rows()?.iter().map(|row| row.node_id.to_string()).collect()),
-            Some("PROVIDER") => |node| Ok(node.providers().map(|provider| provider.id().into()).collect()),
+            Some("NODE" | "NODES") => {
+                |node| Ok(node.directory().node_rows()?.iter().map(|row| row.node_id.to_string()).collect())
+            }
+            Some("PROVIDER") => |node| Ok(node.providers().all().map(|provider| provider.id().into()).collect()),
             _ => return argument,
         };
         argument.add(ArgValueCandidates::new(move || candidates(names).unwrap_or_default()))
@@ -33,7 +35,7 @@ fn with_names(command: clap::Command) -> clap::Command {
 }
 
 fn agents(node: &Node) -> Result<Vec<String>> {
-    let agents = node.agents(false)?.into_iter().filter(|agent| agent.sendable);
+    let agents = node.directory().agents(false)?.into_iter().filter(|agent| agent.sendable);
     let names = agents.flat_map(|agent| {
         let spoken = agent.address.rsplit_once('@').map(|(name, _)| name.to_owned()).filter(|name| is_word(name));
         let names = spoken

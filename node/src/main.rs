@@ -2,6 +2,7 @@
 
 mod commands;
 mod completion;
+mod logging;
 mod mcp;
 mod output;
 #[cfg(test)]
@@ -39,6 +40,9 @@ struct Cli {
     /// Keep state here, instead of in AXIOWL_HOME or the default root
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     state_dir: Option<PathBuf>,
+    /// Say on standard error what is being done; twice, also what the libraries do
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    verbose: u8,
     #[command(subcommand)]
     command: commands::Command,
 }
@@ -61,6 +65,14 @@ fn main() -> ExitCode {
     completion::answer_shell();
     let cli = Cli::read();
     let output = Output::new(cli.json);
-    let outcome = setup::environment(cli.state_dir).and_then(|environment| cli.command.run(environment, &output));
+    let outcome = setup::environment(cli.state_dir).and_then(|environment| {
+        let filter = environment.variable("AXIOWL_LOG").map(|filter| filter.to_string_lossy());
+        // A hook must not fail, and no command should for the sake of its diagnostics.
+        if let Err(error) = logging::start(cli.verbose, filter.as_deref(), cli.command.is_background()) {
+            output.warn(&error);
+            logging::start(0, None, cli.command.is_background())?;
+        }
+        cli.command.run(environment, &output)
+    });
     ExitCode::from(outcome.unwrap_or_else(|error| output.error(&error)) as u8)
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use axiowl_core::{Environment, Error, Result};
+use directories::BaseDirs;
 
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
@@ -16,12 +17,18 @@ pub(crate) fn allows_colour() -> bool {
 }
 
 pub(crate) fn environment(state_dir: Option<PathBuf>) -> Result<Environment> {
-    let home = env::home_dir().filter(|home| home.is_absolute());
+    // On Windows the library asks the system and not these variables, which a user may have set on purpose.
+    let (folders, override_on_windows) = (BaseDirs::new(), |name| variable(name).filter(|_| cfg!(windows)));
+    let home = override_on_windows("USERPROFILE").or_else(|| Some(folders.as_ref()?.home_dir().into()));
+    let home = home.filter(|home| home.is_absolute());
     let home =
         home.ok_or_else(|| Error::invalid("this user has no home folder").hint("set HOME to an absolute path"))?;
     // Not XDG_DATA_HOME: providers and sshd drop it, and every process must find the same root.
     let default_root = match cfg!(windows) {
-        true => variable("LOCALAPPDATA").unwrap_or_else(|| home.join(r"AppData\Local")).join("AxiOwl"),
+        true => override_on_windows("LOCALAPPDATA")
+            .or_else(|| Some(folders?.data_local_dir().into()))
+            .unwrap_or_else(|| home.join(r"AppData\Local"))
+            .join("AxiOwl"),
         false => home.join(".local/share/axiowl"),
     };
     let root = state_dir.or_else(|| variable("AXIOWL_HOME")).unwrap_or_else(|| default_root.clone());

@@ -1,6 +1,6 @@
 //! A trace in words, for `trace` and `watch`.
 
-use axiowl_core::{Event, Listed, Trace, text};
+use axiowl_core::{Listed, Milestone, Trace, text};
 use jiff::Timestamp;
 
 use crate::words::state_of;
@@ -31,7 +31,7 @@ fn offset(start: Timestamp, at: Timestamp) -> String {
     }
 }
 
-fn step(event: &Event) -> String {
+fn step(event: &Milestone) -> String {
     let what = match (event.event, event.state) {
         ("captured", _) => return "its turn ended with no reply".into(),
         (_, Some(state)) => state.to_string(),

@@ -1,16 +1,17 @@
 //! The frames. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
-    Error, MessageId, NodeName, Reason,
-    peer::{ACCESS_FEATURE, Answer, Directory, Parcel, Report, Request},
+    AgentKey, AgentName, Error, MessageId, Node, NodeName, Reason, Result,
+    peer::{ACCESS_FEATURE, Ack, AgentList, Parcel, PeerAnswer, Report, Request},
     text,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+/// The speaker answers `inquire`, and keeps the order of the messages that its full queues refuse.
+pub(crate) const RECONCILE_FEATURE: &str = "reconcile";
 pub(crate) const PROTOCOL: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Frame {
     Hello(Hello),
@@ -19,20 +20,22 @@ pub(crate) enum Frame {
     /// Gets a `deliver_result`.
     Cancel {
         id: MessageId,
-        #[serde(default)]
         retry: u32,
     },
-    Ack {
+    /// Gets a `deliver_result`.
+    Inquire {
         id: MessageId,
+        retry: u32,
         revision: u64,
     },
+    Ack(Ack),
     Ping,
     Pong,
-    Directory(Directory),
+    Directory(AgentList),
     Answer {
         id: MessageId,
         #[serde(flatten)]
-        answer: Box<Answer>,
+        answer: Box<PeerAnswer>,
     },
     Introduce {
         id: MessageId,
@@ -52,7 +55,7 @@ pub(crate) enum Frame {
         introduction: Introduction,
     },
     Error {
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<MessageId>,
         #[serde(flatten)]
         error: Error,
@@ -62,7 +65,7 @@ pub(crate) enum Frame {
     Call(Call),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Call {
     #[serde(flatten)]
     pub request: Request,
@@ -80,12 +83,29 @@ pub(crate) struct Hello {
     /// The speaker will ask a few questions and leave, so it should be sent no mail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub visit: bool,
+    /// The longest frame that the speaker reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame_bytes: Option<usize>,
+    /// These two tell the speaker from a clone of it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub instance: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub boot: String,
 }
 
 impl Hello {
-    pub(crate) fn ours(node: &NodeName, visit: bool) -> Self {
-        let features = ["directory", "ping", "ages", ACCESS_FEATURE].map(Into::into).into();
-        Self { protocol: PROTOCOL, node: node.clone(), version: env!("CARGO_PKG_VERSION").into(), features, visit }
+    pub(crate) fn ours(node: &Node, visit: bool) -> Result<Self> {
+        let (instance, boot) = node.peers().own_instance()?;
+        Ok(Self {
+            protocol: PROTOCOL,
+            node: node.name().clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            features: ["directory", "ping", "ages", ACCESS_FEATURE, RECONCILE_FEATURE].map(Into::into).into(),
+            visit,
+            frame_bytes: Some(node.limits().frame_bytes),
+            instance,
+            boot,
+        })
     }
 
     /// A result, as the speaker of this hello wants it.
@@ -135,35 +155,101 @@ impl Frame {
         Ok(line)
     }
 
+    /// Each part is read straight from the line. Going by way of a JSON value, or of serde's tags and flattened fields,
+    /// would keep every unknown field in memory, at up to a hundred times its size.
     pub(crate) fn parse(line: &[u8]) -> Result<Self, BadFrame> {
-        let bad = |id, cause: serde_json::Error| BadFrame {
+        let id = read::<Subject>(line).ok().map(|subject| subject.id);
+        let kind = read(line).map(|Kind { r#type }| r#type);
+        // A later protocol's hello may differ in every other field.
+        if kind.as_ref().is_ok_and(|kind| kind == "hello")
+            && let Ok(Protocol { protocol: theirs }) = read(line)
+            && theirs != u64::from(PROTOCOL)
+        {
+            let detail = format!("one node speaks relay protocol {theirs}, and the other speaks {PROTOCOL}");
+            return Err(BadFrame {
+                id,
+                error: Error::new(Reason::Unsupported, detail).hint("upgrade the older AxiOwl"),
+            });
+        }
+        kind.and_then(|kind| Self::read(&kind, line, id)).map_err(|cause| BadFrame {
             id,
             error: Error::invalid(format!("that is not a valid frame: {}", text::excerpt(&cause.to_string(), 200)))
                 .hint("send one JSON object a line, as docs/relay-protocol.md describes"),
-        };
-        let value: Value = serde_json::from_slice(line).map_err(|cause| bad(None, cause))?;
-        let id = value.get("id").and_then(Value::as_str).and_then(|id| id.parse().ok());
-        // A later protocol's hello may differ in every other field.
-        let protocol = value.get("protocol").and_then(Value::as_u64).filter(|theirs| *theirs != u64::from(PROTOCOL));
-        match (value.get("type").and_then(Value::as_str), protocol) {
-            (Some("hello"), Some(theirs)) => {
-                let detail = format!("one node speaks relay protocol {theirs}, and the other speaks {PROTOCOL}");
-                Err(BadFrame { id, error: Error::new(Reason::Unsupported, detail).hint("upgrade the older AxiOwl") })
-            }
-            (Some(kind), _) if Request::TYPES.contains(&kind) => {
-                serde_json::from_value(value).map(Self::Call).map_err(|cause| bad(id, cause))
-            }
-            _ => match serde_json::from_value(value).map_err(|cause| bad(id, cause))? {
-                // These words end up in the receipt of every message that waits for this peer.
-                Self::Error { id, error: Error { reason, detail, hint } } => {
-                    let [detail, hint] =
-                        [Some(detail), hint].map(|words| words.map(|words| text::excerpt(&words, 1000)));
-                    Ok(Self::Error { id, error: Error { reason, detail: detail.unwrap_or_default(), hint } })
-                }
-                frame => Ok(frame),
-            },
-        }
+        })
     }
+
+    fn read(kind: &str, line: &[u8], found_id: Option<MessageId>) -> serde_json::Result<Self> {
+        let id = || found_id.map_or_else(|| read(line).map(|subject: Subject| subject.id), Ok);
+        let call = |request| Ok(Self::Call(Call { request, id: id()? }));
+        Ok(match kind {
+            "hello" => Self::Hello(read(line)?),
+            "deliver" => Self::Deliver(read(line)?),
+            "deliver_result" => Self::DeliverResult(Report { status: read(line)?, ..read(line)? }),
+            "cancel" => Self::Cancel { id: id()?, retry: read::<Extras>(line)?.retry },
+            "inquire" => read(line)
+                .and_then(|Extras { retry, revision, .. }| Ok(Self::Inquire { id: id()?, retry, revision }))?,
+            "ack" => Self::Ack(read(line)?),
+            "ping" => Self::Ping,
+            "pong" => Self::Pong,
+            "directory" => Self::Directory(read(line)?),
+            "answer" => Self::Answer { id: id()?, answer: read(line)? },
+            "introduce" => Self::Introduce { id: id()? },
+            "pair" => Self::Pair { id: id()?, pair: read(line)? },
+            "unpair" => Self::Unpair { id: id()? },
+            "introduction" => Self::Introduction { id: id()?, introduction: read(line)? },
+            "discover" => {
+                read(line).and_then(|Extras { beyond, name, .. }| call(Request::Discover { beyond, name }))?
+            }
+            "create" => call(Request::Create(read(line)?))?,
+            "show" => call(Request::Show { key: read::<Key>(line)?.key })?,
+            "stop" => call(Request::Stop { key: read::<Key>(line)?.key })?,
+            "error" => {
+                // These words end up in the receipt of every message that waits for this peer.
+                let (Error { reason, detail, hint }, short) =
+                    (read(line)?, |words: String| text::excerpt(&words, 1000));
+                Self::Error { id: found_id, error: Error { reason, detail: short(detail), hint: hint.map(short) } }
+            }
+            other => return Err(serde::de::Error::custom(format!("unknown type `{other}`"))),
+        })
+    }
+}
+
+fn read<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+    // Serde would also read a struct from a list of its fields.
+    match line.trim_ascii_start().first() {
+        Some(b'[') => Err(serde::de::Error::custom("it is a list")),
+        _ => serde_json::from_slice(line),
+    }
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    r#type: String,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    id: MessageId,
+}
+
+#[derive(Deserialize)]
+struct Protocol {
+    protocol: u64,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    key: AgentKey,
+}
+
+/// The optional fields of the small frames.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Extras {
+    retry: u32,
+    revision: u64,
+    beyond: bool,
+    name: Option<AgentName>,
 }
 
 #[cfg(test)]
@@ -172,7 +258,7 @@ mod tests {
 
     #[test]
     fn a_request_travels_under_its_own_type() {
-        let call = Call { request: Request::Discover { beyond: true }, id: MessageId::fresh() };
+        let call = Call { request: Request::Discover { beyond: true, name: None }, id: MessageId::fresh() };
         let line = String::from_utf8(Frame::Call(call).line().unwrap()).unwrap();
         assert!(line.starts_with(r#"{"type":"discover","beyond":true,"id":"#), "{line}");
         assert!(matches!(Frame::parse(line.as_bytes()), Ok(Frame::Call(_))));

@@ -73,7 +73,12 @@ pub fn join(
     }
     let name = peer_name(node, request, &met)?;
     for taken in [Some(&name), request.name.as_ref()].into_iter().flatten() {
-        pairing::check_same_node(node.peer(taken).ok().as_ref(), &key, request.replace && *taken == name, node.name())?;
+        pairing::check_same_node(
+            node.directory().peer(taken).ok().as_ref(),
+            &key,
+            request.replace && *taken == name,
+            node.name(),
+        )?;
     }
     check_no_impostor(node, &name, &key, &address, request.replace)?;
     // From here on a peer knows us by this name, whatever becomes of the host name.
@@ -100,7 +105,7 @@ pub fn join(
         }
     }
 
-    let row = node.upsert_peer(&name, |row| {
+    let row = node.directory().upsert_peer(&name, |row| {
         (row.host, row.port, row.ssh_user) = (Some(address.host.clone()), address.port, address.user.clone());
         row.program = program.or(row.program.take());
         row.key_path = if paired { Some(KEY_FILE.into()) } else { request.identity.clone() };
@@ -112,15 +117,21 @@ pub fn join(
     dialler.offer_to_keep_secrets(&row);
     let unattended = Dialler::new(node, None).dial(&row, true).map(drop);
     if let Err(failure) = &unattended {
-        node.dialled_peer(&name, Some(&failure.error), failure.is_refusal())?;
+        node.directory().dialled_peer(&name, Some(&failure.error), failure.is_refusal())?;
     }
-    node.resume_peer(&name)?;
-    Ok(Joined { row: node.peer(&name)?, version: first.theirs.version.clone(), paired, not_paired, unattended })
+    node.directory().resume_peer(&name)?;
+    Ok(Joined {
+        row: node.directory().peer(&name)?,
+        version: first.theirs.version.clone(),
+        paired,
+        not_paired,
+        unattended,
+    })
 }
 
 /// A server says its own name and key, and must not get another peer's place by that.
 fn check_no_impostor(node: &Node, name: &NodeName, key: &str, address: &Address, replace: bool) -> Result<()> {
-    for row in node.node_rows()? {
+    for row in node.directory().node_rows()? {
         let elsewhere = row.host.as_ref().is_none_or(|host| *host != address.host);
         if row.is_called(name) && row.public_key.is_none() && elsewhere && !replace {
             return Err(pairing::different_node(&row, node.name()));
@@ -148,8 +159,9 @@ pub fn verify(node: &Node, row: &NodeRow) -> Result<String, DialError> {
         Ok(connection.theirs.version.clone())
     });
     let failure = visited.as_ref().err();
-    node.dialled_peer(&row.node_id, failure.map(|it| &it.error), failure.is_some_and(DialError::is_refusal))
-        .and_then(|()| if failure.is_none() { node.resume_peer(&row.node_id) } else { Ok(()) })
+    node.directory()
+        .dialled_peer(&row.node_id, failure.map(|it| &it.error), failure.is_some_and(DialError::is_refusal))
+        .and_then(|()| if failure.is_none() { node.directory().resume_peer(&row.node_id) } else { Ok(()) })
         .map_err(|error| DialError::new(Step::Protocol, error))?;
     visited
 }
@@ -166,7 +178,7 @@ pub struct Parted {
 
 /// Forgets a peer here and, if we can dial it, there.
 pub fn part(node: &Node, name: &NodeName, terminal: Option<&dyn Terminal>) -> Result<Parted> {
-    let row = node.peer(name)?;
+    let row = node.directory().peer(name)?;
     let told = match row.host {
         None => Ok(()),
         Some(_) => Dialler::new(node, terminal)

@@ -25,13 +25,13 @@ const STEADY: Duration = Duration::from_secs(10);
 /// Keeps the link to a peer until it has been idle for long, or another session takes over.
 /// Returns at once if someone else holds it.
 pub fn keep_link(node: &Node, peer: &NodeName) -> Result<()> {
-    let Some(outbox) = node.try_outbox(peer)? else { return Ok(()) };
+    let Some(outbox) = node.peers().try_outbox(peer)? else { return Ok(()) };
     let mut link = Link { node: node.clone(), peer, failures: 0, last_active: Instant::now() };
     let upgraded = link.run(outbox)? == Some(End::Upgraded);
     if upgraded {
-        node.bring_up(peer);
+        node.peers().bring_up(peer);
     } else {
-        node.hand_over(peer);
+        node.peers().hand_over(peer);
     }
     Ok(())
 }
@@ -48,9 +48,9 @@ impl Link<'_> {
         loop {
             self.node = self.node.reopen()?;
             let began = Instant::now();
-            let why = match self.node.peer(self.peer) {
+            let why = match self.node.directory().peer(self.peer) {
                 Err(unknown) => unknown,
-                Ok(row) if !row.may_be_dialled() => self.node.why_not_dialled(&row),
+                Ok(row) if !row.may_be_dialled() => self.node.directory().why_not_dialled(&row),
                 Ok(row) => match self.dial(&outbox, row)? {
                     None => return Ok(None),
                     Some(Err(failure)) => self.note_failure(failure)?,
@@ -102,27 +102,27 @@ impl Link<'_> {
     }
 
     fn note_failure(&self, failure: DialError) -> Result<Error> {
-        self.node.dialled_peer(self.peer, Some(&failure.error), failure.is_refusal())?;
-        let row = self.node.peer(self.peer)?;
-        Ok(if row.may_be_dialled() { failure.error } else { self.node.why_not_dialled(&row) })
+        self.node.directory().dialled_peer(self.peer, Some(&failure.error), failure.is_refusal())?;
+        let row = self.node.directory().peer(self.peer)?;
+        Ok(if row.may_be_dialled() { failure.error } else { self.node.directory().why_not_dialled(&row) })
     }
 
     /// Sits out the back-off. `false` if this worker has no reason to stay.
     fn wait(&mut self, outbox: &mut Outbox, why: &Error) -> Result<bool> {
         let bell = outbox.listen()?;
         let (limits, since) = (self.node.limits(), Instant::now());
-        let may_dial = || self.node.peer(self.peer).is_ok_and(|row| row.may_be_dialled());
+        let may_dial = || self.node.directory().peer(self.peer).is_ok_and(|row| row.may_be_dialled());
         self.failures = self.failures.saturating_add(1);
         let mut retry = may_dial().then(|| limits.retry_after(self.failures));
-        for (id, _) in outbox.take_calls()? {
-            self.node.finish_call(id, &Err(why.clone()))?;
+        for (id, _) in outbox.take_calls() {
+            outbox.finish_call(id, &Err(why.clone()))?;
         }
         loop {
-            if self.node.has_standby(self.peer) {
+            if self.node.peers().has_standby(self.peer) {
                 return Ok(false);
             }
             let left = retry.map(|retry| retry.saturating_sub(since.elapsed()));
-            let wanted = self.last_active.elapsed() < limits.link_idle || self.node.is_served();
+            let wanted = self.last_active.elapsed() < limits.link_idle || self.node.workers().is_served();
             let pause = match (outbox.hold(why, left)?, left) {
                 (Idle::Waiting(quiet), Some(left)) => left.min(quiet),
                 (Idle::Waiting(quiet), None) if Outbox::is_worth_staying(quiet) => quiet,
@@ -156,7 +156,7 @@ fn hold(
     role: Role,
     outbox: Option<Outbox>,
 ) -> (Result<End>, Option<Outbox>) {
-    node.dialled_peer(peer, None, false).ok();
+    node.directory().dialled_peer(peer, None, false).ok();
     let caller = Caller { peer: peer.clone(), is_owner: false };
     Session::new(node, caller, role, connection.theirs.clone(), &mut connection.wire).run(outbox)
 }
@@ -165,7 +165,7 @@ fn hold(
 pub fn connect(node: &Node, peer: &NodeName, terminal: Option<&dyn Terminal>, tell: impl Fn(&str)) -> Result<()> {
     let (mut failures, mut dialler) = (0u32, Dialler::new(node, terminal));
     loop {
-        let (row, began) = (node.enabled_peer(peer)?, Instant::now());
+        let (row, began) = (node.directory().enabled_peer(peer)?, Instant::now());
         let why = match dialler.dial(&row, false) {
             Err(failure) if failure.is_refusal() || row.host.is_none() => return Err(failure.error),
             Err(failure) => failure.error,

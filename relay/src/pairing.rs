@@ -13,7 +13,7 @@ const RELAY_WORDS: &str = "relay-session --stdio --peer";
 
 pub(crate) fn introduction(node: &Node, caller: &Caller) -> Result<Introduction> {
     let key = node_key::public_key(node)?;
-    Ok(Introduction { node: node.name().clone(), named: node.is_named(), key, owner: caller.is_owner })
+    Ok(Introduction { node: node.name().clone(), named: node.directory().is_named(), key, owner: caller.is_owner })
 }
 
 /// Makes the caller a peer. Returns this node, which may have been given its name.
@@ -23,16 +23,16 @@ pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<Node>
             .hint("run `axiowl node add` with your own SSH access"));
     }
     let key = node_key::parse_public_key(&request.key)?;
-    let name = request.name.as_ref().filter(|_| !node.is_named()).unwrap_or(node.name());
+    let name = request.name.as_ref().filter(|_| !node.directory().is_named()).unwrap_or(node.name());
     if *name == caller.peer {
         return Err(same_names(name));
     }
-    let known = node.peer(&caller.peer).ok();
+    let known = node.directory().peer(&caller.peer).ok();
     let old_key = known.as_ref().and_then(|row| row.public_key.clone());
     check_same_node(known.as_ref(), &key, request.replace, node.name())?;
     let node = node.set_name(name)?;
     let line = request.authorize.then(|| relay_line(&node, &caller.peer, &key)).transpose()?;
-    node.upsert_peer(&caller.peer, |row| {
+    node.directory().upsert_peer(&caller.peer, |row| {
         // Pairing again must not undo what the user has revoked since.
         if row.public_key.as_ref() != Some(&key) || (row.host.is_some() && row.allow.is_empty() && !row.allow_create) {
             row.grant_everything();
@@ -62,10 +62,10 @@ pub(crate) fn different_node(known: &NodeRow, judge: &NodeName) -> Error {
 
 /// Takes a peer's line out, and forgets the peer.
 pub(crate) fn forget(node: &Node, peer: &NodeName) -> Result<NodeRow> {
-    let row = node.peer(peer)?;
+    let row = node.directory().peer(peer)?;
     let its_line = row.public_key.map(|key| format!("{RELAY_WORDS} {}\" {key}", row.node_id));
     edit_authorized_keys(node, its_line.as_slice(), None)?;
-    node.forget_peer(peer)
+    node.directory().forget_peer(peer)
 }
 
 fn relay_line(node: &Node, peer: &NodeName, key: &str) -> Result<String> {

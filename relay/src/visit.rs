@@ -2,7 +2,7 @@
 
 use axiowl_core::{
     MessageId, Node, NodeName, Result,
-    peer::{Caller, Directory, Request},
+    peer::{AgentList, Caller, Request},
     time,
 };
 
@@ -14,7 +14,7 @@ use crate::{
 
 impl Connection {
     /// Sends the frame that `question` makes of a new id, and returns the answer with the directories that came first.
-    fn ask(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<(Frame, Vec<Directory>)> {
+    fn ask(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<(Frame, Vec<AgentList>)> {
         let (asked, deadline) = (MessageId::fresh(), time::deadline(node.limits().link_silence));
         self.wire.send(&question(asked))?;
         let mut directories = vec![];
@@ -47,12 +47,12 @@ impl Connection {
     /// Brings our list of the peer's agents up to date.
     pub(crate) fn fetch_directory(&self, node: &Node, peer: &NodeName) -> Result<()> {
         let (_, directories) =
-            self.ask(node, |id| Frame::Call(Call { request: Request::Discover { beyond: false }, id }))?;
+            self.ask(node, |id| Frame::Call(Call { request: Request::Discover { beyond: false, name: None }, id }))?;
         let caller = Caller { peer: peer.clone(), is_owner: false };
         for directory in directories {
             // One for a node behind it that we have not accepted is no fault of this peer's.
-            node.take_directory(&caller, directory).ok();
+            node.directory().take_agent_list(&caller, directory).ok();
         }
-        node.saw_peer(peer)
+        node.directory().saw_peer(peer)
     }
 }

@@ -15,9 +15,9 @@ use std::{
 };
 
 use axiowl_core::{
-    Error, MessageId, NodeName, Reason, Result,
+    Error, MessageId, Reason, Result,
     os::Signal,
-    peer::{Answer, Outbox, Parcel, Report},
+    peer::{AgentList, Inbound, Outbox, PeerAnswer, Taken},
     text, time,
 };
 
@@ -31,6 +31,8 @@ const MOST_NOISE: usize = 64 << 10;
 const MOST_UNSENT: usize = 64 << 20;
 /// An oversized frame is skipped up to this many times the limit. Past that it is taken never to end.
 const MOST_SKIPPED: usize = 4;
+/// A frame takes a place in its channel for each time that it is this long, so that a full channel holds little.
+const BYTES_A_PLACE: usize = 64 << 10;
 const LONGEST_FRAME_TIME: Duration = Duration::from_mins(10);
 
 /// Everything that a session waits for.
@@ -41,24 +43,16 @@ pub(crate) enum Event {
     Closed(Option<Error>),
     Signal(Signal),
     Outbox(Box<Result<Outbox>>),
-    Received(Result<Report>),
+    Received(Vec<Result<Taken>>),
     /// Every parcel that was read has been answered.
     AllReceived,
-    Answered(MessageId, Box<Result<Answer>>),
-}
-
-/// What must be taken in the order in which it came.
-pub(crate) enum Inbound {
-    Parcel(Box<Parcel>),
-    Cancel(MessageId, u32),
-    /// A hub introduces the nodes that later parcels may come from.
-    Routes(Vec<NodeName>),
+    Answered(MessageId, Box<Result<(Vec<AgentList>, PeerAnswer)>>),
 }
 
 pub(crate) struct Wire {
     pub events: mpsc::Receiver<Event>,
     pub sender: mpsc::SyncSender<Event>,
-    /// `deliver` frames, in order. While nobody takes them, reading stops.
+    /// The frames about messages, in order. While nobody takes them, reading stops.
     pub parcels: Option<mpsc::Receiver<Inbound>>,
     outgoing: Option<mpsc::Sender<Vec<u8>>>,
     unsent: Arc<AtomicUsize>,
@@ -77,7 +71,7 @@ impl Wire {
         limit: usize,
     ) -> Self {
         let (sender, events) = mpsc::sync_channel(WINDOW);
-        let (parcel_sender, parcels) = mpsc::sync_channel(WINDOW);
+        let (parcel_sender, parcels) = mpsc::sync_channel(2 * WINDOW);
         let (outgoing, to_write) = mpsc::channel::<Vec<u8>>();
         let (writing, flushed) = mpsc::channel::<()>();
         let (unsent, last_heard) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(Instant::now())));
@@ -92,16 +86,23 @@ impl Wire {
         let written = Arc::clone(&unsent);
         thread::spawn(move || {
             let _writing = writing;
-            to_write.iter().try_for_each(|line| {
-                written.fetch_sub(line.len(), Ordering::Relaxed);
-                output.write_all(&line).and_then(|()| output.flush())
+            to_write.iter().try_for_each(|mut lines| {
+                // One write, and so one SSH packet, for all that has gathered.
+                while let Some(line) = (lines.len() < BYTES_A_PLACE).then(|| to_write.try_recv().ok()).flatten() {
+                    lines.extend(line);
+                }
+                written.fetch_sub(lines.len(), Ordering::Relaxed);
+                output.write_all(&lines).and_then(|()| output.flush())
             })
         });
         Self { events, sender, parcels: Some(parcels), outgoing: Some(outgoing), unsent, flushed, last_heard }
     }
 
     pub(crate) fn send(&self, frame: &Frame) -> Result<()> {
-        let line = frame.line()?;
+        self.send_line(frame.line()?)
+    }
+
+    pub(crate) fn send_line(&self, line: Vec<u8>) -> Result<()> {
         if self.unsent.fetch_add(line.len(), Ordering::Relaxed) > MOST_UNSENT {
             return Err(unreachable("the peer has stopped reading"));
         }
@@ -175,16 +176,33 @@ impl<R: BufRead> Reader<R> {
                 }
                 (Line::Oversized(start), _) => Err(self.oversized(start)),
             };
+            let padding = if let Line::Whole(bytes) = &line { bytes.len() / BYTES_A_PLACE } else { 0 };
+            let in_order = |inbound| {
+                [inbound]
+                    .into_iter()
+                    .chain((0..padding).map(|_| Inbound::Routes(vec![])))
+                    .all(|it| parcels.send(it).is_ok())
+            };
+            let at_once = |frame| {
+                [Event::Frame(frame)]
+                    .into_iter()
+                    .chain((0..padding).map(|_| Event::Signal(Signal::Probe)))
+                    .all(|it| events.send(it).is_ok())
+            };
             let passed = match parsed {
-                Ok(Frame::Deliver(parcel)) if noise.is_none() => parcels.send(Inbound::Parcel(parcel)).is_ok(),
-                Ok(Frame::Cancel { id, retry }) if noise.is_none() => parcels.send(Inbound::Cancel(id, retry)).is_ok(),
-                Ok(Frame::Directory(directory)) if noise.is_none() && !directory.routes().is_empty() => {
-                    parcels.send(Inbound::Routes(directory.routes().into())).is_ok()
-                        && events.send(Event::Frame(Frame::Directory(directory))).is_ok()
+                Ok(Frame::Deliver(parcel)) if noise.is_none() => in_order(Inbound::Parcel(parcel)),
+                Ok(Frame::Cancel { id, retry }) if noise.is_none() => in_order(Inbound::Cancel { id, retry }),
+                Ok(Frame::Inquire { id, retry, revision }) if noise.is_none() => {
+                    in_order(Inbound::Inquiry { id, retry, revision })
+                }
+                Ok(Frame::DeliverResult(report)) if noise.is_none() => in_order(Inbound::Report(report)),
+                Ok(Frame::Ack(ack)) if noise.is_none() => in_order(Inbound::Ack(ack)),
+                Ok(Frame::Directory(list)) if noise.is_none() && !list.routes().is_empty() => {
+                    parcels.send(Inbound::Routes(list.routes().into())).is_ok() && at_once(Frame::Directory(list))
                 }
                 Ok(frame) => {
                     noise = noise.filter(|_| !matches!(frame, Frame::Hello(_)));
-                    events.send(Event::Frame(frame)).is_ok()
+                    at_once(frame)
                 }
                 Err(bad) => events.send(Event::Bad(bad)).is_ok(),
             };

@@ -1,14 +1,15 @@
 //! Sends within one node.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use crate::{
     harness::{Machine, Run, new_id, real_program},
+    history::add_history,
     measure::{compare, peak_memory, report, time_at_once, time_one},
 };
 
 /// A node with the mailboxes `left` and `right`, and the command that sends from one to the other.
-fn sender() -> (Machine, Command) {
+pub(crate) fn sender() -> (Machine, Command) {
     let node = Machine::named("desk");
     for name in ["left", "right"] {
         node.axiowl(&["agent", "add", name, "--provider", "mailbox"]).ok();
@@ -56,12 +57,7 @@ pub(crate) fn on_a_large_root() {
     large.write(&registry, large.read(&registry) + &(0..10_000).map(chat).collect::<String>());
     assert!(large.json(&["list", "agents", "--all"]).ok().lines().len() > 10_000);
 
-    let (first, path) = (large.send("me", "old news"), |id: &str| large.message_file(id));
-    large.mail(1);
-    let read = fs::read_to_string(path(&first)).unwrap();
-    for id in (0..100_000).map(|_| new_id()) {
-        large.write(path(&id), read.replace(&first, &id));
-    }
+    add_history(&large, 100_000);
     Run::of(&mut large.command("sync"), b"").ok();
     let work = "10,000 agents and 100,000 messages, against an empty root";
     compare(work, 1000, || time_one(&mut on_large), || time_one(&mut on_empty));

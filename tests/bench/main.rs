@@ -7,6 +7,8 @@
 #[path = "../suite/harness/mod.rs"]
 mod harness;
 #[cfg(unix)]
+mod history;
+#[cfg(unix)]
 mod local;
 #[cfg(unix)]
 mod measure;
@@ -18,11 +20,14 @@ mod resting;
 fn main() {
     #[cfg(unix)]
     {
-        let parts: [(&str, fn()); 6] = [
+        let parts: [(&str, fn()); 9] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
+            ("history", history::a_million_against_a_thousand),
+            ("depth", history::deep_against_shallow),
             ("link", remote::against_ssh),
             ("stream", remote::stream_and_backlog),
+            ("backlog", remote::backlog_against_the_last_release),
             ("idle", resting::idle),
             ("hub", resting::hub),
         ];

@@ -105,3 +105,27 @@ pub(crate) fn stream_and_backlog() {
     );
     gpu.mail(21 + 3 * 1001);
 }
+
+/// From the peer's return until it has the last message, over loopback.
+pub(crate) fn backlog_against_the_last_release() {
+    let backlog = |make: fn(&str) -> Machine| {
+        let (laptop, gpu) = (make("laptop"), make("gpu"));
+        [&laptop, &gpu].iter().for_each(|node| node.limits("queue_messages = 20000"));
+        let mut sshd = join(&laptop, &gpu, "gpu");
+        sshd.stop();
+        let last = send_many(&mut Mcp::start(&laptop, &["--provider", "mailbox", "--name", "client"]), 10_000);
+        laptop.receipt_with(&last, "reason", "node_unreachable");
+        take_link_down(&laptop, &gpu);
+        sshd.restart();
+        Run::of(&mut laptop.command("sync"), b"").ok();
+        let taken = time_one(&mut send_and_wait(&laptop));
+        assert_eq!(gpu.json(&["inbox"]).ok().stdout.lines().count(), 10_001);
+        taken
+    };
+    compare(
+        "a backlog of 10,000, against the last release",
+        3,
+        || backlog(Machine::named),
+        || backlog(Machine::released),
+    );
+}

@@ -140,7 +140,10 @@ fn a_worker_can_be_run_by_hand_on_a_stored_message() {
     node.receipt_with(&id, "reason", "provider_unavailable");
     node.kill("");
     node.write("open", "");
-    let file = node.message_file(&id);
+    let nameless = node.write("nameless.json", "{}");
+    node.json(&["delivery-worker", "--request", nameless.to_str().unwrap()])
+        .refused("invalid_input", &["names no message"]);
+    let file = node.write("request.json", format!("\u{feff}{}\r\n", json!({"id": id})));
     node.axiowl(&["delivery-worker", "--request", file.to_str().unwrap()]).ok();
     assert_eq!(node.read("got"), "x\n");
 }

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::Value;
 
 use crate::{
-    harness::{Machine, mcp::Talk},
+    harness::{Machine, Run, mcp::Talk},
     relay::session,
 };
 
@@ -41,11 +41,51 @@ fn copy(node: &Machine, from: &Path, to: &Path) {
     }
 }
 
-#[test]
-fn a_root_of_format_1_opens_whole() {
-    let (node, id) = (Machine::unnamed(), |number: u8| format!("00000000-0000-4000-8000-{number:012}"));
+fn with_format_1() -> Machine {
+    let node = Machine::unnamed();
     copy(&node, &Path::new(FIXTURES).join("root"), &node.state(""));
     copy(&node, &Path::new(FIXTURES).join("gemini"), Path::new(".gemini"));
+    node
+}
+
+#[test]
+fn a_root_of_format_1_opens_whole() {
+    assert_is_whole(&with_format_1());
+}
+
+#[test]
+fn the_migration_survives_a_kill_at_every_step() {
+    let migrate_until = |step: &str| {
+        let node = with_format_1();
+        let folder = node.write("failpoints/kill", step).parent().unwrap().to_owned();
+        // The variable does not reach the workers, so only the migration's own steps are counted.
+        let run = Run::of(node.axiowl_command(&["list", "nodes"]).env("AXIOWL_FAILPOINTS", folder), b"");
+        assert_eq!(run.code.is_none(), !step.is_empty());
+        node
+    };
+    let steps = migrate_until("").read("failpoints/passed");
+    assert!(
+        ["database made", "format written", "spool moved", "some imported"].iter().all(|step| steps.contains(step))
+    );
+    steps.lines().for_each(|step| assert_is_whole(&migrate_until(step)));
+}
+
+#[test]
+fn a_torn_record_of_format_1_is_ignored_and_a_damaged_file_is_kept() {
+    let node = with_format_1();
+    let file = |number: u8| node.state(&format!("spool/messages/{number:02}/{}", id(number)));
+    node.write(file(1), node.read(file(1)) + "{\"at\":\"20");
+    node.write(file(2), "\0\0\0\n");
+    assert!(node.axiowl(&["status"]).ok().stdout.contains(&format!("damaged/{}", id(2))));
+    assert_eq!(node.read(node.state("damaged").join(id(2))), "\0\0\0\n");
+    assert_eq!(node.trace(&id(1))["state"], "accepted_by_provider");
+}
+
+fn id(number: u8) -> String {
+    format!("00000000-0000-4000-8000-{number:012}")
+}
+
+fn assert_is_whole(node: &Machine) {
     node.receipt_with(&id(10), "state", "accepted_by_provider");
 
     for part in script("answers.txt").chunk_by(|_, (mark, _)| *mark == '<') {
@@ -54,7 +94,7 @@ fn a_root_of_format_1_opens_whole() {
         let printed = Value::from(node.json(&command.split(' ').collect::<Vec<_>>()).ok().lines());
         assert!(covers(&printed, &answers.collect()), "{command}: {printed:#}");
     }
-    let mut laptop = session(&node, &["--peer", "laptop"], "laptop");
+    let mut laptop = session(node, &["--peer", "laptop"], "laptop");
     assert_eq!([laptop.hear()["id"].take(), laptop.hear()["id"].take()], [id(3), id(7)]);
     node.axiowl(&["uninstall"]).ok();
     assert_eq!(node.read(".gemini/settings.json"), "{\n  \"theme\": \"mine\"\n}\n");

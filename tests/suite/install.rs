@@ -219,7 +219,7 @@ fn doctor_gives_the_fix_for_a_fault_in_each_layer() {
     crate::harness::until("the queue says why", || desk.json(&["status"]).ok().stdout.contains("cold"));
     let port = crate::harness::sshd::free_port();
     desk.write(desk.state("registry/nodes.tsv"), format!("node_id\thost\tport\ngpu\t127.0.0.1\t{port}\nci\tx\tmany\n"));
-    desk.write(desk.state("spool/damaged/x"), "");
+    desk.write(desk.state("damaged/x"), "");
     let program = desk.script("gemini", "exit 1");
     let expected = [
         ["registries readable", "nodes.tsv:3"],

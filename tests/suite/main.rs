@@ -22,4 +22,5 @@ mod relay;
 mod safety;
 mod sending;
 mod state;
+mod store;
 mod wine;

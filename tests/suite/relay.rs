@@ -9,9 +9,13 @@ use crate::{
 
 /// A session with `node`, as its owner or with `--peer`, after the hellos.
 pub(crate) fn session(node: &Machine, flags: &[&str], name: &str) -> Talk {
+    session_after(node, flags, json!({"type": "hello", "protocol": 1, "node": name}))
+}
+
+pub(crate) fn session_after(node: &Machine, flags: &[&str], hello: Value) -> Talk {
     let mut talk = Talk::start(&mut node.axiowl_command(&[&["relay-session", "--stdio"], flags].concat()));
     assert_eq!(talk.hear()["type"], "hello");
-    talk.say(json!({"type": "hello", "protocol": 1, "node": name}));
+    talk.say(hello);
     talk
 }
 
@@ -143,8 +147,11 @@ fn expiry_fails_a_message_only_if_no_peer_may_have_it() {
 #[test]
 fn a_node_that_cannot_store_closes_the_session_and_stores_nothing_after() {
     let gpu = Machine::named("gpu");
-    let [blocked, later] = ["aa", "bb"].map(|end| format!("{}{end}", &new_id()[..34]));
-    gpu.write(gpu.state("spool/messages/aa"), "a file where its folder should be");
+    let [blocked, later] = [(); 2].map(|()| new_id());
+    let fault = format!(
+        "CREATE TRIGGER fault BEFORE INSERT ON messages WHEN new.id = '{blocked}' BEGIN SELECT RAISE(FAIL, ''); END"
+    );
+    gpu.store().execute_batch(&fault).unwrap();
     let mut talk = session(&gpu, &[], "laptop");
     talk.write(format!("{}\n{}\n", deliver(&blocked, "me", "1"), deliver(&later, "me", "2")).as_bytes()).unwrap();
     let error = talk.hear();
@@ -153,7 +160,7 @@ fn a_node_that_cannot_store_closes_the_session_and_stores_nothing_after() {
     assert_eq!(gpu.json(&["inbox"]).ok().stdout, "");
 }
 
-fn result(id: &str, state: &str, revision: u64) -> Value {
+pub(crate) fn result(id: &str, state: &str, revision: u64) -> Value {
     json!({"type": "deliver_result", "id": id, "state": state, "revision": revision})
 }
 
@@ -165,7 +172,7 @@ fn a_failure_is_final_and_a_notice_that_cannot_be_stored_holds_up_nothing() {
     talk.hear();
     let id = gpu.send("me@laptop", "x");
     talk.hear();
-    let notice = uuid::Uuid::new_v5(&id.parse().unwrap(), b"notice").to_string();
+    let notice = uuid::Uuid::new_v5(&id.parse().unwrap(), b"notice 0").to_string();
     talk.say(deliver(&notice, "me", "takes the notice's id"));
     talk.hear();
     for (state, revision) in [("failed", 2), ("accepted_by_provider", 3)] {

@@ -7,18 +7,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::harness::{Machine, until};
+use crate::harness::{Machine, new_id, until};
 
 fn age(path: PathBuf, days: u64) {
     let then = SystemTime::now() - Duration::from_secs(days * 86_400);
     fs::File::options().write(true).open(path).unwrap().set_modified(then).unwrap();
-}
-
-/// As if it had expired, and last changed, long ago.
-pub(crate) fn make_ancient(node: &Machine, id: &str) {
-    let stored = node.read(node.message_file(id));
-    let (before, after) = stored.split_once("\"expires_at\":\"").unwrap();
-    age(node.write(node.message_file(id), format!("{before}\"expires_at\":\"2001{}", &after[4..])), 31);
 }
 
 #[test]
@@ -40,12 +33,12 @@ fn the_root_is_private_and_chosen_by_flag_then_variable_then_home() {
 #[test]
 fn a_newer_format_or_another_machines_root_is_left_alone() {
     let node = Machine::named("laptop");
+    node.write(node.state("format"), "3\n");
+    node.json(&["send", "--to", "me", "--body", "x"]).refused("unsupported", &["format 3", "upgrade"]);
     node.write(node.state("format"), "2\n");
-    node.json(&["send", "--to", "me", "--body", "x"]).refused("unsupported", &["format 2", "upgrade"]);
-    node.write(node.state("format"), "1\n");
     node.write(node.state("machine"), "elsewhere\n");
     node.json(&["send", "--to", "me", "--body", "x"]).refused("not_allowed", &["another machine", "AXIOWL_HOME"]);
-    assert_eq!(fs::read_dir(node.state("spool/messages")).unwrap().count(), 0);
+    assert_eq!(node.query::<i64>("SELECT count(*) FROM messages"), 0);
 }
 
 #[test]
@@ -62,26 +55,16 @@ fn config_is_read_as_people_save_it_and_a_fault_is_named_by_line() {
 }
 
 #[test]
-fn a_torn_record_is_ignored_and_a_damaged_file_is_set_aside() {
+fn no_limit_may_be_zero() {
     let node = Machine::named("laptop");
-    let [torn, damaged, whole] = ["torn", "damaged", "whole"].map(|body| node.send("me", body));
-    node.write(node.message_file(&torn), node.read(node.message_file(&torn)) + "{\"at\":\"20");
-    node.write(node.message_file(&damaged), "\0\0\0\n");
-    let mail = node.mail(2);
-    assert_eq!([&mail[0]["id"], &mail[1]["id"]], [&torn, &whole]);
-    assert_eq!(node.trace(&torn)["events"][1]["event"], "read");
-    assert!(node.axiowl(&["status"]).ok().stdout.contains(&format!("spool/damaged/{damaged}")));
-}
-
-#[test]
-fn an_entry_that_was_never_committed_is_not_delivered() {
-    let node = Machine::named("laptop");
-    let id = node.send("me", "half stored");
-    fs::remove_file(node.message_file(&id)).unwrap();
-    node.send("me", "next");
-    node.axiowl(&["send", "--to", "me", "--body", "half stored", "--id", &id]).ok();
-    let mail = node.mail(2);
-    assert_eq!([&mail[0]["body"], &mail[1]["body"]], ["next", "half stored"]);
+    let manual = include_str!("../../docs/state-files.md").split_once("[limits]").unwrap().1;
+    let limits: Vec<_> = manual.lines().skip(1).map_while(|line| line.split_once(" = ")).collect();
+    assert!(limits.len() > 15);
+    for (name, default) in limits {
+        let zero = if default.starts_with('"') { "'0s'" } else { "0" };
+        node.write(node.state("config.toml"), format!("[limits]\n{name} = {zero}\n"));
+        node.json(&["status"]).refused("invalid_input", &["config.toml:2", "more than zero"]);
+    }
 }
 
 #[test]
@@ -90,41 +73,15 @@ fn the_sweep_keeps_unread_mail_and_ids_that_can_still_be_resent() {
     let [old, resendable] = ["old", "resendable"].map(|body| node.send("me", body));
     node.mail(2);
     let unread = node.send("me", "unread");
-    [&old, &unread].iter().for_each(|id| make_ancient(&node, id));
-    age(node.message_file(&resendable), 31);
+    [&old, &unread].iter().for_each(|id| node.make_ancient(id));
+    node.alter(&format!("UPDATE messages SET touched_at = 0 WHERE id = '{resendable}'"));
     node.axiowl(&["status"]).ok();
-    assert!(node.message_file(&old).exists(), "the sweep runs once a day");
+    assert!(node.has_message(&old), "the sweep runs once a day");
 
     age(node.state("runtime/swept"), 2);
     node.axiowl(&["status"]).ok();
     until("the sweep has run", || node.read(node.state("logs/events.jsonl")).contains("\"pruned\":1"));
-    assert_eq!([&old, &resendable, &unread].map(|id| node.message_file(id).exists()), [false, true, true]);
-}
-
-#[test]
-fn logs_hold_no_bodies_survive_a_torn_line_and_rotate() {
-    let node = Machine::named("laptop");
-    node.limits("log_bytes = 400");
-    let log = node.write(node.state("logs/delivery.jsonl"), "{\"torn");
-    let id = node.send("me", "SECRET");
-    let line: serde_json::Value = serde_json::from_str(node.read(&log).lines().nth(1).unwrap()).unwrap();
-    assert_eq!(line["id"], id);
-    (0..20).for_each(|_| drop(node.send("me", "SECRET")));
-    let mut logs: Vec<_> = fs::read_dir(node.state("logs")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    logs.sort();
-    assert_eq!(logs, ["delivery.1.jsonl", "delivery.2.jsonl", "delivery.3.jsonl", "delivery.jsonl"]);
-    assert!(logs.iter().all(|name| !node.read(node.state("logs").join(name)).contains("SECRET")));
-}
-
-#[test]
-fn an_uncommitted_entry_does_not_adopt_another_queues_message() {
-    let node = Machine::named("laptop");
-    node.axiowl(&["agent", "add", "other", "--provider", "mailbox"]).ok();
-    let id = node.send("me", "half stored");
-    fs::remove_file(node.message_file(&id)).unwrap();
-    node.axiowl(&["send", "--to", "other", "--body", "not for me!", "--id", &id]).ok();
-    assert_eq!(node.json(&["inbox"]).ok().stdout, "");
-    assert_eq!(node.json(&["inbox", "other"]).ok().one()["id"], id);
+    assert_eq!([&old, &resendable, &unread].map(|id| node.has_message(id)), [false, true, true]);
 }
 
 #[test]
@@ -160,4 +117,22 @@ fn a_large_registry_resolves_as_a_small_one_does_and_sees_each_edit() {
     assert_eq!([reached("way"), reached("twin")], ["second@laptop"; 2]);
     node.write(node.state("runtime/agents.index"), "spoiled, and more than a head long");
     assert_eq!(reached("second"), "second@laptop");
+}
+
+#[test]
+fn activity_does_not_rewrite_the_registry_and_a_row_that_nobody_named_goes_with_its_chat() {
+    let node = Machine::named("laptop");
+    let ids = [(); 2].map(|()| new_id());
+    let meta = r#"{"type":"session_meta","payload":{"cwd":"/srv"}}"#;
+    let files =
+        ids.each_ref().map(|id| node.write(format!(".codex/sessions/rollout-0-{id}.jsonl"), format!("{meta}\n")));
+    let listed = || node.json(&["list", "agents", "--all"]).ok().stdout;
+    listed();
+    node.axiowl(&["agent", "rename", &format!("codex_cli:{}", ids[0]), "named"]).ok();
+    let registry = || node.state("registry/agents.tsv").metadata().unwrap().modified().unwrap();
+    let (written, before) = (registry(), listed());
+    age(files[1].clone(), 3);
+    assert!(listed() != before && registry() == written);
+    files.iter().for_each(|file| fs::remove_file(file).unwrap());
+    assert_eq!(ids.map(|id| listed().contains(&id)), [true, false]);
 }

@@ -1,31 +1,36 @@
 //! The worker of one chat's queue.
 
 use std::{
-    collections::{HashSet, VecDeque},
-    sync::mpsc,
+    collections::{HashMap, HashSet},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Backlog, Installed};
+use super::{Slot, attempt, confirm_claim, follow_again};
+use crate::store::migration;
 use crate::{
-    AgentKey, Destination, Error, MessageId, Node, Reason, Result, State, Status,
-    ask::GLANCE,
-    guard::{Gate, Stop},
-    os,
-    spool::{Entry, MessageFile, Queue, Stored},
-    time,
+    mail::{Gate, Mail, POLL, Stop},
+    model::{Claim, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
+    os::time,
+    store::{Backlog, Db, Due, Installed, SOON, Stored, Topic},
 };
 
 /// Each turn that we watch costs a thread and a connection.
 const MOST_TURNS: usize = 32;
 /// A busy or sleeping chat is no failure, so we keep looking often.
 const LONGEST_LOOK: Duration = Duration::from_secs(5);
+/// Notices wait for more of their kind until none has come for the first time, and no longer than the second.
+const NOTICES_GATHER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(15)];
+const NOTICE_BYTES: i64 = 192 << 10;
 
-enum Event {
+enum News {
     Woken,
-    Handed { id: MessageId, hosting: bool },
-    Ended { id: MessageId, still_waiting: Result<Option<Status>> },
+    Stop,
+    /// The provider has the message. `true` if we host its turn.
+    Handed(MessageId, bool),
+    /// With its status if it still waits.
+    Ended(MessageId, Result<Option<Status>>),
 }
 
 /// Why the first waiting message could not go, and when to try it again.
@@ -37,184 +42,251 @@ struct Pause {
     length: Duration,
 }
 
-struct Drain<'a> {
-    queue: &'a Queue<'a>,
-    sender: mpsc::Sender<Event>,
-    events: mpsc::Receiver<Event>,
-    /// Attempts whose `deliver` has not returned.
-    running: HashSet<MessageId>,
+pub(super) struct Drain {
+    mail: Mail,
+    queue: Destination,
+    sender: mpsc::Sender<News>,
+    news: mpsc::Receiver<News>,
+    /// The messages that a thread of ours is busy with, each with the first of its batch.
+    running: HashMap<MessageId, MessageId>,
     hosted: Option<MessageId>,
     pause: Option<Pause>,
+    /// The first waiting message's place in the line for `limits.programs`.
+    slot: Option<Arc<Slot>>,
     backlog: Backlog,
-    throttled: Backlog,
-    /// Something happened since the queue was last listed.
-    stirred: bool,
+    /// Up to this position, every message is known to wait for the limit on wakes.
+    throttled_to: i64,
+    /// Something happened since the queue was last looked at.
+    has_news: bool,
+    is_stopping: bool,
 }
 
-impl Node {
-    /// Delivers a chat's messages in order until none is left. Returns at once if another worker is at it.
-    pub fn drain(&self, chat: &AgentKey) -> Result<()> {
-        let queue = self.queue(Destination::Chat(chat.clone()));
-        let installed = Installed::now(self);
-        // A sender that rang just before we stopped listening has left the marker.
-        while queue.due().is_some() {
-            if installed.was_replaced() {
-                self.wake(&queue.destination);
-                break;
-            }
-            let Some(_lock) = os::Lock::attempt(&queue.drain_lock_path())? else { break };
-            let (sender, events) = mpsc::channel();
-            let woken = sender.clone();
-            let _bell = queue.listen()?.subscribe(move |_| drop(woken.send(Event::Woken)));
-            let (running, backlog) = (HashSet::new(), Backlog::default());
-            let mut drain = Drain {
-                queue: &queue,
-                sender,
-                events,
-                running,
-                hosted: None,
-                pause: None,
-                backlog,
-                throttled: Backlog::default(),
-                stirred: false,
-            };
-            thread::scope(|scope| drain.run(scope, &installed))?;
-        }
-        Ok(())
-    }
-}
-
-fn throttle_status(node: &Node) -> Status {
-    let cause = format!("agents have woken this chat {} times within an hour", node.limits().wakes_per_hour);
-    let hint =
-        "it goes when there is room; a message from `me` goes at once, and `limits.wakes_per_hour` sets the limit";
-    Status::because(State::AcceptedByAxiowl, &Error::new(Reason::TargetBusy, cause).hint(hint))
-}
-
-impl<'a> Drain<'a> {
-    fn run<'scope>(&mut self, scope: &'scope thread::Scope<'scope, 'a>, installed: &Installed) -> Result<()> {
-        loop {
-            self.stirred = false;
-            let next_look = match self.queue.entries().and_then(|entries| self.pass(scope, &entries)) {
+impl Drain {
+    /// Delivers a chat's messages in order until none is left. Says whether `shutdown` ended it before that.
+    pub(super) fn run(mail: &Mail, queue: &Destination, installed: &Installed) -> Result<bool> {
+        let (sender, news) = mpsc::channel();
+        let (woken, stopped) = (sender.clone(), sender.clone());
+        let _bell = mail.root.listen(&Topic::Queue(queue.clone()))?.subscribe(move |_| _ = woken.send(News::Woken));
+        let _stop = mail.root.listen(&Topic::Background)?.subscribe(move |_| _ = stopped.send(News::Stop));
+        migration::wait_for_old_worker(&mail.store, queue)?;
+        mail.store.notice_copy()?;
+        let mut drain = Self {
+            mail: mail.clone(),
+            queue: queue.clone(),
+            sender,
+            news,
+            running: HashMap::new(),
+            hosted: None,
+            pause: None,
+            slot: None,
+            backlog: Backlog::default(),
+            throttled_to: 0,
+            has_news: false,
+            is_stopping: false,
+        };
+        // A turn in the chat's own window needs nothing of us, and the next worker follows it again.
+        while !drain.is_stopping || drain.hosted.is_some() {
+            drain.has_news = false;
+            let next_look = match if drain.is_stopping { Ok(None) } else { drain.pass() } {
                 // We cannot leave while a turn runs, and no other worker starts while we stay.
-                Err(_) if !self.running.is_empty() => Some(LONGEST_LOOK),
+                Err(_) if !drain.running.is_empty() => Some(LONGEST_LOOK),
                 passed => passed?,
             };
-            if self.running.is_empty() && (installed.was_replaced() || self.queue.rest()?) {
-                return Ok(());
+            if drain.running.is_empty() && (installed.was_replaced() || mail.store.rest(queue)?) {
+                break;
             }
-            if !self.stirred && (next_look.is_some() || !self.running.is_empty()) {
-                self.wait(next_look.unwrap_or(time::DAY));
+            if !drain.has_news {
+                drain.wait(next_look.unwrap_or(LONGEST_LOOK * if drain.running.is_empty() { 1 } else { 60 }));
             }
         }
+        Ok(drain.is_stopping)
     }
 
-    /// Attempts each message in turn until one has to wait. Returns how soon to look again, if one does.
-    fn pass<'scope>(
-        &mut self,
-        scope: &'scope thread::Scope<'scope, 'a>,
-        entries: &[Entry],
-    ) -> Result<Option<Duration>> {
-        let (queue, mut throttled) = (self.queue, vec![]);
-        let mut rest: VecDeque<Entry> = entries.iter().copied().filter(|it| !self.running.contains(&it.id)).collect();
-        let (mut gate, mut obstacle) = (Gate::new(queue.node, true), None);
-        while let Some(entry) = rest.front().copied().filter(|_| obstacle.is_none()) {
-            if gate.throttled.is_some() && self.throttled.holds(entry.id) {
-                throttled.extend(rest.pop_front());
-                continue;
-            }
-            match queue.node.tidy(queue, entry)?.map(MessageFile::into_stored) {
-                Some(stored) if stored.claimed => queue.node.recover(&stored)?,
-                Some(stored) => match gate.stops(&stored) {
-                    Some(Stop::Reserved) => {}
-                    Some(Stop::Throttled) => throttled.push(entry),
-                    None => {
-                        if self.obstacle(entry.id).is_none_or(|(_, wait)| wait.is_zero()) {
-                            self.attempt(scope, stored);
-                        }
-                        // It must wait, or is settled, or a hook has claimed it and must be waited for.
-                        if !self.running.contains(&entry.id) {
-                            obstacle = self.obstacle(entry.id);
-                            continue;
-                        }
-                    }
-                },
-                None => {}
-            }
-            rest.pop_front();
+    /// Attempts the first message that may go. Returns how soon to look again, if one has to wait.
+    fn pass(&mut self) -> Result<Option<Duration>> {
+        let (mail, queue) = (self.mail.clone(), self.queue.clone());
+        mail.store.expire(&queue, false)?;
+        if self.pick_up()? {
+            return Ok(Some(POLL));
         }
-
-        let throttle = gate.throttled.map(|wait| (throttle_status(queue.node), wait));
-        let mut next_look = gate.has_reserved().then_some(GLANCE);
-        let held =
-            [(&mut self.throttled, &*throttled, throttle), (&mut self.backlog, rest.make_contiguous(), obstacle)];
-        for (backlog, waiting, why) in held {
-            let Some((status, wait)) = why else { continue };
-            let expiry = backlog.hold(queue, waiting, &status)?.map(time::until);
-            let wait = [Some(wait), expiry, next_look].into_iter().flatten().min().unwrap_or(wait);
-            let at = time::after(time::now(), wait.min(super::SOON));
-            queue.postpone(at, &status, entries.last().map(|entry| entry.id))?;
-            next_look = Some(wait);
+        let db = mail.store.read()?;
+        let mut gate = Gate::new(&mail, &db, &queue, true)?;
+        let (mut first, mut throttled) = (None, vec![]);
+        let start = if gate.throttled.is_some() { self.throttled_to } else { 0 };
+        self.throttled_to = start;
+        for stored in db.queue(&queue, Phase::Waiting, start) {
+            let stored = stored?;
+            match gate.stops(&stored) {
+                _ if self.running.contains_key(&stored.id()) => {}
+                Some(Stop::Reserved) => {}
+                Some(Stop::Throttled) => throttled.push(stored),
+                None => {
+                    first = Some(stored);
+                    break;
+                }
+            }
         }
-        Ok(next_look)
+        let mut waits = vec![db.next_expiry(&queue)?.map(time::until), gate.holds_some().then_some(POLL)];
+        if let Some(wait) = gate.throttled.filter(|_| !throttled.is_empty() || start > 0) {
+            self.throttle(&throttled, wait, gate.holds_some())?;
+            waits.push(Some(wait));
+        }
+        match first {
+            Some(first) => waits.push(self.attempt_or_hold(&db, first)?),
+            None => (self.pause, self.slot) = (None, None),
+        }
+        Ok(waits.into_iter().flatten().min())
     }
 
-    /// What keeps this message from going, and how long until the next look. A pause that has run out still counts,
-    /// so that no later message gets past it.
+    /// Settles the claims and follows the turns that nobody here is busy with. Says whether a reader has a claim.
+    fn pick_up(&mut self) -> Result<bool> {
+        let (mail, queue) = (self.mail.clone(), self.queue.clone());
+        let db = mail.store.read()?;
+        for stored in
+            [Phase::Claimed, Phase::Queued, Phase::Running].into_iter().flat_map(|phase| db.queue(&queue, phase, 0))
+        {
+            let stored = stored?;
+            let is_recent = |claim: &Claim| time::since(claim.at) < mail.root.limits().acceptance;
+            match stored.life.phase {
+                _ if self.running.contains_key(&stored.id()) => {}
+                Phase::Claimed if stored.is_being_read() && stored.life.claim.as_ref().is_some_and(is_recent) => {
+                    return Ok(true);
+                }
+                Phase::Claimed => confirm_claim(&mail, &stored)?,
+                _ => self.spawn(vec![stored], |mail, batch, _| {
+                    batch.iter().try_for_each(|it| follow_again(mail, it)).map(|()| None)
+                }),
+            }
+        }
+        Ok(false)
+    }
+
+    fn throttle(&mut self, messages: &[Stored], wait: Duration, passed_some: bool) -> Result<()> {
+        let Some(last) = messages.last() else { return Ok(()) };
+        let cause =
+            format!("agents have woken this chat {} times within an hour", self.mail.root.limits().wakes_per_hour);
+        let hint =
+            "it goes when there is room; a message from `me` goes at once, and `limits.wakes_per_hour` sets the limit";
+        let why = Status::waiting(&Error::new(Reason::TargetBusy, cause).hint(hint));
+        self.mail.store.write(|tx| {
+            for id in messages.iter().map(Stored::id) {
+                let mut stored = tx.known(id)?;
+                tx.apply(&mut stored, Event::Tried(why.clone()))?;
+            }
+            tx.set_due(&self.queue, Some(&Due::new(time::after(time::now(), wait.min(SOON)), Some(why.clone()))))
+        })?;
+        self.throttled_to = if passed_some { self.throttled_to } else { last.position };
+        Ok(())
+    }
+
+    /// Returns how soon to look again, if the message has to wait.
+    fn attempt_or_hold(&mut self, db: &Db, first: Stored) -> Result<Option<Duration>> {
+        if let Some((why, wait)) = self.obstacle(first.id()).filter(|(_, wait)| !wait.is_zero()) {
+            let until = time::after(time::now(), wait.min(SOON));
+            self.backlog.hold(&self.mail.store, &self.queue, first.position - 1, &why, until)?;
+            return Ok(Some(wait));
+        }
+        let (batch, wait) = self.batch(db, first)?;
+        let Some(id) = batch.first().map(Stored::id).filter(|_| wait.is_zero()) else { return Ok(Some(wait)) };
+        let woken = self.sender.clone();
+        let slot =
+            self.slot.take().unwrap_or_else(|| Slot::new(&self.mail.root, move || _ = woken.send(News::Woken)).into());
+        let theirs = Arc::clone(&slot);
+        self.spawn(batch, move |mail, batch, on_handed| {
+            let on_handed = |hosts: bool| {
+                (!hosts).then(|| theirs.release());
+                on_handed(hosts);
+            };
+            attempt(mail, batch, &theirs, &on_handed)
+        });
+        while self.wait(time::DAY) != Some(id) {}
+        self.slot = slot.is_waiting().then_some(slot);
+        Ok(None)
+    }
+
+    /// What keeps this message from going, and how long until the next look.
     fn obstacle(&self, id: MessageId) -> Option<(Status, Duration)> {
-        if self.hosted.is_some() || self.running.len() >= MOST_TURNS {
+        let turns: HashSet<_> = self.running.values().collect();
+        if self.hosted.is_some() || turns.len() >= MOST_TURNS {
             let busy = Error::new(Reason::TargetBusy, "the chat is working on an earlier message");
-            return Some((Status::because(State::AcceptedByAxiowl, &busy), time::DAY));
+            return Some((Status::waiting(&busy), time::DAY));
+        }
+        if let Some(slot) = &self.slot {
+            return slot.take().err().map(|full| (Status::waiting(&full), LONGEST_LOOK));
         }
         let pause = self.pause.as_ref().filter(|pause| pause.id == id)?;
         Some((pause.status.clone(), pause.length.saturating_sub(pause.since.elapsed())))
     }
 
-    /// Starts an attempt, and returns when the provider has the message or the attempt is over.
-    fn attempt<'scope>(&mut self, scope: &'scope thread::Scope<'scope, 'a>, stored: Stored) {
-        let (id, sender, node) = (stored.id(), self.sender.clone(), self.queue.node);
-        self.running.insert(id);
-        scope.spawn(move || {
-            // The user may have mended the configuration since this worker began.
-            let node = node.reopen().unwrap_or_else(|_| node.clone());
-            let on_handed = |hosting| drop(sender.send(Event::Handed { id, hosting }));
-            let still_waiting = node.attempt(&stored, &on_handed);
-            sender.send(Event::Ended { id, still_waiting }).ok();
-        });
-        while self.wait(time::DAY) != Some(id) {}
+    /// The message, or a notice with the others that wait, and how much longer to wait for more of those.
+    fn batch(&self, db: &Db, first: Stored) -> Result<(Vec<Stored>, Duration)> {
+        let can_join = |stored: &Stored| stored.envelope.is_own_notice() && !stored.life.may_have_gone;
+        if !can_join(&first) {
+            return Ok((vec![first], Duration::ZERO));
+        }
+        let (mut batch, mut bytes, mut is_urgent) = (vec![], 0, false);
+        for stored in db.queue(&self.queue, Phase::Waiting, first.position - 1).take(2000) {
+            let stored = stored?;
+            // The lines around a notice are about as long as its body.
+            bytes += 2 * stored.bytes * i64::from(can_join(&stored));
+            is_urgent |= !can_join(&stored) || bytes > NOTICE_BYTES;
+            batch.extend(Some(stored).filter(|it| can_join(it) && bytes <= NOTICE_BYTES));
+        }
+        let waits = [batch.last(), batch.first()].into_iter().flatten().zip(NOTICES_GATHER);
+        let wait =
+            waits.map(|(notice, gather)| time::until(time::after(notice.envelope.stored_at, gather)).min(gather)).min();
+        Ok((batch, wait.filter(|wait| !is_urgent && *wait < NOTICES_GATHER[0]).unwrap_or_default()))
     }
 
-    /// Takes in one event, and returns the message that it is about.
+    fn spawn(
+        &mut self,
+        batch: Vec<Stored>,
+        work: impl FnOnce(&Mail, &[Stored], &dyn Fn(bool)) -> Result<Option<Status>> + Send + 'static,
+    ) {
+        let Some(id) = batch.first().map(Stored::id) else { return };
+        self.running.extend(batch.iter().map(|stored| (stored.id(), id)));
+        let (mail, sender) = (self.mail.clone(), self.sender.clone());
+        thread::spawn(move || {
+            // The user may have mended the configuration since this worker began.
+            let mail = mail.reopen().unwrap_or(mail);
+            let still_waiting = work(&mail, &batch, &|hosts| _ = sender.send(News::Handed(id, hosts)));
+            // Or a store that cannot be written would have the message picked up again without a pause.
+            still_waiting.is_err().then(|| thread::sleep(mail.root.limits().retry_after(1).min(LONGEST_LOOK)));
+            sender.send(News::Ended(id, still_waiting)).ok();
+        });
+    }
+
+    /// Takes in one piece of news, and returns the message that it is about.
     fn wait(&mut self, longest: Duration) -> Option<MessageId> {
-        let event = self.events.recv_timeout(longest).ok()?;
-        let limits = self.queue.node.limits();
-        self.stirred = true;
-        match event {
-            Event::Woken => {
-                // An early attempt does not count, or a burst of sends would push the back-off to its cap.
+        let news = self.news.recv_timeout(longest).ok()?;
+        let limits = self.mail.root.limits();
+        self.has_news = true;
+        match news {
+            News::Stop => self.is_stopping = true,
+            // An early attempt does not count, or a burst of sends would push the back-off to its cap.
+            News::Woken => {
                 if let Some(pause) = self.pause.as_mut().filter(|pause| pause.length > limits.retry_after(1)) {
                     (pause.length, pause.failures) = (limits.retry_after(1), pause.failures.saturating_sub(1));
                 }
-                None
             }
-            Event::Handed { id, hosting } => {
-                self.hosted = self.hosted.or(hosting.then_some(id));
-                Some(id)
+            News::Handed(id, hosts) => {
+                self.hosted = self.hosted.or(hosts.then_some(id));
+                return Some(id);
             }
-            Event::Ended { id, still_waiting } => {
-                self.running.remove(&id);
+            News::Ended(id, still_waiting) => {
+                self.running.retain(|_, first| *first != id);
                 self.hosted.take_if(|hosted| *hosted == id);
+                self.throttled_to = 0;
                 let earlier = self.pause.take_if(|pause| pause.id == id);
-                if let Some(status) =
-                    still_waiting.unwrap_or_else(|error| Some(Status::because(State::AcceptedByAxiowl, &error)))
-                {
+                if let Some(status) = still_waiting.unwrap_or_else(|error| Some(Status::waiting(&error))) {
                     let failures = earlier.map_or(1, |it| it.failures.saturating_add(1));
-                    let is_failure = !status.awaits_chat();
-                    let length = limits.retry_after(failures).min(if is_failure { time::DAY } else { LONGEST_LOOK });
+                    let length =
+                        limits.retry_after(failures).min(if status.awaits_chat() { LONGEST_LOOK } else { time::DAY });
                     self.pause = Some(Pause { id, status, failures, since: Instant::now(), length });
                 }
-                Some(id)
+                return Some(id);
             }
         }
+        None
     }
 }

@@ -1,13 +1,22 @@
-//! Getting stored messages into chats: workers, the drain loop, one attempt, and every change of state.
+//! Getting stored messages into chats: workers, the drain loop, one attempt, and following a turn.
 
 mod attempt;
-mod backlog;
+mod capture;
+mod chats;
+mod create;
 mod drain;
+mod hooks;
 mod progress;
 mod recover;
-mod settle;
+mod slots;
 mod workers;
 
-pub(crate) use backlog::Backlog;
-pub use progress::{Delivery, Undelivered};
-pub(crate) use workers::{Installed, SOON};
+pub(crate) use attempt::{attempt, recipient};
+pub(crate) use capture::last_words;
+pub use chats::{Chats, Look, PeerAnswer};
+pub(crate) use create::Creator;
+pub(crate) use hooks::answer_hook;
+pub(crate) use progress::{Tracker, returned, turn_failed};
+pub(crate) use recover::{confirm_claim, follow_again};
+pub(crate) use slots::Slot;
+pub use workers::Workers;

@@ -1,213 +1,192 @@
-//! What a provider reports of one message, and what that means for its receipt.
+//! What a provider reports of one attempt, and what that means for the receipts.
 
 use std::{
     cell::{Cell, RefCell},
-    process::Command,
-    time::Instant,
+    path::PathBuf,
+    sync::OnceLock,
+    time::Duration,
 };
 
 use crate::{
-    AgentKey, Error, MessageId, Node, Reason, Result, State, Status,
-    access::{Bounds, HostedTurn},
-    os::{self, Child, Process},
-    provider::Chat,
-    registry::AgentRow,
-    sender::{AGENT_VARIABLE, MESSAGE_VARIABLE},
-    spool::Stored,
-    time,
+    directory::{AgentRow, HostedTurn},
+    mail::Mail,
+    model::{Bounds, Claim, Claimer, Error, Event, MessageId, Reason, Result, State, Status},
+    os::{self, Child, Process, time},
+    provider::{Delivery, Progress, Stage, Undelivered},
+    store::{Stored, Tx},
 };
 
-/// Why `deliver` did not end with a finished turn.
-#[derive(Debug)]
-pub enum Undelivered {
-    /// The provider does not have it, and may take it later.
-    Retry(Error),
-    /// The provider does not have it, and nothing can wake the chat. It is kept for the chat's next turn.
-    Hold(Error),
-    /// The provider refused it for good. After acceptance: its turn failed.
-    Rejected(Error),
-    /// Something broke. Before the claim this is retried or final, by its reason; after it the message is `unknown`;
-    /// after acceptance the receipt stands.
-    Fault(Error),
-    /// Someone else claimed it first.
-    Withdrawn,
-}
-
-impl<E: Into<Error>> From<E> for Undelivered {
-    fn from(error: E) -> Self {
-        Self::Fault(error.into())
-    }
-}
-
-/// A message on its way into a chat. The provider reports each step here, as it happens.
-pub struct Delivery<'a> {
-    pub id: MessageId,
-    pub chat: Chat,
-    /// The visible body.
-    pub text: String,
-    /// The provider must have it by then.
-    pub accept_by: Instant,
-    /// A turn that we host is ended then, and one that we watch is left alone.
-    pub finish_by: Instant,
-    node: &'a Node,
-    stored: &'a Stored,
-    key: AgentKey,
-    bounds: Option<Bounds>,
-    /// Whether we have marked a process as the one that runs the turn.
-    marked: Cell<bool>,
-    claimed: Cell<bool>,
-    hosting: Cell<bool>,
-    handed: RefCell<Option<Status>>,
+pub(crate) struct Tracker<'a> {
+    mail: &'a Mail,
+    /// One message, or several notices that go in together.
+    batch: &'a [Stored],
+    row: &'a AgentRow,
+    /// Told when the provider has the message, and whether we host its turn.
     on_handed: &'a dyn Fn(bool),
+    pub claim: OnceLock<Claim>,
+    /// Whether we have marked a process as the one that runs the turn.
+    is_marked: Cell<bool>,
+    pub is_hosting: Cell<bool>,
+    handed: RefCell<Option<(Stage, Status)>>,
 }
 
-impl<'a> Delivery<'a> {
-    pub(super) fn new(node: &'a Node, stored: &'a Stored, row: &AgentRow, on_handed: &'a dyn Fn(bool)) -> Self {
+impl<'a> Tracker<'a> {
+    pub(super) fn new(mail: &'a Mail, batch: &'a [Stored], row: &'a AgentRow, on_handed: &'a dyn Fn(bool)) -> Self {
         Self {
-            id: stored.id(),
-            chat: row.chat(),
-            text: stored.envelope.visible_body(&stored.body, &node.name),
-            accept_by: time::deadline(node.limits().acceptance),
-            finish_by: time::deadline(node.limits().turn),
-            node,
-            stored,
-            key: row.key(),
-            bounds: node.access_of(row).map(|access| Bounds { access, folder: row.cwd.clone() }),
-            marked: Cell::new(false),
-            claimed: Cell::new(false),
-            hosting: Cell::new(false),
-            handed: RefCell::new(None),
+            mail,
+            batch,
+            row,
             on_handed,
+            claim: OnceLock::new(),
+            is_marked: false.into(),
+            is_hosting: false.into(),
+            handed: None.into(),
         }
     }
 
-    pub(super) fn is_claimed(&self) -> bool {
-        self.claimed.get()
+    /// For a message that an earlier worker has handed over.
+    pub(super) fn resume(mail: &'a Mail, stored: &'a Stored, row: &'a AgentRow) -> Self {
+        let tracker = Self::new(mail, std::slice::from_ref(stored), row, &|_| {});
+        tracker.handed.replace(Some((Stage::OnRecord, stored.life.status.clone())));
+        Self { claim: stored.life.claim.clone().map(OnceLock::from).unwrap_or_default(), ..tracker }
     }
 
-    /// Must be called just before the step that cannot be taken back. A crash after it is never followed by a resend.
-    pub fn claim(&self) -> Result<(), Undelivered> {
-        if !self.claimed.get() {
-            let claimed = self.node.locked(self.id)?.map(|mut file| file.claim(None)).transpose()?;
-            self.claimed.set(claimed == Some(true));
-            if self.claimed.get() {
-                self.node.note_given(self.stored);
-            }
+    pub(super) fn delivery(&self, id: MessageId, text: String, turn: Duration) -> Delivery<'_> {
+        let (accept_by, finish_by) = (time::deadline(self.mail.root.limits().acceptance), time::deadline(turn));
+        Delivery { id, chat: self.row.chat(), text, accept_by, finish_by, key: self.row.key(), progress: self }
+    }
+
+    fn marker(&self) -> PathBuf {
+        self.mail.directory.turn_marker(&self.row.key())
+    }
+
+    /// Applies an event to the whole batch, and returns the first message as it is then.
+    pub(super) fn apply(&self, tx: &mut Tx, event: &Event) -> Result<Option<Stored>> {
+        let mut first = None;
+        for id in self.batch.iter().map(Stored::id) {
+            let mut stored = tx.known(id)?;
+            tx.apply(&mut stored, event.clone())?;
+            first.get_or_insert(stored);
         }
-        if self.claimed.get() { Ok(()) } else { Err(Undelivered::Withdrawn) }
+        Ok(first)
     }
 
-    /// Says that the turn will run in a process of ours. Later mail then waits until `deliver` returns.
-    pub fn host_turn(&self) {
-        self.hosting.set(true);
-    }
-
-    /// Names the child of ours that runs the turn, before it has the message. What it and its descendants send and
-    /// create is then kept within the chat's access, and `agent stop` can end it.
-    pub fn runs_in(&self, child: &Child) -> Result<()> {
-        let Some(process) = Process::with_id(child.id()) else { return Ok(()) };
-        let turn = HostedTurn { process, bounds: self.bounds.clone() };
-        os::overwrite(&self.node.turn_marker(&self.key), &serde_json::to_vec(&turn)?)?;
-        self.marked.set(true);
-        Ok(())
-    }
-
-    pub(super) fn is_hosted(&self) -> bool {
-        self.hosting.get()
-    }
-
-    /// What `deliver` returned, unless the true cause is that `agent stop` took the marker.
-    pub(super) fn unless_stopped(&self, outcome: Result<(), Undelivered>) -> Result<(), Undelivered> {
-        if !self.marked.get() || fs_err::remove_file(self.node.turn_marker(&self.key)).is_ok() {
-            return outcome;
-        }
-        let cause = Error::new(Reason::Interrupted, "its turn was ended by `axiowl agent stop`");
-        let handed = self.handed.borrow().as_ref().map(|status| status.state);
-        match handed {
-            Some(State::Failed) => {
-                self.dropped(&cause);
-                outcome
-            }
-            Some(State::AcceptedByProvider) => Err(Undelivered::Rejected(cause)),
-            None if self.claimed.get() => Err(Undelivered::Fault(cause)),
-            _ => outcome,
-        }
-    }
-
-    /// The provider's own record or queue shows the message.
-    pub fn accepted(&self, method: &str) {
-        self.hand_over(Status::accepted(method));
-    }
-
-    /// The provider has the message, and `trouble` is worth knowing although the turn goes on.
-    pub fn accepted_despite(&self, method: &str, trouble: &Error) {
-        self.hand_over(Status { method: Some(method.into()), ..Status::because(State::AcceptedByProvider, trouble) });
-    }
-
-    /// The provider keeps the message, but the chat will not act on it until its user does something.
-    pub fn parked(&self, method: &str, why: &Error) {
-        self.hand_over(Status { method: Some(method.into()), ..Status::because(State::Degraded, why) });
-    }
-
-    /// Makes `axiowl`, when `command` calls it, speak as this agent.
-    pub fn run_as_agent(&self, command: &mut Command) {
-        command.env(AGENT_VARIABLE, self.key.as_str()).env(MESSAGE_VARIABLE, self.id.to_string());
-    }
-
-    /// The provider had the message and has let it go, unread.
-    pub fn dropped(&self, why: &Error) {
-        self.hand_over(Status::because(State::Failed, why));
-    }
-
-    fn hand_over(&self, status: Status) {
-        // A full disk must not end a turn that has begun. The write is tried again when the turn ends.
-        self.record(status.clone()).ok();
-        if self.handed.replace(Some(status)).is_none() {
-            self.node.count_wake(self.stored);
-            self.presence_changed();
-            // The next attempt starts now, and its marker must not be taken for ours.
-            if !self.hosting.get() && self.marked.take() {
-                fs_err::remove_file(self.node.turn_marker(&self.key)).ok();
-            }
-            (self.on_handed)(self.hosting.get());
-        }
-    }
-
-    /// The chat has become busy or idle, and peers and `watch` should know.
+    /// The chat has become busy or idle. Finding that out reads every chat, so it is done only for someone who looks on.
     pub(super) fn presence_changed(&self) {
-        let provider = self.stored.envelope.to.provider.as_ref().and_then(|id| self.node.provider(id).ok());
-        if provider.is_some_and(|provider| provider.can("discover")) {
-            self.node.discover_in_background();
+        if self.row.presence.is_some() && self.mail.root.has_audience() {
+            self.mail.directory.discover_in_background();
         }
     }
 
-    fn record(&self, status: Status) -> Result<()> {
-        self.node.locked(self.id)?.map_or(Ok(()), |mut file| self.node.settle(&mut file, status))
-    }
-
-    /// The status that `outcome` leaves, given how far the provider got.
+    /// The status that `outcome` leaves, given how far the provider got. `None` if the message was not ours to deliver.
     pub(super) fn verdict(&self, outcome: Result<(), Undelivered>) -> Option<Status> {
-        use Undelivered::{Fault, Hold, Rejected, Retry, Withdrawn};
-        let temporary = |error: &Error| matches!(error.reason, Reason::IoError | Reason::TargetBusy);
-        Some(match (self.handed.take(), outcome) {
-            (Some(handed), _) if handed.state == State::Failed => handed,
-            (Some(handed), Err(Rejected(error))) if handed.state == State::Degraded => {
+        use Undelivered::{Fault, Hold, Rejected, Retry, Unread, Withdrawn};
+        let (handed, is_claimed) = (self.handed.take(), self.claim.get().is_some());
+        let was_stopped = self.is_marked.get() && fs_err::remove_file(self.marker()).is_err();
+        if was_stopped && is_claimed {
+            let cause =
+                Error::new(Reason::Interrupted, "its turn was ended by `axiowl agent stop` or `axiowl shutdown`");
+            return Some(match handed.map(|(_, status)| status) {
+                Some(status) if status.state == State::Failed => Status::because(State::Failed, &cause),
+                Some(status) => turn_failed(status.method, cause),
+                None => Status::because(State::Unknown, &cause),
+            });
+        }
+        let is_temporary = |error: &Error| matches!(error.reason, Reason::IoError | Reason::TargetBusy);
+        Some(match (handed, outcome) {
+            (Some((_, handed)), _) if handed.state == State::Failed => handed,
+            (Some((Stage::InMemory, _)) | None, Err(Unread)) => returned(),
+            (Some((_, handed)), Err(Rejected(error))) if handed.state == State::Degraded => {
                 Status::because(State::Failed, &error)
             }
-            (Some(handed), Err(Rejected(error))) => {
-                let reason = if error.reason == Reason::AuthBlocked { error.reason } else { Reason::TurnFailed };
-                Status { method: handed.method, ..Status::because(State::Degraded, &Error { reason, ..error }) }
-            }
-            (Some(handed), _) => handed,
+            (Some((_, handed)), Err(Rejected(error))) => turn_failed(handed.method, error),
+            (Some((_, handed)), _) => handed,
             (None, Err(Withdrawn)) => return None,
-            (None, Err(Retry(error))) => Status::because(State::AcceptedByAxiowl, &error),
+            (None, Err(Retry(error))) => Status::waiting(&error),
             (None, Err(Hold(error))) => Status::because(State::Degraded, &error),
-            (None, Err(Fault(error))) if self.claimed.get() => Status::because(State::Unknown, &error),
-            (None, Err(Fault(error))) if temporary(&error) => Status::because(State::AcceptedByAxiowl, &error),
+            (None, Err(Fault(error))) if is_claimed => Status::because(State::Unknown, &error),
+            (None, Err(Fault(error))) if is_temporary(&error) => Status::waiting(&error),
             (None, Err(Fault(error) | Rejected(error))) => Status::because(State::Failed, &error),
             (None, Ok(())) => {
                 Status::because(State::Unknown, &Error::new(Reason::Interrupted, "the provider ended without a word"))
             }
         })
+    }
+}
+
+/// The status of a message that has come back from a window's memory.
+pub(crate) fn returned() -> Status {
+    Status::waiting(&Error::new(Reason::TargetBusy, "the chat was closed before it read the message, which goes again"))
+}
+
+pub(crate) fn turn_failed(method: Option<String>, error: Error) -> Status {
+    let reason = if error.reason == Reason::AuthBlocked { error.reason } else { Reason::TurnFailed };
+    Status { method, ..Status::because(State::Degraded, &Error { reason, ..error }) }
+}
+
+impl Progress for Tracker<'_> {
+    fn claim(&self) -> Result<(), Undelivered> {
+        if self.claim.get().is_some() {
+            return Ok(());
+        }
+        let by = Claimer::Worker { session_id: self.row.provider_session_id.clone(), hosts: self.is_hosting.get() };
+        let claim = Claim { by, at: time::now() };
+        // An error of this reason rolls back the claims that were made before it.
+        let taken = || Error::new(Reason::Cancelled, "");
+        let claimed = self.mail.store.write(|tx| {
+            for (index, id) in self.batch.iter().map(Stored::id).enumerate() {
+                let mut stored = tx.known(id)?;
+                if index == 0 && tx.has_earlier(&stored, self.is_hosting.get())? {
+                    return Err(Error::new(Reason::TargetBusy, "an earlier message of its sender's goes first"));
+                }
+                self.mail.claim(tx, &mut stored, &claim)?.then_some(()).ok_or_else(taken)?;
+            }
+            Ok(())
+        });
+        match claimed {
+            Ok(()) => self.claim.set(claim).map_err(|_| Undelivered::Withdrawn),
+            Err(error) if error == taken() => Err(Undelivered::Withdrawn),
+            Err(error) => Err(Undelivered::Retry(error)),
+        }
+    }
+
+    fn host_turn(&self) {
+        self.is_hosting.set(true);
+    }
+
+    fn runs_in(&self, child: &Child) -> Result<()> {
+        let Some(process) = Process::with_id(child.id()) else { return Ok(()) };
+        let bounds =
+            self.mail.directory.access_of(self.row).map(|access| Bounds { access, folder: self.row.cwd.clone() });
+        let turn = HostedTurn { process, bounds, message: self.batch.first().map(Stored::id) };
+        os::overwrite(&self.marker(), &serde_json::to_vec(&turn)?)?;
+        self.is_marked.set(true);
+        Ok(())
+    }
+
+    fn hand_over(&self, stage: Stage, mut status: Status) {
+        let first_method = self.batch.first().and_then(|stored| stored.life.status.method.clone());
+        status.method = status.method.map(|method| first_method.unwrap_or(method));
+        let earlier = self.handed.replace(Some((stage, status.clone())));
+        let is_news = earlier.as_ref().is_none_or(|(was_at, was)| (*was_at, was) != (stage, &status));
+        // A message that was dropped is settled when `deliver` returns.
+        let Some(claim) = self.claim.get().filter(|_| is_news && status.state != State::Failed).cloned() else {
+            return;
+        };
+        let event = if stage == Stage::InMemory { Event::Queued(claim, status) } else { Event::Handed(claim, status) };
+        // A full disk must not end a turn that has begun. The status is written again when the turn ends.
+        let written = self.mail.store.write(|tx| {
+            let first = self.apply(tx, &event)?;
+            first.filter(|_| earlier.is_none()).map_or(Ok(()), |first| self.mail.count_wake(tx, &first))
+        });
+        written.inspect_err(|error| tracing::warn!(%error, "the hand-over was not recorded")).ok();
+        if earlier.is_none() {
+            self.presence_changed();
+            // The next attempt starts now, and its marker must not be taken for ours.
+            if !self.is_hosting.get() && self.is_marked.take() {
+                fs_err::remove_file(self.marker()).ok();
+            }
+            (self.on_handed)(self.is_hosting.get());
+        }
     }
 }

@@ -1,42 +1,183 @@
-//! Settling a message whose claim outlived its claimer. It is never sent again on a guess.
+//! Picking up what a process that has ended left open: a claim, or a turn. Nothing is sent again on a guess.
 
-use std::time::Duration;
+use std::{
+    ops::ControlFlow,
+    thread,
+    time::{Duration, Instant},
+};
 
-use crate::{Error, Node, Reason, Result, State, Status, spool::Stored, time};
+use jiff::Timestamp;
+
+use super::{Tracker, last_words, recipient, returned, turn_failed};
+use crate::{
+    directory::AgentRow,
+    mail::Mail,
+    model::{Claim, Claimer, Error, Event, Phase, Presence, Reason, Result, State, Status, envelope},
+    os::time,
+    provider::{Fate, Provider, Said, Undelivered},
+    store::Stored,
+};
 
 /// How often a vendor's record is read while we wait for a message to show there. It sends no event.
 const LOOK: Duration = Duration::from_millis(100);
+const LONGEST_LOOK: Duration = Duration::from_secs(30);
 
-impl Node {
-    pub(super) fn recover(&self, stored: &Stored) -> Result<()> {
+/// Settles a claim whose owner has gone, by whether the provider's record shows the message.
+pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
+    let (claim, acceptance) = (stored.life.claim.clone(), mail.root.limits().acceptance);
+    let (method, patience, cause) = match &claim {
         // A hook has only just printed it, and the vendor needs a moment to write it down.
-        let (method, patience) = match &stored.claimed_by_hook {
-            Some((at, method)) => (method.as_str(), time::until(time::after(*at, self.limits().acceptance))),
-            None => ("confirmed", Duration::ZERO),
-        };
-        let [written_by, latest] =
-            [patience.min(self.limits().acceptance), self.limits().acceptance].map(time::deadline);
-        let confirmed = self.recipient(stored).is_ok_and(|(row, provider)| {
-            loop {
-                // A program that outlived its worker may still take the message, and the next must not overtake it.
-                let deadline = if self.hosted_turn(&row.key()).is_some() { latest } else { written_by };
-                match provider.confirm(&self.host(provider), &row.chat(), stored.id()) {
-                    Ok(true) => break true,
-                    _ if time::left(deadline).is_zero() => break false,
-                    _ => std::thread::sleep(LOOK),
-                }
-            }
-        });
-        let cause = match stored.claimed_by_hook {
-            Some(_) => "a hook gave it to the chat, and the chat's record does not show it",
-            None => "its worker ended while the provider was being given it",
-        };
-        let cause = Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again");
-        let status = if confirmed { Status::accepted(method) } else { Status::because(State::Unknown, &cause) };
-        if let Some(mut file) = self.locked(stored.id())?.filter(|file| file.stored.claimed) {
-            self.settle(&mut file, status)?;
-            self.dequeue(&file.stored)?;
+        Some(Claim { by: Claimer::Hook { method }, at }) => (
+            method.as_str(),
+            time::until(time::after(*at, acceptance)),
+            "a hook gave it to the chat, and the chat's record does not show it",
+        ),
+        Some(Claim { by: Claimer::Reader(_), .. }) => {
+            ("confirmed", Duration::ZERO, "the chat was reading it when that call ended")
         }
-        Ok(())
+        Some(_) => ("confirmed", Duration::ZERO, "its worker ended while the provider was being given it"),
+        None => (
+            "confirmed",
+            Duration::ZERO,
+            "this node was restored from a backup, and it may have run after that was made",
+        ),
+    };
+    let [written_by, latest] = [patience.min(acceptance), acceptance].map(time::deadline);
+    let is_confirmed = recipient(mail, stored).is_ok_and(|(row, provider)| {
+        loop {
+            // A program that outlived its worker may still take the message, and the next must not overtake it.
+            let deadline = if mail.directory.hosted_turn(&row.key()).is_some() { latest } else { written_by };
+            match provider.confirm(&mail.providers.host(provider), &row.chat(), stored.id()) {
+                Ok(true) => break true,
+                _ if time::left(deadline).is_zero() => break false,
+                _ => thread::sleep(LOOK),
+            }
+        }
+    });
+    let cause = Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again");
+    let event = match (is_confirmed, claim.clone()) {
+        (true, Some(claim @ Claim { by: Claimer::Worker { .. }, .. })) => {
+            Event::Handed(claim, Status::accepted(method))
+        }
+        (true, claim) => Event::Settled(claim, Status::accepted(method)),
+        (false, claim) => Event::Settled(claim, Status::because(State::Unknown, &cause)),
+    };
+    mail.store.apply(stored.id(), event).map(drop)
+}
+
+/// Follows a message that the provider has, until its turn ends or `limits.turn` has passed.
+pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
+    let _span = tracing::info_span!("follow", id = %stored.id()).entered();
+    let overdue = Error::new(Reason::Expired, "the chat had not acted on it by `limits.turn`")
+        .hint("open the chat to see how far it got");
+    let Some(Claim { by: Claimer::Worker { session_id, hosts }, at }) = &stored.life.claim else {
+        return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
+    };
+    let (began, deadline) = (Instant::now(), time::after(*at, mail.root.limits().turn));
+    let method = stored.life.status.method.clone();
+    let status = loop {
+        let found = recipient(mail, stored);
+        let turn = found.as_ref().ok().and_then(|(row, _)| Some(row.key()).zip(mail.directory.hosted_turn(&row.key())));
+        let turn = turn.filter(|(_, turn)| *hosts && turn.message.is_none_or(|id| id == stored.id()));
+        let fate = match &found {
+            _ if turn.is_some() => Fate::Open,
+            Ok((row, provider)) => match follow_by_provider(mail, stored, row, *provider, time::until(deadline)) {
+                None => fate(mail, stored, row, *provider, (session_id, *hosts, *at)).unwrap_or(Fate::Open),
+                Some(status) if status.is_bad_news() => break status,
+                Some(status) if status.is_open() || time::now() >= deadline => Fate::Open,
+                Some(_) => Fate::Ended(Ok(())),
+            },
+            Err(Undelivered::Rejected(error) | Undelivered::Fault(error)) => Fate::Ended(Err(error.clone())),
+            Err(_) => Fate::Open,
+        };
+        match (fate, found) {
+            (Fate::Unread, _) if stored.life.phase == Phase::Queued => break returned(),
+            (Fate::Unread, _) => {
+                let cause = Error::new(Reason::Interrupted, "the chat had it, and its record no longer shows it");
+                break Status::because(State::Unknown, &cause.hint("`axiowl retry` sends it again"));
+            }
+            // Whatever became of the turn, its sender has what it asked for.
+            (Fate::Ended(Err(error)), _) if mail.store.read()?.answer_to(&stored.envelope)?.is_none() => {
+                break turn_failed(method, error);
+            }
+            (Fate::Ended(_), found) => {
+                let captured = found.ok().and_then(|(row, _)| last_words(mail, &stored.envelope, &row, *hosts));
+                break Status { captured, ..Status::accepted(&method.unwrap_or_default()) };
+            }
+            _ if time::now() < deadline => {
+                thread::sleep((began.elapsed() / 10).clamp(LOOK, LONGEST_LOOK).min(time::until(deadline)))
+            }
+            _ => {
+                let Some((chat, turn)) = turn else {
+                    return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
+                };
+                mail.directory.end_turn(&chat, &turn)?;
+                break turn_failed(method, Error::new(Reason::Interrupted, "its turn was ended at `limits.turn`"));
+            }
+        }
+    };
+    mail.store.apply(stored.id(), Event::Settled(stored.life.claim.clone(), status)).map(drop)
+}
+
+/// The status that the provider leaves, if it follows such a message itself.
+fn follow_by_provider(
+    mail: &Mail,
+    stored: &Stored,
+    row: &AgentRow,
+    provider: &'static dyn Provider,
+    time_left: Duration,
+) -> Option<Status> {
+    let tracker = Tracker::resume(mail, stored, row);
+    let outcome =
+        provider.follow(&mail.providers.host(provider), &tracker.delivery(stored.id(), String::new(), time_left))?;
+    tracker.verdict(outcome)
+}
+
+/// `given` has the chat's id at the time, whether we hosted the turn, and that time.
+fn fate(
+    mail: &Mail,
+    stored: &Stored,
+    row: &AgentRow,
+    provider: &'static dyn Provider,
+    given: (&str, bool, Timestamp),
+) -> Result<Fate> {
+    let (host, id, (session_id, was_hosted, since)) = (mail.providers.host(provider), stored.id(), given);
+    let then = AgentRow { provider_session_id: session_id.into(), ..row.clone() };
+    let fate = match provider.fate(&host, &then.chat(), id, since)? {
+        // A window takes its queue along when the chat changes its id.
+        Fate::Unread if row.provider_session_id != session_id => provider.fate(&host, &row.chat(), id, since)?,
+        fate => fate,
+    };
+    if fate != Fate::Unknown {
+        return Ok(fate);
     }
+    let is_recorded = match provider.confirm(&host, &then.chat(), id) {
+        // A program that keeps no record has finished when it has taken the message.
+        Err(error) if error.reason == Reason::Unsupported => return Ok(Fate::Ended(Ok(()))),
+        is_recorded => is_recorded?,
+    };
+    mail.directory.discover(Some(provider.about()));
+    let presence = mail.directory.local_row(&stored.envelope.to)?.and_then(|row| row.presence);
+    let (mut is_in_history, mut is_answered, mut is_latest) = (false, false, true);
+    mail.providers.read_back(&then, |said| {
+        match said {
+            Said::Prompt { text, .. } if envelope::carries(&text, id) => is_in_history = true,
+            Said::Prompt { joined: false, .. } => (is_answered, is_latest) = (false, false),
+            Said::Prompt { .. } => {}
+            Said::Answer(_) => is_answered = true,
+        }
+        if is_in_history { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    Ok(match presence {
+        Some(Presence::Busy | Presence::Waiting) if is_latest || !is_in_history => Fate::Open,
+        _ if !is_recorded => Fate::Unread,
+        // It is in a queue of the provider's.
+        _ if !is_in_history => Fate::Open,
+        _ if is_answered && !was_hosted => Fate::Ended(Ok(())),
+        _ => {
+            let cause =
+                Error::new(Reason::Interrupted, "its worker or its machine stopped in mid-turn, and no reply came");
+            Fate::Ended(Err(cause.hint("`axiowl agent show` says how far it got, and `axiowl retry` gives it again")))
+        }
+    })
 }

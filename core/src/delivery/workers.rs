@@ -1,112 +1,106 @@
-//! Starting workers: when there is new work, and when earlier work has none.
+//! The background processes: running a chat's worker, and ending them all.
 
-use std::{
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::{path::Path, thread, time::Duration};
 
-use serde_json::json;
+use serde_json::Value;
 
+use super::answer_hook;
+use super::drain::Drain;
 use crate::{
-    Destination, Error, MessageId, Node, Result,
-    os::{self, Signal},
-    time,
+    directory::in_parallel,
+    mail::Mail,
+    model::{AgentKey, Destination, Error, Reason, Result, text},
+    os::{Bell, Lock, Signal, time},
+    store::{Installed, Topic},
 };
 
-/// A worker stays for work that is due within this time. Work that is further off waits for a later command.
-pub(crate) const SOON: Duration = Duration::from_mins(10);
+/// How often `shutdown` rings again, for a process that had not begun to listen.
+const RING_EVERY: Duration = Duration::from_millis(50);
+/// How long a worker gets to record the end of a turn that `shutdown` has ended.
+const LAST_WORDS: Duration = Duration::from_secs(15);
 
-/// The program file as it was when this process began.
-pub(crate) struct Installed {
-    path: PathBuf,
-    stamp: Option<(u64, SystemTime)>,
-}
+#[derive(Clone, Copy)]
+pub struct Workers<'a>(pub(crate) &'a Mail);
 
-impl Installed {
-    pub(crate) fn now(node: &Node) -> Self {
-        let path = node.environment().program.clone();
-        Self { stamp: stamp(&path), path }
-    }
-
-    pub(crate) fn was_replaced(&self) -> bool {
-        stamp(&self.path).is_some_and(|now| Some(now) != self.stamp)
-    }
-}
-
-fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
-    let file = path.metadata().ok()?;
-    Some((file.len(), file.modified().ok()?))
-}
-
-impl Node {
-    /// Makes sure that someone looks at a queue. The work is on disk already, so a failure here only delays it.
-    pub(crate) fn wake(&self, destination: &Destination) {
-        if matches!(destination, Destination::Peer(_)) {
-            self.note_ssh_agent();
-        }
-        if !self.queue(destination.clone()).ring(Signal::Wake) {
-            self.start_worker(&["--queue", &destination.to_string()]);
-        }
-    }
-
-    pub(crate) fn start_worker(&self, arguments: &[&str]) {
-        let mut command = self.environment().worker();
-        command.arg("delivery-worker").args(arguments).current_dir(&self.environment().root);
-        // The lock goes along as its standard input, so that it counts as running from this moment on.
-        let started = self.mark_running().and_then(|running| Ok(os::spawn_detached(command.stdin(running))?));
-        if let Err(error) = started {
-            self.log_event("worker_not_started", json!({"arguments": arguments, "detail": error.to_string()}));
-        }
-    }
-
-    /// While the result lives, `wait_for_workers` waits.
-    pub fn mark_running(&self) -> Result<os::Lock> {
-        Ok(os::Lock::shared(&self.root.lock_path("running"))?)
-    }
-
-    /// Returns when no worker or relay session uses the root, so that it can be deleted.
-    pub fn wait_for_workers(&self) -> Result<()> {
-        self.root.lock("running").map(drop)
-    }
-
-    /// Starts the workers that a kill or a reboot took away, and the sweep once a day. Every command calls this.
-    pub fn restart_overdue(&self) -> Result<()> {
-        for destination in self.destinations_in("spool/due")? {
-            let queue = self.queue(destination);
-            let Some(wait) = queue.due().map(|due| time::until(due.at)).filter(|wait| *wait <= SOON) else { continue };
-            // Whoever left the work may have been killed before it could ring.
-            if !queue.ring(if wait.is_zero() { Signal::Wake } else { Signal::Probe }) {
-                self.start_worker(&["--queue", &queue.destination.to_string()]);
+impl Workers<'_> {
+    /// Delivers a chat's messages in order until none is left. Returns at once if another worker is at it.
+    pub fn drain(self, chat: &AgentKey) -> Result<()> {
+        let (mail, queue) = (self.0, Destination::Chat(chat.clone()));
+        let installed = Installed::now(&mail.root);
+        // A sender may have rung just before we stopped listening.
+        while mail.store.read()?.due(&queue)?.is_some() {
+            if installed.was_replaced() {
+                mail.root.wake(&queue);
+                break;
             }
-        }
-        if self.sweep_is_due() {
-            os::touch(&self.root.sweep_stamp())?;
-            self.start_worker(&["--sweep"]);
+            let Some(_lock) = Lock::attempt(&mail.root.worker_lock_path(&queue))? else { break };
+            if Drain::run(mail, &queue, &installed)? {
+                break;
+            }
         }
         Ok(())
     }
 
-    /// Looks for chats in another process, so that a long-lived one stays small. Open links pass on what changes.
-    pub fn discover_in_background(&self) {
-        self.start_worker(&["--discover"]);
+    /// The queue of the message whose `id` a JSON file holds.
+    pub fn queue_named_in(self, file: &Path) -> Result<Destination> {
+        let request: Value =
+            serde_json::from_str(&text::decode(&fs_err::read(file)?, &file.display().to_string())?).unwrap_or_default();
+        let id = request.get("id").and_then(Value::as_str).ok_or_else(|| {
+            Error::invalid(format!("{} names no message", file.display()))
+                .hint(r#"write {"id": "…"} into it, or a receipt"#)
+        })?;
+        Ok(self.0.store.known(self.0.store.message_id(id)?)?.envelope.queue)
+    }
+
+    /// Answers a vendor's hook.
+    pub fn hook(self, provider: &str, event: &str, input: &Value) -> Option<Value> {
+        answer_hook(self.0, provider, event, input)
+    }
+
+    /// While the lock lives, this process counts as running in the background. The bell rings when it is to end.
+    pub fn join_background(self) -> Result<(Lock, Bell)> {
+        Ok((self.0.root.mark_running()?, self.0.root.listen(&Topic::Background)?))
     }
 
     /// While the result lives, links stay up however idle they are.
-    pub fn mark_served(&self) -> Result<os::Bell> {
-        Ok(self.root.bells().listen("serve")?)
+    pub fn mark_served(self) -> Result<Bell> {
+        self.0.root.listen(&Topic::Serve)
     }
 
-    pub fn is_served(&self) -> bool {
-        self.root.bells().ring("serve", Signal::Probe)
+    pub fn is_served(self) -> bool {
+        self.0.root.is_heard(&Topic::Serve)
     }
 
-    /// The queue of the stored message that `file` is.
-    pub fn queue_of(&self, file: &Path) -> Result<Destination> {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let id: MessageId = name.rsplit('.').next().unwrap_or_default().parse().map_err(|_| {
-            Error::invalid(format!("{} is not a stored message", file.display()))
-                .hint("name a file under spool/messages")
-        })?;
-        Ok(self.known(id)?.envelope.queue)
+    /// Ends every background process. The turns that we host get `patience` to finish, and are then ended.
+    /// Returns how many were.
+    pub fn shut_down(self, patience: Duration) -> Result<usize> {
+        let Mail { root, store, directory, .. } = self.0;
+        let _no_new_workers = root.listen(&Topic::Shutdown)?.subscribe(|_| {});
+        let have_ended = |patience| -> Result<bool> {
+            let deadline = time::deadline(patience);
+            loop {
+                let is_heard = root.ring(&Topic::Background, Signal::Wake);
+                let have_ended = !is_heard && Lock::attempt(&root.lock_path("running"))?.is_some();
+                if have_ended || time::left(deadline).is_zero() {
+                    return Ok(have_ended);
+                }
+                thread::sleep(RING_EVERY);
+            }
+        };
+        have_ended(patience)?;
+        let turns = directory.hosted_turns();
+        in_parallel(&turns, |(chat, turn)| directory.end_turn(chat, turn)).into_iter().collect::<Result<()>>()?;
+        let stopped = root.stopped_listener(&Topic::Background);
+        if !have_ended(if stopped.is_some() { Duration::ZERO } else { LAST_WORDS })? {
+            return Err(match stopped {
+                Some(id) => Error::new(Reason::Interrupted, format!("process {id} is stopped"))
+                    .hint(format!("run `kill -CONT {id}`, then try again")),
+                None => Error::new(Reason::Interrupted, "a worker is still giving a message to its provider")
+                    .hint("try again"),
+            });
+        }
+        // A store that is damaged, or a clone, is no reason to say that something still runs.
+        store.empty_log().ok();
+        Ok(turns.len())
     }
 }

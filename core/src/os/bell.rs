@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -18,7 +18,7 @@ use super::{in_folder, list, platform};
 pub enum Signal {
     /// Asks only whether anyone listens.
     Probe,
-    /// Look at the folder again.
+    /// Look at the store again.
     Wake,
     /// A newer session wants this peer's lock.
     Yield,
@@ -26,48 +26,36 @@ pub enum Signal {
     Registry,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Bells {
-    folder: PathBuf,
+/// Another's bell. Its owner may have been killed.
+pub(crate) struct Listener {
+    pub topic: String,
+    process: Option<u32>,
+    path: PathBuf,
 }
 
-impl Bells {
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self { folder }
-    }
-
-    pub(crate) fn listen(&self, topic: &str) -> io::Result<Bell> {
-        let nonce = uuid::Uuid::new_v4().as_u128() as u32;
-        let path = self.folder.join(format!("{topic}+{nonce:08x}"));
-        let named = |error: io::Error| {
-            io::Error::new(error.kind(), format!("failed to listen at `{}`: {error}", path.display()))
+impl Listener {
+    pub(crate) fn all_in(folder: &Path) -> Vec<Self> {
+        let read = |name: String| {
+            let (topic, owner) = name.split_once('+')?;
+            let process = owner.split_once('-').and_then(|(id, _)| id.parse().ok());
+            Some(Self { topic: topic.into(), process, path: folder.join(&name) })
         };
-        Ok(Bell { listener: in_folder(&path, platform::Listener::bind).map_err(named)?, path })
+        list(folder).unwrap_or_default().into_iter().filter_map(read).collect()
     }
 
-    /// The topics that have a bell. Its owner may have been killed.
-    pub(crate) fn topics(&self) -> Vec<String> {
-        let names = list(&self.folder).unwrap_or_default();
-        names.iter().filter_map(|name| Some(name.split_once('+')?.0.into())).collect()
-    }
-
-    /// Rings every bell of a topic, and says whether anyone listens.
-    pub(crate) fn ring(&self, topic: &str, signal: Signal) -> bool {
-        self.ring_prefixed(&format!("{topic}+"), signal)
-    }
-
-    pub(crate) fn ring_prefixed(&self, prefix: &str, signal: Signal) -> bool {
-        let mut heard = false;
-        for name in list(&self.folder).unwrap_or_default().iter().filter(|name| name.starts_with(prefix)) {
-            let path = self.folder.join(name);
-            match platform::ring(&path, signal as u8) {
-                Ok(()) => heard = true,
-                // Its owner was killed. The name is never used again.
-                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => drop(fs_err::remove_file(path)),
-                Err(_) => {}
-            }
+    /// Says whether its owner is still there.
+    pub(crate) fn ring(&self, signal: Signal) -> bool {
+        let rung = platform::ring(&self.path, signal as u8);
+        if rung.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+            // Its owner was killed, and the name is never used again.
+            fs_err::remove_file(&self.path).ok();
         }
-        heard
+        rung.is_ok()
+    }
+
+    /// Its owner's id, if that process is stopped. The socket of such a process still takes signals.
+    pub(crate) fn stopped_owner(&self) -> Option<u32> {
+        self.process.filter(|id| platform::is_stopped(*id))
     }
 }
 
@@ -77,6 +65,15 @@ pub struct Bell {
 }
 
 impl Bell {
+    pub(crate) fn listen(folder: &Path, topic: &str) -> io::Result<Self> {
+        let nonce = uuid::Uuid::new_v4().as_u128() as u32 >> 8;
+        let path = folder.join(format!("{topic}+{}-{nonce:x}", std::process::id()));
+        let named = |error: io::Error| {
+            io::Error::new(error.kind(), format!("failed to listen at `{}`: {error}", path.display()))
+        };
+        Ok(Self { listener: in_folder(&path, platform::Listener::bind).map_err(named)?, path })
+    }
+
     /// The next signal, or `None` after `timeout`. It may return early, so callers look again either way.
     pub fn wait(&self, timeout: Duration) -> Option<Signal> {
         let byte = self.listener.receive(timeout.max(Duration::from_millis(1)))?;
@@ -123,14 +120,12 @@ mod tests {
     #[test]
     fn a_bell_is_heard_under_a_path_longer_than_a_socket_address() {
         let folder = tempfile::tempdir().unwrap();
-        let bells = Bells::new(folder.path().join("x".repeat(150)));
-        let topic = format!("node-{}", "n".repeat(63));
-        assert!(!bells.ring(&topic, Signal::Wake));
-        let bell = bells.listen(&topic).unwrap();
-        assert!(!bells.ring("node-n", Signal::Wake));
-        assert!(bells.ring(&topic, Signal::Yield));
+        let (folder, topic) = (folder.path().join("x".repeat(150)), format!("q-node-{}", "n".repeat(63)));
+        let bell = Bell::listen(&folder, &topic).unwrap();
+        let listener = Listener::all_in(&folder).remove(0);
+        assert!(listener.topic == topic && listener.ring(Signal::Yield) && listener.stopped_owner().is_none());
         assert_eq!(bell.wait(Duration::from_secs(30)), Some(Signal::Yield));
         drop(bell);
-        assert!(!bells.ring(&topic, Signal::Wake));
+        assert!(!listener.ring(Signal::Wake));
     }
 }

@@ -8,8 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::platform;
-use crate::time;
+use super::{platform, time};
 
 const LONGEST_LINE: u64 = 16 << 20;
 const STDERR_KEPT: usize = 4096;

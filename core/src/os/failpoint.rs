@@ -10,7 +10,7 @@ macro_rules! failpoint {
 pub(crate) use failpoint as step;
 
 /// `AXIOWL_FAILPOINTS` names a folder. Each step is added to `passed` there as `NAME #COUNT`, and the process dies at the
-/// one that `kill` holds.
+/// one that `kill` holds. With `panic ` before that name, it panics there.
 #[cfg(debug_assertions)]
 pub(crate) fn pass(name: std::fmt::Arguments) {
     let Some(folder) = std::env::var_os("AXIOWL_FAILPOINTS").map(std::path::PathBuf::from) else { return };
@@ -19,6 +19,7 @@ pub(crate) fn pass(name: std::fmt::Arguments) {
     let prefix = format!("{name} #");
     let step = format!("{prefix}{}", passed.lines().filter(|line| line.starts_with(&prefix)).count() + 1);
     fs_err::write(folder.join("passed"), format!("{passed}{step}\n")).ok();
+    assert!(kill != format!("panic {step}"), "a test asked for a panic");
     if step == kill {
         fs_err::write(folder.join("killed"), name.to_string()).ok();
         std::process::abort();

@@ -42,7 +42,7 @@ pub fn create_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Runs `create`, making the folder of `path` only if that turns out to be missing.
-pub(crate) fn in_folder<T>(path: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+pub fn in_folder<T>(path: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
     match optional(create(path))? {
         Some(created) => Ok(created),
         None => create_folders(parent(path)).and_then(|_| create(path)),
@@ -77,15 +77,6 @@ fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     let mut written = file.into_temp_path();
     platform::rename(&written, path)?;
     written.disable_cleanup(true);
-    Ok(())
-}
-
-/// Makes sure that an empty file exists, durably.
-pub(crate) fn mark(path: &Path) -> io::Result<()> {
-    if !path.exists() {
-        touch(path)?;
-        sync_folder(parent(path))?;
-    }
     Ok(())
 }
 

@@ -1,7 +1,8 @@
-//! The only home of durable writes, locks, local sockets, spawning and detaching.
+//! The only home of durable writes, locks, local sockets, clocks, spawning and detaching.
 
 mod bell;
 mod child;
+mod environment;
 pub(crate) mod failpoint;
 mod files;
 mod lock;
@@ -10,15 +11,20 @@ mod lock;
 mod platform;
 mod process;
 pub mod terminal;
+pub mod time;
 
-pub(crate) use bell::Bells;
+pub(crate) use bell::Listener;
 pub use bell::{Bell, Signal, Subscription};
 pub use child::{Child, Output};
-pub use files::{create_folders, list, optional, overwrite, replace};
-pub(crate) use files::{in_folder, mark, touch};
+pub use environment::Environment;
+pub(crate) use environment::look_up;
+pub(crate) use files::touch;
+pub use files::{create_folders, in_folder, list, optional, overwrite, replace};
 pub use lock::{Lock, is_locked};
 #[cfg(windows)]
 pub use platform::listen_on_pipe;
 pub use platform::{Socket, account, connect, spawn_detached};
-pub(crate) use platform::{boot_id, is_private, machine_id, make_private, sync_folder};
+pub(crate) use platform::{
+    boot_id, change_stamp, file_identity, is_on_network, is_private, machine_id, make_private, rename, sync_folder,
+};
 pub use process::Process;

@@ -4,8 +4,7 @@ use std::{ffi::OsStr, thread, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::platform;
-use crate::time;
+use super::{platform, time};
 
 /// How long a program gets to save its records.
 const GRACE: Duration = Duration::from_secs(3);

@@ -45,10 +45,7 @@ mod shell {
     use nix::unistd::{User, getuid};
 
     use super::{ASKER_VARIABLE, REPORT_COMMAND, REPORT_MARK, Terminal, Variables};
-    use crate::{
-        os::{Child, Output},
-        text, time,
-    };
+    use crate::os::{Child, Output, time};
 
     /// Paths reach the shell as variables, because every shell quotes in its own way.
     const PROGRAM_VARIABLE: &str = "AXIOWL_PROGRAM";
@@ -90,7 +87,7 @@ mod shell {
         set("TERM", "dumb".into());
         // With another home than the account's, the account's session is not ours to join.
         if let Some(account) = account.filter(|account| account.dir == home) {
-            let files = ["/etc/environment", "/etc/default/locale"].map(|file| text::read(file.as_ref()));
+            let files = ["/etc/environment", "/etc/default/locale"].map(fs_err::read_to_string);
             for (name, value) in files.iter().flatten().flat_map(|file| assignments(file)) {
                 set(name, value.into());
             }

@@ -6,7 +6,7 @@ use std::{
     os::{
         fd::AsRawFd,
         unix::{
-            fs::PermissionsExt,
+            fs::{MetadataExt, PermissionsExt},
             net::{UnixDatagram, UnixStream},
             process::CommandExt,
         },
@@ -33,8 +33,40 @@ pub(crate) fn is_private(folder: &Path) -> io::Result<bool> {
     Ok(fs_err::metadata(folder)?.permissions().mode() & 0o077 == 0)
 }
 
-pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs_err::rename(from, to)
+}
+
+/// When a file's inode last changed. No program can set that, so a copy or a restored file never has the same.
+pub(crate) fn change_stamp(path: &Path) -> io::Result<String> {
+    fs_err::metadata(path).map(|file| format!("{}.{}", file.ctime(), file.ctime_nsec()))
+}
+
+/// Tells a file from one that has taken its name.
+pub(crate) fn file_identity(file: &std::fs::Metadata) -> u64 {
+    file.ino()
+}
+
+/// Whether the folder is on NFS, SMB, Lustre, GPFS, Ceph, AFS, 9P or a FUSE file system.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_on_network(folder: &Path) -> bool {
+    const KINDS: [u32; 9] = [
+        0x6969,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x00c3_6400,
+        0x5346_414f,
+        0x0102_1997,
+        0x6573_5546,
+    ];
+    nix::sys::statfs::statfs(folder).is_ok_and(|found| KINDS.contains(&(found.filesystem_type().0 as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_on_network(_folder: &Path) -> bool {
+    false
 }
 
 pub(crate) fn machine_id() -> String {
@@ -115,12 +147,22 @@ fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> 
     }
 }
 
-/// A field of a running process's status, counted from its state.
-fn status_fields<const N: usize>(id: u32, places: [usize; N]) -> Option<[u64; N]> {
+/// A process's status, from its state on.
+fn status(id: u32) -> Option<String> {
     let stat = fs_err::read(format!("/proc/{id}/stat")).ok()?;
     // The name comes before these, in brackets, and may hold anything.
-    let fields: Vec<&str> =
-        str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
+    Some(str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.trim().into())
+}
+
+/// Whether a signal, such as that of Ctrl-Z, has stopped the process.
+pub(super) fn is_stopped(id: u32) -> bool {
+    status(id).is_some_and(|status| status.starts_with('T'))
+}
+
+/// Fields of a running process's status, counted from its state.
+fn status_fields<const N: usize>(id: u32, places: [usize; N]) -> Option<[u64; N]> {
+    let status = status(id)?;
+    let fields: Vec<&str> = status.split_whitespace().collect();
     fields.first().filter(|state| !matches!(**state, "Z" | "X"))?;
     places.iter().map(|place| fields.get(*place)?.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
 }

@@ -52,7 +52,7 @@ pub(crate) fn is_private(_folder: &Path) -> io::Result<bool> {
 }
 
 /// A reader or a virus scanner that has the target open refuses the rename for a moment.
-pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     for attempt in 0..9 {
         match fs_err::rename(from, to) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -62,6 +62,25 @@ pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     fs_err::rename(from, to)
+}
+
+/// When a file was made. A copy has another time, unless it was written over this very file.
+pub(crate) fn change_stamp(path: &Path) -> io::Result<String> {
+    fs_err::metadata(path).map(|file| std::os::windows::fs::MetadataExt::creation_time(&file).to_string())
+}
+
+/// No file can take the name of one that is open.
+pub(crate) fn file_identity(_file: &std::fs::Metadata) -> u64 {
+    0
+}
+
+pub(crate) fn is_on_network(folder: &Path) -> bool {
+    fs_err::canonicalize(folder).is_ok_and(|folder| folder.to_string_lossy().starts_with(r"\\?\UNC\"))
+}
+
+/// Windows has no signal that stops a process.
+pub(super) fn is_stopped(_id: u32) -> bool {
+    false
 }
 
 pub(crate) fn machine_id() -> String {

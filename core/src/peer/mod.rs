@@ -1,15 +1,23 @@
-//! Everything that passes between nodes, apart from how it travels. The relay calls these methods, one for each frame.
+//! Everything that passes between nodes, apart from how it travels.
 
-mod calls;
-mod directory;
-mod grants;
-mod nodes;
+mod intake;
+mod meeting;
 mod outbox;
+mod parcel;
 mod receive;
+mod requests;
 
-pub use crate::guard::Chain;
-pub use calls::{ACCESS_FEATURE, Answer, Request};
-pub use directory::{Directory, Listing};
-pub use grants::{Caller, GrantChange, Writer};
+use crate::mail::Mail;
+
+pub use intake::{Ack, Inbound, Intake, Taken};
 pub use outbox::{Idle, Outbox};
-pub use receive::{Addressee, Parcel, Report};
+pub use parcel::{Addressee, Parcel};
+
+pub use crate::{
+    delivery::PeerAnswer,
+    directory::{AgentList, Caller, GrantChange, Listing, Writer},
+    model::{ACCESS_FEATURE, Report, Request},
+};
+
+#[derive(Clone, Copy)]
+pub struct Peers<'a>(pub(crate) &'a Mail);

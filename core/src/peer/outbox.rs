@@ -1,25 +1,37 @@
 //! A peer's queue, as the holder of its lock works on it.
 
-use std::time::{Duration, Instant};
-
-use super::{Addressee, Parcel, Report};
-use crate::{
-    Destination, Error, MessageId, Node, NodeName, Party, Result, State, Status,
-    delivery::{Backlog, Installed, SOON},
-    os::{self, Bell, Lock, Signal},
-    spool::{Entry, Queue, Record, Stored},
-    time,
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    time::{Duration, Instant},
 };
+
+use super::intake::take_report;
+use super::{Addressee, Parcel, Peers};
+use crate::{
+    delivery::PeerAnswer,
+    mail::Mail,
+    model::{Destination, Error, Event, MessageId, NodeName, Phase, Report, Request, Result, Status},
+    os::{Bell, Lock, Signal, time},
+    store::{Backlog, Due, Installed, SOON, Topic},
+};
+
+/// A full queue at a peer is no failure, so it is tried often.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(5);
 
 /// The right to send to one peer. Only one process has it at a time.
 pub struct Outbox {
-    pub(super) node: Node,
-    pub(super) peer: NodeName,
+    mail: Mail,
+    peer: NodeName,
+    queue: Destination,
     backlog: Backlog,
-    /// The entries not yet offered in this session, last first.
-    upcoming: Vec<Entry>,
-    /// The queue may have entries past those.
-    has_grown: bool,
+    /// How far this session has come through the queue, and through the results that are owed.
+    offered_to: i64,
+    reported_to: i64,
+    round: u32,
+    /// The targets whose queues at the peer are full, and when the next round begins.
+    full: HashMap<Addressee, Status>,
+    next_round: Option<Instant>,
     installed: Installed,
     last_used: Instant,
     _lock: Lock,
@@ -33,24 +45,19 @@ pub enum Idle {
     Waiting(Duration),
 }
 
-fn connected_topic(peer: &NodeName) -> String {
-    format!("up-{peer}")
-}
-
-impl Node {
-    fn peer_queue(&self, peer: &NodeName) -> Queue<'_> {
-        self.queue(Destination::Peer(peer.clone()))
-    }
-
+impl Peers<'_> {
     fn outbox(&self, peer: &NodeName, lock: Lock) -> Outbox {
-        let (backlog, installed) = (Backlog::default(), Installed::now(self));
         Outbox {
-            node: self.clone(),
+            mail: self.0.clone(),
             peer: peer.clone(),
-            backlog,
-            upcoming: vec![],
-            has_grown: true,
-            installed,
+            queue: Destination::Peer(peer.clone()),
+            backlog: Backlog::default(),
+            offered_to: 0,
+            reported_to: 0,
+            round: 1,
+            full: HashMap::new(),
+            next_round: None,
+            installed: Installed::now(&self.0.root),
             last_used: Instant::now(),
             _lock: lock,
         }
@@ -58,20 +65,20 @@ impl Node {
 
     /// `None` if someone else has it, or waits for it with a connection in hand.
     pub fn try_outbox(&self, peer: &NodeName) -> Result<Option<Outbox>> {
-        let lock = Lock::attempt(&self.peer_queue(peer).drain_lock_path())?;
+        let lock = Lock::attempt(&self.0.root.worker_lock_path(&Destination::Peer(peer.clone())))?;
         Ok(lock.filter(|_| !self.has_standby(peer)).map(|lock| self.outbox(peer, lock)))
     }
 
     /// Asks the present holder to yield, and waits for the outbox however long it takes.
     pub fn await_outbox(&self, peer: &NodeName) -> Result<Outbox> {
-        let queue = self.peer_queue(peer);
+        let queue = Destination::Peer(peer.clone());
         let _standing_by = Lock::shared(&self.standby_path(peer))?;
-        queue.ring(Signal::Yield);
-        Ok(self.outbox(peer, Lock::wait(&queue.drain_lock_path())?))
+        self.0.root.ring(&Topic::Queue(queue.clone()), Signal::Yield);
+        Ok(self.outbox(peer, Lock::wait_without_limit(&self.0.root.worker_lock_path(&queue))?))
     }
 
-    fn standby_path(&self, peer: &NodeName) -> std::path::PathBuf {
-        self.root.lock_path(&format!("{}.standby", Destination::Peer(peer.clone())))
+    fn standby_path(&self, peer: &NodeName) -> PathBuf {
+        self.0.root.lock_path(&format!("{peer}.standby"))
     }
 
     /// Whether a connected session waits for the peer's outbox.
@@ -79,49 +86,40 @@ impl Node {
         matches!(Lock::attempt(&self.standby_path(peer)), Ok(None))
     }
 
-    pub(crate) fn is_connected(&self, peer: &NodeName) -> bool {
-        self.root.bells().ring(&connected_topic(peer), Signal::Probe)
-    }
-
-    /// While the result lives, the link to `peer` counts as up.
-    pub fn mark_connected(&self, peer: &NodeName) -> Result<Bell> {
-        Ok(self.root.bells().listen(&connected_topic(peer)).inspect(|_| self.tell_watchers())?)
-    }
-
     /// To be called after an outbox is dropped: starts a worker if work came in meanwhile or is left over.
     pub fn hand_over(&self, peer: &NodeName) {
-        let queue = self.peer_queue(peer);
-        if queue.due().is_some_and(|due| time::until(due.at) <= SOON) || self.has_calls(peer) {
-            self.wake(&queue.destination);
+        let queue = Destination::Peer(peer.clone());
+        let due = self.0.store.read().and_then(|db| db.due(&queue)).ok().flatten();
+        if due.is_some_and(|due| time::until(due.at) <= SOON) || self.0.root.has_calls(peer) {
+            self.0.root.wake(&queue);
         }
     }
 
     /// Makes sure that someone holds the peer's outbox, and dials it if we can.
     pub fn bring_up(&self, peer: &NodeName) {
-        let queue = self.peer_queue(peer);
-        if !queue.ring(Signal::Probe) {
-            self.wake(&queue.destination);
+        let queue = Destination::Peer(peer.clone());
+        if !self.0.root.is_heard(&Topic::Queue(queue.clone())) {
+            self.0.root.wake(&queue);
         }
-    }
-
-    /// Takes note that a peer has recorded a revision of a result.
-    pub fn acknowledge(&self, peer: &NodeName, id: MessageId, revision: u64) -> Result<()> {
-        // Under the message's lock, so that a newer status cannot slip in between.
-        let file = self.locked(id)?;
-        if file.as_ref().is_none_or(|file| file.stored.revision <= revision) {
-            self.peer_queue(peer).forget_result(id)?;
-        }
-        Ok(())
     }
 }
 
 impl Outbox {
-    fn queue(&self) -> Queue<'_> {
-        self.node.peer_queue(&self.peer)
+    pub fn listen(&self) -> Result<Bell> {
+        self.mail.root.listen(&Topic::Queue(self.queue.clone()))
     }
 
-    pub fn listen(&self) -> Result<os::Bell> {
-        self.queue().listen()
+    /// Starts a session, in which nothing is on its way yet. While the result lives, the link counts as up.
+    pub fn connect(&mut self) -> Result<Bell> {
+        (self.offered_to, self.reported_to, self.round, self.next_round) = (0, 0, 1, None);
+        (self.full, self.backlog) = Default::default();
+        let bell = self.mail.root.listen(&Topic::Connected(self.peer.clone()))?;
+        self.mail.root.ring(&Topic::Watchers, Signal::Wake);
+        // Why the peer could not be reached is no longer true.
+        if self.mail.store.read()?.due(&self.queue)?.is_some_and(|due| due.why.is_some()) {
+            self.mail.store.write(|tx| tx.set_due(&self.queue, Some(&Due::new(time::now(), None))))?;
+        }
+        Ok(bell)
     }
 
     /// When a message last left by it, or it was taken.
@@ -133,104 +131,131 @@ impl Outbox {
         self.installed.was_replaced()
     }
 
-    /// Says that the queue may have grown. It is listed again when what is listed has gone.
-    pub fn stir(&mut self) {
-        self.has_grown = true;
-    }
-
-    /// For a new session, in which nothing is on its way yet.
-    pub fn rewind(&mut self) {
-        (self.upcoming, self.has_grown) = (vec![], true);
-    }
-
-    fn next_entry(&mut self, in_flight: &impl Fn(MessageId) -> bool) -> Result<Option<Entry>> {
-        if self.upcoming.is_empty() && std::mem::take(&mut self.has_grown) {
-            self.upcoming = self.queue().entries()?.into_iter().rev().filter(|entry| !in_flight(entry.id)).collect();
-        }
-        Ok(self.upcoming.pop())
-    }
-
-    /// The next message, durably marked as offered. `in_flight` tells which were offered and have not been answered.
-    pub fn offer_next(&mut self, in_flight: impl Fn(MessageId) -> bool) -> Result<Option<Parcel>> {
-        while let Some(entry) = self.next_entry(&in_flight)? {
-            let Some(mut file) = self.node.tidy(&self.queue(), entry)?.filter(|it| it.stored.is_waiting()) else {
-                continue;
-            };
-            if !file.stored.offered {
-                file.append(Record::Offered)?;
+    /// The next messages, durably marked as offered: at most `count`, and no further one once they have `bytes`.
+    /// `None` if it got no further in the queue.
+    pub fn offer(&mut self, count: usize, mut bytes: i64) -> Result<Option<Vec<Parcel>>> {
+        let store = &self.mail.store;
+        let (db, mut next, mut held) = (store.read()?, vec![], vec![]);
+        let mut reached = self.offered_to;
+        for stored in db.queue(&self.queue, Phase::Waiting, self.offered_to) {
+            if next.len() >= count || bytes <= 0 {
+                break;
             }
+            let stored = stored?;
+            reached = stored.position;
+            match self.full.get(&Addressee::of(&stored.envelope.to, &self.peer)) {
+                Some(why) => held.extend((!stored.life.status.is_like(why)).then(|| (stored.id(), why.clone()))),
+                None if stored.has_expired() => store.expire(&self.queue, false)?,
+                None => {
+                    bytes -= stored.bytes;
+                    next.extend(store.body_to_pass_on(&stored)?.map(|body| (stored.id(), body)));
+                }
+            }
+        }
+        let mut parcels = vec![];
+        if !next.is_empty() || !held.is_empty() {
+            store.write(|tx| {
+                held.into_iter()
+                    .try_for_each(|(id, why)| tx.known(id).and_then(|mut it| tx.apply(&mut it, Event::Tried(why))))?;
+                for (id, body) in next {
+                    let mut stored = tx.known(id)?;
+                    tx.apply(&mut stored, Event::Offered)?;
+                    // It may have been cancelled, and even retried, since it was read.
+                    if stored.life.phase == Phase::Waiting && stored.position <= reached {
+                        parcels.push(Parcel::of(stored, body, &self.peer, self.round));
+                    }
+                }
+                Ok(())
+            })?;
             self.last_used = Instant::now();
-            let Stored { envelope, body, retry, .. } = file.stored;
-            let Party { name, node, provider, session_id, key } = envelope.to;
-            return Ok(Some(Parcel {
-                id: envelope.id,
-                from: envelope.from,
-                to: Addressee {
-                    name: Some(name),
-                    node: node.filter(|node| *node != self.peer),
-                    provider,
-                    session_id,
-                    key,
-                },
-                body,
-                identity: envelope.identity,
-                reply_to: envelope.reply_to,
-                ttl_ms: Some(time::until(envelope.expires_at).as_millis() as u64),
-                age_ms: time::since(envelope.sent_at).as_millis() as u64,
-                wait_ms: envelope.awaited_until.map(|until| time::until(until).as_millis() as u64),
-                chain: envelope.chain,
-                notice_of: envelope.notice_of,
-                retry,
-            }));
         }
-        Ok(None)
+        Ok((std::mem::replace(&mut self.offered_to, reached) != reached).then_some(parcels))
     }
 
-    /// The messages whose newest status the peer has not acknowledged.
-    pub fn owed(&self) -> Result<Vec<MessageId>> {
-        self.queue().owed_results()
+    /// Notes that the peer's queue for a target is full. Its mail is left out until the next round.
+    pub fn defer(&mut self, to: Addressee, why: Status) {
+        let pause = self.mail.root.limits().retry_after(self.round).min(LONGEST_DEFERRAL);
+        self.next_round.get_or_insert_with(|| time::deadline(pause));
+        self.full.insert(to, why);
     }
 
-    pub fn report(&self, id: MessageId) -> Result<Option<Report>> {
-        let stored = self.node.stored(id)?;
-        if stored.is_none() {
-            self.queue().forget_result(id)?;
+    /// To be called while nothing is on its way. Starts on the queue again if that is due, or says how soon it will be.
+    pub fn begin_round(&mut self) -> Option<Duration> {
+        if self.next_round.take_if(|at| time::left(*at).is_zero()).is_some() {
+            (self.offered_to, self.round, self.full) = (0, self.round.saturating_add(1), HashMap::new());
         }
-        Ok(stored.as_ref().map(Report::of))
+        self.next_round.map(time::left)
+    }
+
+    /// The next results that the peer has not acknowledged. None overtakes the mail that was stored before it, such as
+    /// the reply of the turn whose failure it tells.
+    pub fn results(&mut self) -> Result<Vec<Report>> {
+        let db = self.mail.store.read()?;
+        let owed = db.owed_results(&self.peer, self.reported_to)?;
+        let unsent = if owed.is_empty() {
+            None
+        } else {
+            db.queue(&self.queue, Phase::Waiting, self.offered_to).next().transpose()?
+        };
+        let mut reports = vec![];
+        for (clock, stored) in
+            owed.into_iter().filter(|(clock, _)| unsent.as_ref().is_none_or(|mail| *clock < mail.position))
+        {
+            reports.push(stored.report());
+            self.reported_to = clock;
+        }
+        Ok(reports)
     }
 
     /// The messages that the peer must still be asked to withdraw, each with the number of its retries.
     pub fn cancels(&self) -> Result<Vec<(MessageId, u32)>> {
-        let mut cancels = vec![];
-        for id in self.queue().owed_cancels()? {
-            let file = self.node.locked(id)?;
-            match file.as_ref().filter(|file| file.stored.may_wait_on_a_peer()) {
-                Some(file) => cancels.push((id, file.stored.retry)),
-                None => self.queue().forget_cancel(id)?,
-            }
-        }
-        Ok(cancels)
+        let db = self.mail.store.read()?;
+        db.queue(&self.queue, Phase::Cancelling, 0).map(|stored| stored.map(|it| (it.id(), it.life.retry))).collect()
     }
 
-    /// Clears the due marker if nothing waits, and says whether that is so.
+    /// The messages that the peer has and has not finished, each with its retries and the last revision that we know.
+    pub fn at_peer(&self) -> Result<Vec<(MessageId, u32, u64)>> {
+        let db = self.mail.store.read()?;
+        db.queue(&self.queue, Phase::AtPeer, 0)
+            .map(|stored| stored.map(|it| (it.id(), it.life.retry, it.life.peer_revision)))
+            .collect()
+    }
+
+    /// Fails a message that the peer cannot read, and so would not read next time either.
+    pub fn refuse(&self, id: MessageId, retry: u32, cause: &Error) -> Result<()> {
+        self.mail.store.write(|tx| take_report(tx, &self.peer, Report::refusal(id, retry, cause), false)).map(drop)
+    }
+
+    /// Ends what has waited too long. A peer that answers inquiries ends its own messages, and says so.
+    pub fn expire(&self, also_at_peer: bool) -> Result<()> {
+        self.mail.store.expire(&self.queue, also_at_peer)
+    }
+
+    /// The questions whose askers still wait. Each is handed out once.
+    pub fn take_calls(&self) -> Vec<(MessageId, Request)> {
+        self.mail.root.take_calls(&self.peer)
+    }
+
+    pub fn finish_call(&self, id: MessageId, answer: &Result<PeerAnswer>) -> Result<()> {
+        self.mail.root.finish_call(id, answer)
+    }
+
+    /// Marks the queue as having no work if that is so, and says whether it is.
     pub fn rest(&self) -> Result<bool> {
-        self.queue().rest()
+        self.mail.store.rest(&self.queue)
     }
 
     /// Tells each waiting message why it waits, and expires the old ones. `retry` is when we dial again, if we do.
     pub fn hold(&mut self, why: &Error, retry: Option<Duration>) -> Result<Idle> {
-        let queue = self.node.peer_queue(&self.peer);
-        let entries = queue.entries()?;
-        (self.upcoming, self.has_grown) = (vec![], false);
-        let status = Status::because(State::AcceptedByAxiowl, why);
-        let expiry = self.backlog.hold(&queue, &entries, &status)?;
-        if queue.rest()? {
+        self.expire(true)?;
+        if self.rest()? {
             return Ok(Idle::Nothing);
         }
-        let quiet = expiry.map_or(self.node.limits().history.max(time::DAY), time::until);
-        let next = time::after(time::now(), retry.map_or(quiet, |retry| retry.min(quiet)));
-        queue.postpone(next, &status, entries.last().map(|entry| entry.id))?;
-        Ok(Idle::Waiting(quiet))
+        let store = &self.mail.store;
+        let quiet =
+            store.read()?.next_expiry(&self.queue)?.map_or(self.mail.root.limits().history.max(time::DAY), time::until);
+        let until = time::after(time::now(), retry.map_or(quiet, |retry| retry.min(quiet)));
+        self.backlog.hold(store, &self.queue, 0, &Status::waiting(why), until).map(|()| Idle::Waiting(quiet))
     }
 
     /// Whether a wait is short enough for a worker to sit through.

@@ -6,36 +6,39 @@ use std::{
     process::Command,
 };
 
-use serde_json::json;
-
-use super::Provider;
+use super::{Provider, Providers};
+use crate::os::terminal::Variables;
 use crate::{
-    Environment, Error, Limits, Node, Reason, Result,
-    config::ProviderSettings,
-    environment::look_up,
-    os::{Bell, Signal, terminal::Variables},
-    sender,
+    directory::{AGENT_VARIABLE, MESSAGE_VARIABLE},
+    model::{Error, Limits, Reason, Result},
+    os::{Bell, Environment, Signal, look_up},
+    store::{ProviderSettings, Root, Topic},
 };
 
 pub struct Host<'a> {
-    node: &'a Node,
+    providers: &'a Providers,
+    root: &'a Root,
     provider: &'static dyn Provider,
     settings: Option<&'a ProviderSettings>,
+    /// During a delivery: takes one of the places that `limits.programs` allows.
+    pub(crate) admission: Option<&'a (dyn Fn() -> Result<()> + Sync)>,
 }
 
-impl Node {
+impl Providers {
     pub fn host(&self, provider: &'static dyn Provider) -> Host<'_> {
         let program = |it: &dyn Provider| it.about().launcher.as_ref().map(|launcher| launcher.program);
-        let mut sharers =
-            [provider].into_iter().chain(self.kin(provider).filter(|it| program(*it) == program(provider)));
-        Host { node: self, provider, settings: sharers.find_map(|it| self.config.providers.get(it.id())) }
+        let shares =
+            |it: &&dyn Provider| it.about().short == provider.about().short && program(*it) == program(provider);
+        let mut sharers = [provider].into_iter().chain(self.all().filter(shares));
+        let settings = sharers.find_map(|it| self.root.config.providers.get(it.id()));
+        Host { providers: self, root: &self.root, provider, settings, admission: None }
     }
 
     /// A new terminal's variables, less any that would tie a program to the chat in whose shell it was started.
     pub fn terminal_variables(&self) -> Variables {
-        let terminal = self.environment().terminal(self.limits().shell);
+        let terminal = self.root.environment.terminal(self.root.limits().shell);
         if let Some(trouble) = &terminal.trouble {
-            self.log_event("environment_incomplete", json!({"detail": trouble}));
+            tracing::warn!(target: "events", event = "environment_incomplete", detail = trouble);
         }
         let mut variables = terminal.variables.clone();
         variables.retain(|name, _| !self.session_variables().any(|tie| name == tie));
@@ -43,37 +46,33 @@ impl Node {
     }
 
     pub(crate) fn session_variables(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let vendors = self.providers().flat_map(|provider| provider.about().session_variables);
-        sender::SESSION_VARIABLES.iter().chain(vendors).copied()
+        let vendors = self.all().flat_map(|provider| provider.about().session_variables);
+        [AGENT_VARIABLE, MESSAGE_VARIABLE].into_iter().chain(vendors.copied())
     }
 }
 
 impl Host<'_> {
     pub fn environment(&self) -> &Environment {
-        self.node.environment()
+        &self.root.environment
     }
 
     pub fn limits(&self) -> &Limits {
-        self.node.limits()
+        self.root.limits()
     }
 
     /// For what the provider may lose without harm, such as caches and sockets. It may not exist yet.
     pub fn runtime_folder(&self) -> PathBuf {
-        self.node.root.join("runtime/providers").join(self.provider.id())
+        self.root.join("runtime/providers").join(self.provider.id())
     }
 
     /// Listens for `ring`, in a process of ours that the vendor keeps running.
     pub fn listen(&self) -> Result<Bell> {
-        Ok(self.node.root.bells().listen(&self.topic())?)
+        self.root.listen(&Topic::Provider(self.provider.id()))
     }
 
     /// Says whether anyone listens.
     pub fn ring(&self, signal: Signal) -> bool {
-        self.node.root.bells().ring(&self.topic(), signal)
-    }
-
-    fn topic(&self) -> String {
-        format!("provider-{}", self.provider.id())
+        self.root.ring(&Topic::Provider(self.provider.id()), signal)
     }
 
     fn configured(&self, name: &str) -> Option<&OsStr> {
@@ -87,12 +86,12 @@ impl Host<'_> {
 
     /// A variable that a chat has set for the shell in which this process runs.
     pub fn shell_variable(&self, name: &str) -> Option<String> {
-        self.node.shell_variable(name)
+        self.root.environment.shell_variable(name)
     }
 
     /// A variable as the provider's program will see it.
     pub fn variable(&self, name: &str) -> Option<OsString> {
-        let of_terminal = || look_up(&self.node.terminal_variables(), name).map(Into::into);
+        let of_terminal = || look_up(&self.providers.terminal_variables(), name).map(Into::into);
         self.configured(name).map(Into::into).or_else(of_terminal)
     }
 
@@ -133,23 +132,30 @@ impl Host<'_> {
     }
 
     fn missing(&self, recorded: Option<&Path>) -> Error {
-        let (id, name, node) = (self.provider.id(), self.program_name(), self.node.name());
+        let (id, name, node) = (self.provider.id(), self.program_name(), &self.root.name);
         let place = recorded.map_or("on the PATH".into(), |path| format!("at {}", path.display()));
         Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}"))
             .hint(format!("install it, then run `axiowl install --provider {id}` there from a login shell"))
     }
 
+    /// To be called before a program is started. It fails for now if too many run already.
+    pub fn make_room(&self) -> Result<()> {
+        self.admission.map_or(Ok(()), |admit| admit())
+    }
+
     /// The vendor's program, to be started: the recorded one, or else the first on a new terminal's PATH.
     pub fn program(&self) -> Result<PathBuf> {
+        self.make_room()?;
         let recorded = self.recorded_program();
-        let found = self.find_with(recorded.unwrap_or(self.program_name().as_ref()), &self.node.terminal_variables());
+        let found =
+            self.find_with(recorded.unwrap_or(self.program_name().as_ref()), &self.providers.terminal_variables());
         found.ok_or_else(|| self.missing(recorded))
     }
 
     /// `program`, ready to start in the user's home. It gets a new terminal's variables, then those of `config.toml`,
     /// and none of this process's, which may be a sender's.
     pub fn command(&self, program: &Path) -> Command {
-        self.command_with(program, &self.node.terminal_variables())
+        self.command_with(program, &self.providers.terminal_variables())
     }
 
     /// Like `command`, for `install`, which acts for the person at this very terminal.
@@ -175,7 +181,7 @@ impl Host<'_> {
             self.locate().iter().map(|it| (keys(&["program"]), it.display().to_string())).collect();
         values.extend(text("PATH").map(|path| (keys(&["path"]), path)));
         values.extend(launcher.location_variables.iter().filter_map(|name| Some((keys(&["env", name]), text(name)?))));
-        self.node.configure(&values)
+        self.root.configure(&values)
     }
 
     /// Where the vendor's program is: as recorded or, if that has gone, on this shell's PATH. It starts no shell.

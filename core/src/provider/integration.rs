@@ -5,18 +5,6 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// How a vendor's program is started.
-#[derive(Debug)]
-pub struct Launcher {
-    pub program: &'static str,
-    /// Its usual folder, under the home. An installer that cannot run us yet knows the vendor by it.
-    pub folder: &'static str,
-    /// What comes between the program and a session id, in the command that opens that chat.
-    pub resume: Option<&'static str>,
-    /// Variables that move the vendor's files. `install` records them, because a worker under sshd would lack them.
-    pub location_variables: &'static [&'static str],
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {

@@ -1,55 +1,29 @@
 //! What the pipeline asks of a provider. What one cannot do is an explicit `unsupported`.
 
+mod all;
+mod handover;
 mod hook;
 mod host;
 mod integration;
 
 use std::{ops::ControlFlow, path::PathBuf};
 
-pub use hook::Hook;
-pub use host::Host;
-pub use integration::{CommandStep, Launcher, Step};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{AgentName, Error, MessageId, Reason, Result};
-pub use crate::{
-    access::Access,
-    delivery::{Delivery, Undelivered},
+use crate::{
+    directory::AgentRow,
+    model::{AgentName, Error, MessageId, Reason, Result},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Presence {
-    Idle,
-    Busy,
-    /// For its user to approve or answer something.
-    Waiting,
-    #[serde(other)]
-    Closed,
-}
+pub use all::Providers;
+pub use handover::{Delivery, Undelivered};
+pub(crate) use handover::{Progress, Stage};
+pub use hook::Hook;
+pub use host::Host;
+pub use integration::{CommandStep, Step};
 
-/// A chat that a provider's own records prove to exist.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Found {
-    pub session_id: String,
-    pub title: Option<Title>,
-    pub cwd: Option<PathBuf>,
-    pub presence: Presence,
-    pub updated_at: Option<Timestamp>,
-    /// The ids that this chat had before `/clear` or `/new`, newest first. Its name, grants and mail follow it.
-    pub earlier_ids: Vec<String>,
-}
-
-/// What a vendor calls a chat.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Title {
-    /// Its user gave it this name, in the vendor's own program.
-    Chosen(String),
-    /// Made from a prompt, or perhaps so. Only the person who owns the chat sees it.
-    Private(String),
-}
+pub use crate::model::{Ability, About, Access, Found, Launcher, Presence, Title, UNNAMED_CHAT};
 
 /// A chat as its registry row has it.
 #[derive(Clone, Debug)]
@@ -64,6 +38,19 @@ pub struct Chat {
     pub access: Option<Access>,
     /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
     pub unstarted: bool,
+}
+
+impl AgentRow {
+    pub(crate) fn chat(&self) -> Chat {
+        Chat {
+            session_id: self.provider_session_id.clone(),
+            name: self.display_name.clone(),
+            cwd: self.cwd.clone(),
+            model: self.model.clone(),
+            access: self.turn_access(),
+            unstarted: self.unstarted,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +73,17 @@ pub enum Said {
         joined: bool,
     },
     Answer(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Fate {
+    /// Its turn runs, or is still to come.
+    Open,
+    Ended(Result<()>),
+    /// It is not in the history, and the process that had it has ended.
+    Unread,
+    /// The provider cannot tell. It is then judged by the chat's presence and record.
+    Unknown,
 }
 
 /// Takes a chat's record, newest first, until it has enough.
@@ -114,30 +112,12 @@ pub struct ToolCall<'a> {
     pub arguments: &'a Map<String, Value>,
 }
 
-/// The fixed facts about a provider.
-#[derive(Debug)]
-pub struct About {
-    pub id: &'static str,
-    pub title: &'static str,
-    /// Starts its chats' handles, and is its name in `mcp-server --host`.
-    pub short: &'static str,
-    /// The vendor's program, if it has one.
-    pub launcher: Option<Launcher>,
-    /// Which of `discover`, `create` and `install` it can do, and `follow` if its chats can change their ids. Discovery
-    /// then runs before each delivery.
-    pub abilities: &'static [&'static str],
-    /// Variables that tie a process to one of its sessions. They are never handed on to another agent.
-    pub session_variables: &'static [&'static str],
-}
-
 /// One thing that `doctor` looked at: what it saw, or the fault with its fix.
 #[derive(Debug)]
 pub struct Check {
     pub what: &'static str,
     pub outcome: Result<String>,
 }
-
-pub const UNNAMED_CHAT: &str = "";
 
 pub const NOT_VERIFIED: &str = "not verified on the real program";
 
@@ -148,8 +128,8 @@ pub trait Provider: Sync {
         self.about().id
     }
 
-    fn can(&self, ability: &str) -> bool {
-        self.about().abilities.contains(&ability)
+    fn can(&self, ability: Ability) -> bool {
+        self.about().can(ability)
     }
 
     /// What users should know of how far it has been tested, if that is less than on the vendor's own program.
@@ -179,6 +159,17 @@ pub trait Provider: Sync {
     /// Whether the chat's own record or queue shows the message. `false` is no proof that it never arrived.
     fn confirm(&self, _host: &Host, _chat: &Chat, _id: MessageId) -> Result<bool> {
         Err(self.unsupported("look a message up"))
+    }
+
+    /// What has become of a message that the chat was given at `since`, by a worker that has ended.
+    fn fate(&self, _host: &Host, _chat: &Chat, _id: MessageId, _since: Timestamp) -> Result<Fate> {
+        Ok(Fate::Unknown)
+    }
+
+    /// For a vendor whose queue outlives its chat's process. Goes on, as `deliver` would, with a message that a worker
+    /// which has ended put there.
+    fn follow(&self, _host: &Host, _delivery: &Delivery) -> Option<Result<(), Undelivered>> {
+        None
     }
 
     fn read_back(&self, _host: &Host, _chat: &Chat, _reader: Reader) -> Result<()> {

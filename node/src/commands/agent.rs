@@ -73,11 +73,11 @@ enum Action {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let change = |agent: &str, change| node.change_agent(agent, &change);
+        let change = |agent: &str, change| node.directory().change_agent(agent, &change);
         let (done, agent) = match self.action {
             Action::Add { name, provider, session, cwd } => {
                 let cwd = cwd.map(fs_err::canonicalize).transpose()?;
-                ("added", node.add_agent(&NewAgent { name, provider, session_id: session, cwd })?)
+                ("added", node.directory().add_agent(&NewAgent { name, provider, session_id: session, cwd })?)
             }
             Action::Rename { agent, name } => ("renamed to", change(&agent, AgentChange::Rename(name))?),
             Action::Alias { agent, alias, remove: false } => {
@@ -91,11 +91,11 @@ impl Args {
             Action::Disable { agent } => ("disabled", change(&agent, AgentChange::Enable(false))?),
             Action::Remove { agent } => ("removed", change(&agent, AgentChange::Remove)?),
             Action::Show { agent } => {
-                let (agent, look) = node.show_agent(&agent)?;
+                let (agent, look) = node.chats().show_agent(&agent)?;
                 let shown = Shown { agent, look };
                 return output.item(&shown, || details(&shown)).map(|()| Exit::Done);
             }
-            Action::Stop { agent } => ("stopped the turn of", node.stop_agent(&agent)?),
+            Action::Stop { agent } => ("stopped the turn of", node.chats().stop_agent(&agent)?),
         };
         output.item(&agent, || format!("{done} {}", agent.address))?;
         Ok(Exit::Done)

@@ -42,7 +42,10 @@ impl Args {
             for draft in drafts {
                 let printer = &printer;
                 scope.spawn(move || {
-                    if let Err(error) = node.ask(draft, self.timeout).and_then(|question| question.wait(node, printer))
+                    let waited =
+                        node.mail().ask(draft, self.timeout).and_then(|question| question.wait(node.mail(), printer));
+                    if let Err(error) =
+                        waited.and_then(|(answer, handout)| printer.take(&answer).and_then(|()| handout.shown()))
                     {
                         printer.alone(|| Ok(output.error(&error))).ok();
                     }
@@ -58,32 +61,6 @@ impl Printer<'_> {
         let mut exit = self.exit.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         *exit = exit.and(print()?);
         Ok(())
-    }
-
-    fn print(&self, answer: &Answer) -> Result<()> {
-        let (label, body) = match (&answer.reply, &answer.captured) {
-            (Some(reply), _) if self.output.json => return self.output.object(reply),
-            _ if self.output.json => return self.output.object(answer),
-            (Some(reply), _) => (reply.from.clone(), &reply.body),
-            (_, Some(words)) => (format!("{} (captured)", answer.receipt.to), words),
-            _ => return Ok(()),
-        };
-        if self.labelled {
-            self.output.text(&format!("== {label} =="))?;
-            let could_pass_for_label = |line: &str| line.trim_start().starts_with("==") && line.contains('@');
-            return self.output.body(&envelope::quote_lines(body, could_pass_for_label));
-        }
-        self.output.body(body)
-    }
-}
-
-impl Asker for Printer<'_> {
-    fn progress(&self, receipt: &Receipt) {
-        match (receipt.revision, receipt.reason) {
-            (1, _) | (_, Some(_)) => self.output.note(&describe(receipt)),
-            _ if receipt.method.is_some() => self.output.note(&format!("{} has it; waiting for the reply", receipt.to)),
-            _ => {}
-        }
     }
 
     fn take(&self, answer: &Answer) -> Result<()> {
@@ -110,5 +87,31 @@ impl Asker for Printer<'_> {
             self.print(answer).inspect(|()| note.iter().for_each(|note| self.output.note(note))).map(|()| exit)
         })?;
         self.output.was_shown()
+    }
+
+    fn print(&self, answer: &Answer) -> Result<()> {
+        let (label, body) = match (&answer.reply, &answer.captured) {
+            (Some(reply), _) if self.output.json => return self.output.object(reply),
+            _ if self.output.json => return self.output.object(answer),
+            (Some(reply), _) => (reply.from.clone(), &reply.body),
+            (_, Some(words)) => (format!("{} (captured)", answer.receipt.to), words),
+            _ => return Ok(()),
+        };
+        if self.labelled {
+            self.output.text(&format!("== {label} =="))?;
+            let could_pass_for_label = |line: &str| line.trim_start().starts_with("==") && line.contains('@');
+            return self.output.body(&envelope::quote_lines(body, could_pass_for_label));
+        }
+        self.output.body(body)
+    }
+}
+
+impl Asker for Printer<'_> {
+    fn progress(&self, receipt: &Receipt) {
+        match (receipt.revision, receipt.reason) {
+            (1, _) | (_, Some(_)) => self.output.note(&describe(receipt)),
+            _ if receipt.method.is_some() => self.output.note(&format!("{} has it; waiting for the reply", receipt.to)),
+            _ => {}
+        }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let receipt = node.cancel(node.message_id(&self.id)?, self.timeout)?;
+        let receipt = node.mail().cancel(node.store().message_id(&self.id)?, self.timeout)?;
         output.item(&receipt, || describe(&receipt))?;
         if receipt.has_failed() {
             return Ok(Exit::Done);

@@ -56,9 +56,9 @@ pub(crate) fn create(
     body: Option<String>,
 ) -> Result<Created> {
     // What would refuse the message must do so before there is a chat.
-    let sender = node.sender(&from)?;
-    body.iter().try_for_each(|body| node.check_body(body))?;
-    let agent = node.create(on, chat, &sender)?;
+    let sender = node.directory().sender(&from)?;
+    body.iter().try_for_each(|body| node.mail().check_body(body))?;
+    let agent = node.chats().create(on, chat, &sender)?;
     let draft = |body| Draft {
         id: None,
         from: Author::Known(sender),
@@ -68,7 +68,7 @@ pub(crate) fn create(
         ttl: None,
         will_wait: false,
     };
-    let sent = body.map(draft).map(|draft| node.send(draft)).transpose().map_err(|mut error| {
+    let sent = body.map(draft).map(|draft| node.mail().send(draft)).transpose().map_err(|mut error| {
         error.detail = format!("{} was created, but its first message was refused: {}", agent.address, error.detail);
         error
     })?;

@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use axiowl_core::{Destination, Node, Result};
-use serde_json::json;
 
 use crate::output::Exit;
 
@@ -10,10 +9,10 @@ use crate::output::Exit;
 #[group(required = true, multiple = false)]
 #[command(
     override_usage = "axiowl delivery-worker [OPTIONS] --request <FILE>",
-    after_help = "Example:\n  axiowl delivery-worker --request ~/.local/share/axiowl/spool/messages/77/019b56f0-7c1e-7d52-a3c4-5f0e9d1b2a77"
+    after_help = "Example:\n  axiowl --json trace 9d1b2a77 > stuck.json && axiowl -v delivery-worker --request stuck.json"
 )]
 pub(crate) struct Args {
-    /// A stored message; its queue is the one to drain
+    /// A JSON file whose `id` names a message; its queue is the one to drain
     #[arg(long, value_name = "FILE")]
     request: Option<PathBuf>,
     #[arg(long, hide = true)]
@@ -26,15 +25,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node) -> Result<Exit> {
-        let queue = self.request.map(|file| node.queue_of(&file)).transpose()?.or(self.queue);
+        let queue = self.request.map(|file| node.workers().queue_named_in(&file)).transpose()?.or(self.queue);
         let done = match &queue {
-            Some(Destination::Chat(chat)) => node.drain(chat),
-            Some(Destination::Peer(peer)) => axiowl_relay::keep_link(node, peer),
-            None if self.sweep => node.sweep(),
-            None => node.discover(None).into_iter().find_map(|found| found.error).map_or(Ok(()), Err),
+            Some(Destination::Chat(chat)) => node.workers().drain(chat),
+            Some(Destination::Peer(peer)) => {
+                let peer = peer.clone();
+                super::shutdown::until_asked_to_end(node, move |node| axiowl_relay::keep_link(node, &peer))
+            }
+            None if self.sweep => node.store().sweep(),
+            None => node.directory().discover(None).into_iter().find_map(|found| found.error).map_or(Ok(()), Err),
         };
         // Nobody reads a worker's stderr.
-        done.map(|()| Exit::Done)
-            .inspect_err(|error| node.log_event("worker_failed", json!({"queue": queue, "detail": error.detail})))
+        done.map(|()| Exit::Done).inspect_err(|error| {
+            let queue = queue.map(tracing::field::display);
+            tracing::error!(target: "events", event = "worker_failed", queue, detail = error.detail);
+        })
     }
 }

@@ -30,11 +30,8 @@ impl Args {
         let stage = |name| Stage::new(name, scratch.path().join(name), environment, output);
         let (laptop, gpu) = (stage("laptop")?, stage("gpu")?);
         let played = play(&laptop, &gpu);
-        for (stage, peer) in [(&laptop, &gpu), (&gpu, &laptop)] {
-            // A link ends when its peer is removed.
-            stage.node.forget_peer(&peer.name.parse()?).ok();
-        }
-        [laptop, gpu].iter().try_for_each(|stage| stage.node.wait_for_workers())?;
+        // The laptop first, or it would dial again.
+        [laptop, gpu].into_iter().try_for_each(|stage| stage.node.workers().shut_down(PATIENCE).map(drop))?;
         scratch.close()?;
         played?;
         output.text("\nBoth nodes are gone again. To join a real machine, run `axiowl node add HOST`.")?;

@@ -17,22 +17,22 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let provider =
-            Some(&self.provider).filter(|name| *name != "all").map(|name| node.provider(name)).transpose()?;
-        let everywhere = self.nodes.iter().any(|name| name.as_str() == "all" && node.peer(name).is_err());
+            Some(&self.provider).filter(|name| *name != "all").map(|name| node.providers().get(name)).transpose()?;
+        let everywhere = self.nodes.iter().any(|name| name.as_str() == "all" && node.directory().peer(name).is_err());
         let peers = match everywhere {
-            true => node.node_rows()?.into_iter().filter(|row| row.enabled).collect(),
+            true => node.directory().node_rows()?.into_iter().filter(|row| row.enabled).collect(),
             false => self
                 .nodes
                 .iter()
                 .filter(|name| *name != node.name())
-                .map(|name| node.peer(name))
+                .map(|name| node.directory().peer(name))
                 .collect::<Result<Vec<_>>>()?,
         };
         let here = everywhere || self.nodes.is_empty() || self.nodes.contains(node.name());
-        let local = if here { node.discover(provider) } else { vec![] };
+        let local = if here { node.directory().discover(provider.map(|provider| provider.about())) } else { vec![] };
 
         let mut exit = Exit::Done;
-        for found in local.into_iter().chain(node.discover_peers(&peers)) {
+        for found in local.into_iter().chain(node.directory().discover_peers(&peers)) {
             let asked = found
                 .provider
                 .map_or_else(|| found.node.to_string(), |provider| format!("{provider} on {}", found.node));

@@ -1,9 +1,9 @@
 use std::thread;
 
 use axiowl_core::{
-    Error, LinkState, Node, Reason, Result,
+    Error, LinkState, Node, QueueSummary, Reason, Result,
     os::{self, terminal::ASKER_VARIABLE},
-    provider::Provider,
+    provider::{Ability, Provider},
 };
 use axiowl_installer::{Plan, Run};
 use serde::Serialize;
@@ -17,7 +17,7 @@ pub(crate) struct Args {}
 
 #[derive(Serialize)]
 struct Finding {
-    /// `root`, `shell`, `registries`, `queues`, a provider, or `node NAME`.
+    /// `root`, `store`, `shell`, `registries`, `queues`, a provider, or `node NAME`.
     layer: String,
     check: &'static str,
     ok: bool,
@@ -51,12 +51,17 @@ impl Args {
 
 fn examine(node: &Node) -> Vec<Finding> {
     let mut findings = vec![finding("root", "writable", probe_root(node))];
+    findings.push(finding(
+        "store",
+        "sound",
+        node.store().check().map(|count| format!("{count} messages, and no damage")),
+    ));
     findings.push(finding("shell", "environment", shell(node)));
     findings.extend(registries(node));
     findings.extend(queues(node));
     // Vendors' programs and peers are slow to answer, so all are asked at once.
     thread::scope(|scope| {
-        let providers = node.providers().filter(|provider| provider.can("install"));
+        let providers = node.providers().all().filter(|provider| provider.can(Ability::Install));
         let mut slow: Vec<_> = providers.map(|it| scope.spawn(move || provider(node, it))).collect();
         slow.push(scope.spawn(|| peers(node)));
         findings.extend(slow.into_iter().filter_map(|checks| checks.join().ok()).flatten());
@@ -65,7 +70,7 @@ fn examine(node: &Node) -> Vec<Finding> {
 }
 
 fn probe_root(node: &Node) -> Result<String> {
-    let probe = node.path(&format!("spool/probe-{}", std::process::id()));
+    let probe = node.path(&format!("runtime/probe-{}", std::process::id()));
     os::replace(&probe, b"probe").and_then(|()| fs_err::remove_file(&probe))?;
     Ok(node.environment().root.display().to_string())
 }
@@ -80,7 +85,7 @@ fn shell(node: &Node) -> Result<String> {
 }
 
 fn registries(node: &Node) -> Vec<Finding> {
-    let faults: Vec<Error> = match node.registry_problems() {
+    let faults: Vec<Error> = match node.directory().registry_problems() {
         Ok(rows) => rows
             .into_iter()
             .map(|row| Error::invalid(row).hint("correct that line; until then its row is ignored"))
@@ -98,24 +103,10 @@ fn all_or_none(layer: &str, check: &'static str, faults: Vec<Error>, sound: &str
 }
 
 fn queues(node: &Node) -> Vec<Finding> {
-    let faults = node.overview().and_then(|overview| {
-        node.restart_overdue()?;
-        let stuck =
-            overview.queues.into_iter().filter(|queue| !queue.mailbox && queue.waiting > 0).filter_map(|queue| {
-                let (what, count) = (queue.destination, queue.waiting);
-                match (queue.overdue, queue.detail) {
-                    (true, _) => Some(
-                        Error::new(Reason::Interrupted, format!("{count} waiting for {what} had no worker"))
-                            .hint("one was started now; `axiowl serve` would do that on time"),
-                    ),
-                    (_, Some(why)) if !queue.awaits_chat => Some(
-                        Error::new(Reason::Other, format!("{count} waiting for {what}: {why}"))
-                            .hint("mend that cause, and they go by themselves"),
-                    ),
-                    _ => None,
-                }
-            });
-        let damaged = node.damaged_messages()?.into_iter().map(|path| {
+    let faults = node.views().overview().and_then(|overview| {
+        node.store().restart_overdue()?;
+        let stuck = overview.queues.into_iter().filter(|queue| !queue.mailbox).filter_map(stuck);
+        let damaged = node.store().damaged_messages()?.into_iter().map(|path| {
             Error::new(Reason::IoError, format!("{} is a damaged message", path.display()))
                 .hint("read what is left of it, then delete it")
         });
@@ -124,8 +115,32 @@ fn queues(node: &Node) -> Vec<Finding> {
     all_or_none("queues", "moving", faults.unwrap_or_else(|error| vec![error]), "nothing is stuck")
 }
 
+fn stuck(queue: QueueSummary) -> Option<Error> {
+    let what = match (queue.waiting, queue.at_peer) {
+        (0, 0) if queue.stopped.is_none() => return None,
+        (0, taken @ 1..) => format!("{taken} with no outcome from {}", queue.destination),
+        (waiting, _) => format!("{waiting} waiting for {}", queue.destination),
+    };
+    match (queue.stopped, queue.overdue, queue.detail) {
+        (Some(id), ..) => Some(stopped(&what, id)),
+        (_, true, _) => Some(
+            Error::new(Reason::Interrupted, format!("{what} had no worker"))
+                .hint("one was started now; `axiowl serve` would do that on time"),
+        ),
+        (.., Some(why)) if !queue.awaits_chat => {
+            Some(Error::new(Reason::Other, format!("{what}: {why}")).hint("mend that cause, and they go by themselves"))
+        }
+        _ => None,
+    }
+}
+
+fn stopped(what: &str, id: u32) -> Error {
+    Error::new(Reason::Interrupted, format!("{what}: process {id} is stopped"))
+        .hint(format!("continue it with `kill -CONT {id}`, or end it"))
+}
+
 fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
-    let (id, host) = (provider.id(), node.host(provider));
+    let (id, host) = (provider.id(), node.providers().host(provider));
     let is_installed = match axiowl_installer::installed(node) {
         Ok(installed) => installed.contains(id),
         Err(error) => return vec![finding(id, "set-up", Err(error))],
@@ -162,10 +177,12 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
 }
 
 fn peers(node: &Node) -> Vec<Finding> {
-    let (dialled, others): (Vec<_>, Vec<_>) = node.node_rows().unwrap_or_default().into_iter().partition(|row| {
-        // A link that a person holds is proof enough, and a worker could not repeat it.
-        row.enabled && row.host.is_some() && node.summarise(row.clone()).link != LinkState::Up
-    });
+    let (dialled, others): (Vec<_>, Vec<_>) =
+        node.directory().node_rows().unwrap_or_default().into_iter().partition(|row| {
+            // A link that a person holds is proof enough, and a worker could not repeat it.
+            let peer = node.views().summarise(row.clone());
+            row.enabled && row.host.is_some() && peer.link != LinkState::Up && peer.stopped.is_none()
+        });
     let verified = super::node::verify_all(node, &dialled).into_iter().map(|(name, outcome)| {
         let outcome = outcome.map(|version| format!("answers, as AxiOwl {version}")).map_err(|failure| Error {
             detail: format!("the {} step fails: {}", failure.step, failure.error.detail),
@@ -173,13 +190,17 @@ fn peers(node: &Node) -> Vec<Finding> {
         });
         finding(format!("node {name}"), "link", outcome)
     });
-    let undialled = others.into_iter().map(|row| node.summarise(row)).map(|peer| {
+    let undialled = others.into_iter().map(|row| node.views().summarise(row)).map(|peer| {
         let seen = match peer.link {
             LinkState::Up => "connected",
             LinkState::Disabled => "disabled",
             _ => "not connected; it is reached when it calls",
         };
-        finding(format!("node {}", peer.name), "link", Ok(seen.into()))
+        finding(
+            format!("node {}", peer.name),
+            "link",
+            peer.stopped.map_or(Ok(seen.into()), |id| Err(stopped("its link", id))),
+        )
     });
     verified.chain(undialled).collect()
 }

@@ -55,7 +55,7 @@ impl Body {
         // UTF-16 may take twice the room, and its mark.
         let (most, mut bytes) = ((node.limits().body_bytes as u64).saturating_mul(2).saturating_add(4), vec![]);
         if source.take(most).read_to_end(&mut bytes)? as u64 == most {
-            return Err(node.too_large());
+            return Err(node.mail().too_large());
         }
         text::decode(&bytes, &name)
     }

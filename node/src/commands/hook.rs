@@ -23,7 +23,7 @@ impl Args {
             .ok()
             .and_then(|text| serde_json::from_str(&text).ok());
         if let Some(answer) =
-            node.ok().and_then(|node| node.hook(&self.provider, &self.event, &input.unwrap_or_default()))
+            node.ok().and_then(|node| node.workers().hook(&self.provider, &self.event, &input.unwrap_or_default()))
         {
             output.text(&in_ascii(&answer.to_string())).ok();
         }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{num::NonZeroUsize, time::Duration};
 
 use axiowl_core::{InboxFilter, Message, MessageId, Node, Result, envelope, time};
 
@@ -19,6 +19,12 @@ pub(crate) struct Args {
     /// Only replies to this message, and notices about it
     #[arg(long, value_name = "ID")]
     reply_to: Option<MessageId>,
+    /// Leave them unread
+    #[arg(long)]
+    peek: bool,
+    /// Print at most this many; the others stay unread
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
     /// If there is nothing, wait for a message
     #[arg(long)]
     wait: bool,
@@ -30,9 +36,15 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let wait = if self.wait { self.timeout } else { Duration::ZERO };
-        let filter = InboxFilter { all: self.all, reply_to: self.reply_to, wait, most: None };
+        let filter = InboxFilter {
+            all: self.all,
+            reply_to: self.reply_to,
+            wait,
+            most: self.limit.map(Into::into),
+            peek: self.peek,
+        };
         let mut separator = "";
-        let shown = node.inbox(&node.inbox_owner(self.mailbox.as_deref())?, filter, |message| {
+        let shown = node.mail().inbox(&node.directory().inbox_owner(self.mailbox.as_deref())?, filter, |message| {
             if output.json {
                 return output.object(&message).and_then(|()| output.was_shown());
             }

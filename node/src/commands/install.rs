@@ -1,4 +1,7 @@
-use axiowl_core::{Error, Node, Result, provider::Provider};
+use axiowl_core::{
+    Error, Node, Result,
+    provider::{Ability, Provider},
+};
 use axiowl_installer::{Action, Plan};
 use serde_json::json;
 
@@ -16,16 +19,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn install(self, node: &Node, output: &Output) -> Result<Exit> {
-        node.require_watched("set up a provider")?;
+        node.directory().require_watched("set up a provider")?;
         let found = |provider: &&'static dyn Provider| {
-            provider.can("install") && provider.locate(&node.host(*provider)).is_ok()
+            provider.can(Ability::Install) && provider.locate(&node.providers().host(*provider)).is_ok()
         };
         let chosen = self.chosen(node, found)?;
         if chosen.is_empty() {
             output.note("no provider's program is on the PATH; `axiowl list providers` shows which there are");
         }
-        self.each(node, "install", output, &chosen, |provider| {
-            let host = node.host(provider);
+        self.each("install", output, &chosen, |provider| {
+            let host = node.providers().host(provider);
             let steps = provider.integration(&host)?;
             host.locate().or_else(|_| provider.locate(&host))?;
             let mut plan = Plan::new(node, provider.id(), &steps)?;
@@ -38,13 +41,13 @@ impl Args {
     }
 
     pub(crate) fn uninstall(self, node: &Node, output: &Output) -> Result<Exit> {
-        node.require_watched("undo a set-up")?;
+        node.directory().require_watched("undo a set-up")?;
         let installed = axiowl_installer::installed(node)?;
         let chosen = self.chosen(node, |provider| installed.contains(provider.id()))?;
         if chosen.is_empty() {
             output.note("no provider is set up");
         }
-        self.each(node, "uninstall", output, &chosen, |provider| {
+        self.each("uninstall", output, &chosen, |provider| {
             let mut plan = Plan::new(node, provider.id(), &[])?;
             if self.dry_run { Ok(plan) } else { plan.apply(node).map(|()| plan) }
         })
@@ -56,15 +59,14 @@ impl Args {
         by_default: impl Fn(&&'static dyn Provider) -> bool,
     ) -> Result<Vec<&'static dyn Provider>> {
         match self.providers.is_empty() {
-            true => Ok(node.providers().filter(by_default).collect()),
-            false => self.providers.iter().map(|name| node.provider(name)).collect(),
+            true => Ok(node.providers().all().filter(by_default).collect()),
+            false => self.providers.iter().map(|name| node.providers().get(name)).collect(),
         }
     }
 
     /// One provider's failure does not stop the others.
     fn each(
         &self,
-        node: &Node,
         event: &str,
         output: &Output,
         providers: &[&'static dyn Provider],
@@ -76,7 +78,7 @@ impl Args {
             if !self.dry_run {
                 // Under an MSI, nobody sees the output.
                 let failure = outcome.as_ref().err().map(Error::to_string);
-                node.log_event(event, json!({"provider": provider.id(), "ok": outcome.is_ok(), "detail": failure}));
+                tracing::info!(target: "events", event, provider = provider.id(), ok = outcome.is_ok(), detail = failure);
             }
             match outcome {
                 Ok(plan) => self.show(output, provider.id(), &plan)?,

@@ -1,4 +1,4 @@
-use axiowl_core::{Agent, Error, Listed, Node, NodeSummary, Result, time};
+use axiowl_core::{Agent, Error, Listed, Node, NodeSummary, Result, provider::Ability, time};
 use serde::Serialize;
 
 use crate::{
@@ -58,7 +58,7 @@ const ROOM_FOR_IDS: u16 = 130;
 struct ListedProvider {
     provider: &'static str,
     title: &'static str,
-    abilities: &'static [&'static str],
+    abilities: &'static [Ability],
     folder: Option<&'static str>,
     /// Its program is on this machine, or it needs none.
     found: bool,
@@ -70,25 +70,26 @@ impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         match self.what {
             What::Agents { all } => {
-                let mut troubles: Vec<_> = node.discover(None).into_iter().filter_map(|found| found.error).collect();
+                let mut troubles: Vec<_> =
+                    node.directory().discover(None).into_iter().filter_map(|found| found.error).collect();
                 // A registry that cannot be read stops every provider alike.
                 troubles.dedup();
                 troubles.iter().for_each(|error| output.warn(error));
-                let listed = node.agents(all)?;
+                let listed = node.directory().agents(all)?;
                 agents(output, &listed)?;
-                if let hidden @ 1.. =
-                    if all || output.json { 0 } else { node.agents(true)?.len().saturating_sub(listed.len()) }
-                {
+                if let hidden @ 1.. = if all || output.json {
+                    0
+                } else {
+                    node.directory().agents(true)?.len().saturating_sub(listed.len())
+                } {
                     output.note(&format!("{hidden} older chats are left out; --all shows them"));
                 }
             }
-            What::Nodes => {
-                nodes(output, &node.node_rows()?.into_iter().map(|row| node.summarise(row)).collect::<Vec<_>>())?
-            }
+            What::Nodes => nodes(output, &node.views().nodes()?)?,
             What::Messages(which) => messages(node, output, which)?,
             What::Providers => providers(node, output)?,
         }
-        for problem in node.registry_problems()? {
+        for problem in node.directory().registry_problems()? {
             output.warn(&Error::invalid(problem).hint("that row is kept, and ignored until it is corrected"));
         }
         Ok(Exit::Done)
@@ -125,20 +126,20 @@ pub(super) fn nodes(output: &Output, nodes: &[NodeSummary]) -> Result<()> {
 }
 
 fn messages(node: &Node, output: &Output, which: Messages) -> Result<()> {
-    let filter = node.message_filter(which.agent.as_deref(), serde_json::from_value(which.state.into())?)?;
-    let watch = which.follow.then(|| node.watch()).transpose()?;
+    let filter = node.views().message_filter(which.agent.as_deref(), serde_json::from_value(which.state.into())?)?;
+    let watch = which.follow.then(|| node.views().watch()).transpose()?;
     let is_narrow = output.width().is_some_and(|width| width < ROOM_FOR_IDS);
     let row = |Listed { receipt, sent_at, .. }: &Listed| {
         let id = if is_narrow { receipt.id.short() } else { receipt.id.to_string() };
         [id, age(Some(*sent_at)), receipt.from.clone(), receipt.to.clone(), state_of(receipt)]
     };
-    let mut listed = node.messages(&filter, which.limit)?;
+    let mut listed = node.views().messages(&filter, which.limit)?;
     output.list(&listed, ["ID", "SENT", "FROM", "TO", "STATE"], row)?;
     let Some((bell, mut changes)) = watch else { return Ok(()) };
-    node.bring_up_links()?;
+    node.directory().bring_up_links()?;
     loop {
-        let changed = node.changed(&mut changes, &filter)?;
-        // One change may be logged twice, or have been listed just before it was logged.
+        let changed = node.views().changed(&mut changes, &filter, usize::MAX)?;
+        // A change that came just after the clock was read has been listed already.
         let is_told = |it: &&Listed| {
             listed.iter().any(|told| (told.receipt.id, told.receipt.revision) == (it.receipt.id, it.receipt.revision))
         };
@@ -157,15 +158,15 @@ pub(super) fn follow(node: &Node, output: &Output) -> Result<Exit> {
 
 fn providers(node: &Node, output: &Output) -> Result<()> {
     let installed = axiowl_installer::installed(node)?;
-    let listed = node.providers().map(|provider| {
+    let listed = node.providers().all().map(|provider| {
         let about = provider.about();
         ListedProvider {
             provider: about.id,
             title: about.title,
             abilities: about.abilities,
             folder: about.launcher.as_ref().map(|launcher| launcher.folder),
-            found: about.launcher.is_none() || provider.locate(&node.host(provider)).is_ok(),
-            installed: !provider.can("install") || installed.contains(about.id),
+            found: about.launcher.is_none() || provider.locate(&node.providers().host(provider)).is_ok(),
+            installed: !provider.can(Ability::Install) || installed.contains(about.id),
             caveat: provider.caveat(),
         }
     });
@@ -179,7 +180,7 @@ fn providers(node: &Node, output: &Output) -> Result<()> {
         [
             listed.provider.into(),
             set_up.into(),
-            [&["deliver"], listed.abilities].concat().join(", "),
+            listed.abilities.iter().fold("deliver".into(), |all, ability| format!("{all}, {ability}")),
             listed.title.into(),
         ]
     })?;

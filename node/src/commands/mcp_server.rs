@@ -22,25 +22,25 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node) -> Result<Exit> {
-        let by_short_name = |name: &str| node.providers().find(|provider| provider.about().short == name);
+        let by_short_name = |name: &str| node.providers().all().find(|provider| provider.about().short == name);
         let provider = match (&self.provider, &self.host) {
-            (Some(name), _) => Some(node.provider(name).or_else(|error| by_short_name(name).ok_or(error))?),
-            (None, Some(host)) => node.provider(host).ok().or_else(|| by_short_name(host)),
+            (Some(name), _) => Some(node.providers().get(name).or_else(|error| by_short_name(name).ok_or(error))?),
+            (None, Some(host)) => node.providers().get(host).ok().or_else(|| by_short_name(host)),
             (None, None) => None,
         };
         let client = match (provider, self.name) {
             (Some(provider), Some(name)) if provider.id() == "mailbox" => {
-                node.mailbox_caller(&name).map(|_| Client::Mailbox(name))?
+                node.directory().mailbox_caller(&name).map(|_| Client::Mailbox(name))?
             }
             (_, Some(_)) => return Err(Error::invalid("--name is for a mailbox").hint("add `--provider mailbox`")),
             (Some(provider), None) if provider.id() != "mailbox" => Client::Chats(provider),
             _ => Client::Unknown,
         };
-        node.bring_up_links().ok();
+        node.directory().bring_up_links().ok();
         if let Client::Chats(provider) = client {
             // A chat has just opened. The registry must know it before it changes its id, and peers should hear of it.
-            provider.mcp_started(&node.host(provider));
-            node.discover_in_background();
+            provider.mcp_started(&node.providers().host(provider));
+            node.directory().discover_in_background();
         }
         mcp::serve(node, client).map(|()| Exit::Done)
     }

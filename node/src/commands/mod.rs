@@ -21,6 +21,7 @@ mod relay_session;
 mod retry;
 mod send;
 mod serve;
+mod shutdown;
 mod status;
 mod trace;
 mod watch;
@@ -55,6 +56,7 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     Watch(watch::Args),
     Serve(serve::Args),
+    Shutdown(shutdown::Args),
     Demo(demo::Args),
     Completions(manual::Completions),
     ManPages(manual::ManPages),
@@ -67,14 +69,19 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether it runs with nobody looking on.
+    pub(crate) fn is_background(&self) -> bool {
+        matches!(self, Self::DeliveryWorker(_) | Self::RelaySession(_) | Self::Serve(_))
+    }
+
     pub(crate) fn run(self, environment: Environment, output: &Output) -> Result<Exit> {
         let environment = Arc::new(environment);
         let open = || {
             print_environment::refuse_in_start_up_file(&environment)?;
-            Node::open(Arc::clone(&environment), axiowl_providers::ALL)
+            Node::open(Arc::clone(&environment), axiowl_providers::ALL).inspect(crate::logging::keep_evidence_in)
         };
         // Nothing runs after a reboot, so any command restarts overdue work.
-        let node = || open().inspect(|node| node.restart_overdue().unwrap_or_else(|error| output.warn(&error)));
+        let node = || open().inspect(|node| node.store().restart_overdue().unwrap_or_else(|error| output.warn(&error)));
         match self {
             Self::Send(args) => args.run(&node()?, output),
             Self::Ask(args) => args.run(&node()?, output),
@@ -94,6 +101,7 @@ impl Command {
             Self::Doctor(args) => args.run(open(), output),
             Self::Watch(args) => args.run(&node()?, output),
             Self::Serve(args) => args.run(&node()?, output),
+            Self::Shutdown(args) => args.run(&open()?, output),
             Self::Demo(args) => args.run(&environment, output),
             Self::Completions(args) => args.run(output),
             Self::ManPages(args) => args.run(),

@@ -18,6 +18,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node) -> Result<Exit> {
-        axiowl_relay::accept(node, self.peer, io::stdin(), io::stdout()).map(|()| Exit::Done)
+        super::shutdown::until_asked_to_end(node, |node| {
+            axiowl_relay::accept(node, self.peer, io::stdin(), io::stdout())
+        })
+        .map(|()| Exit::Done)
     }
 }

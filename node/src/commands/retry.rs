@@ -21,7 +21,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let sent = node.retry(node.message_id(&self.id)?, self.wait)?;
+        let sent = node.mail().retry(node.store().message_id(&self.id)?, self.wait)?;
         report(node, output, sent, self.wait.then(|| time::deadline(self.timeout)))
     }
 }

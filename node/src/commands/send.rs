@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use axiowl_core::{Draft, Node, Result, Sent, State, time};
+use axiowl_core::{Draft, Handout, Node, Result, Sent, State, time};
 
 use super::draft::Drafts;
 use crate::{
@@ -28,7 +28,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let Some(drafts) = self.drafts.read(node, output)? else { return Ok(Exit::Usage) };
-        let sent: Vec<_> = drafts.into_iter().map(|draft| node.send(Draft { will_wait: self.wait, ..draft })).collect();
+        let sent: Vec<_> =
+            drafts.into_iter().map(|draft| node.mail().send(Draft { will_wait: self.wait, ..draft })).collect();
         let deadline = self.wait.then(|| time::deadline(self.timeout));
         let exits = sent.into_iter().map(|sent| sent.and_then(|sent| report(node, output, sent, deadline)));
         Ok(exits.map(|exit| exit.unwrap_or_else(|error| output.error(&error))).fold(Exit::Done, Exit::and))
@@ -37,15 +38,12 @@ impl Args {
 
 /// Prints the receipt: with a deadline, once a provider has the message or never will.
 pub(super) fn report(node: &Node, output: &Output, sent: Sent, deadline: Option<Instant>) -> Result<Exit> {
-    let receipt = match deadline {
-        Some(deadline) => sent.outcome(node, deadline)?,
-        None => sent.receipt,
+    let (receipt, handout) = match deadline {
+        Some(deadline) => sent.outcome(node.mail(), deadline).map(|(receipt, handout)| (receipt, Some(handout)))?,
+        None => (sent.receipt, None),
     };
-    let shown = output.item(&receipt, || describe(&receipt));
-    if shown.is_err() || output.was_shown().is_err() {
-        node.outcome_was_not_shown(receipt.id)?;
-    }
-    shown?;
+    output.item(&receipt, || describe(&receipt))?;
+    handout.filter(|_| output.was_shown().is_ok()).map_or(Ok(()), Handout::shown)?;
     match Exit::of_outcome(&receipt) {
         Exit::StillOpen if deadline.is_some() => {
             output.note(&format!("hint: `axiowl trace {}` shows how it goes on", receipt.id));

@@ -1,7 +1,6 @@
 use std::{
     net::{SocketAddr, TcpListener},
     process::Stdio,
-    thread,
     time::Duration,
 };
 
@@ -36,7 +35,8 @@ impl Args {
             os::spawn_detached(command.current_dir(&node.environment().root))?;
             return Ok(Exit::Done);
         }
-        let _served = node.mark_served()?.subscribe(|_| {});
+        let (_running, asked_to_end) = node.workers().join_background()?;
+        let _served = node.workers().mark_served()?.subscribe(|_| {});
         let listener = self.listen.map(|address| Listener::start(node, address)).transpose()?;
         let address = listener.as_ref().map(Listener::address);
         let host_key = address
@@ -55,7 +55,9 @@ impl Args {
             let trouble = round(node).err();
             trouble.iter().filter(|_| trouble != last_trouble).for_each(|error| output.warn(error));
             last_trouble = trouble;
-            thread::sleep(ROUND);
+            if asked_to_end.wait(ROUND) == Some(os::Signal::Wake) {
+                return Ok(Exit::Done);
+            }
         }
     }
 }
@@ -68,7 +70,11 @@ fn check_address(address: SocketAddr) -> Result<()> {
 }
 
 fn round(node: &Node) -> Result<()> {
-    node.restart_overdue()?;
-    node.node_rows()?.iter().filter(|peer| peer.may_be_dialled()).for_each(|peer| node.bring_up(&peer.node_id));
+    node.store().restart_overdue()?;
+    node.directory()
+        .node_rows()?
+        .iter()
+        .filter(|peer| peer.may_be_dialled())
+        .for_each(|peer| node.peers().bring_up(&peer.node_id));
     Ok(())
 }

@@ -23,8 +23,8 @@ struct Status {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let status = Status { version: VERSION, commit: COMMIT, overview: node.overview()? };
-        node.restart_overdue()?;
+        let status = Status { version: VERSION, commit: COMMIT, overview: node.views().overview()? };
+        node.store().restart_overdue()?;
         let overview = &status.overview;
         output.item(&status, || {
             format!("AxiOwl {VERSION} ({COMMIT}) on {}\nroot: {}", overview.node, overview.root.display())

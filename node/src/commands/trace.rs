@@ -16,8 +16,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        node.bring_up_links()?;
-        let trace = node.trace(node.message_id(&self.id)?)?;
+        node.directory().bring_up_links()?;
+        let trace = node.views().trace(node.store().message_id(&self.id)?)?;
         output.item(&trace, || format!("{}\n{}", describe(&trace.receipt), timeline::lines(&trace).join("\n")))?;
         Ok(Exit::Done)
     }

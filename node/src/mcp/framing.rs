@@ -8,28 +8,65 @@ mod codec;
 mod properties;
 
 use std::{
+    collections::HashMap,
     io::{self, BufRead, BufReader, Write},
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle},
 };
 
+use axiowl_core::Handout;
 use codec::Framing;
+use serde_json::Value;
 use tokio::{io::DuplexStream, runtime::Handle};
 use tokio_util::{io::SyncIoBridge, sync::CancellationToken};
 
+/// The mail in each result that has not been written yet, by the request's id in JSON. It counts as read once the result
+/// is out, and is given back if the call is cancelled or the client has gone.
 #[derive(Clone, Default)]
+pub(super) struct Unwritten(Arc<Mutex<HashMap<String, Option<Handout>>>>);
+
+impl Unwritten {
+    fn with<T>(&self, act: impl FnOnce(&mut HashMap<String, Option<Handout>>) -> T) -> T {
+        act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Fails, and gives the mail back, if the call has been cancelled.
+    pub(super) fn keep(&self, request: &str, handout: Handout) -> bool {
+        self.with(|calls| calls.get_mut(request).map(|kept| *kept = Some(handout)).is_some())
+    }
+
+    pub(super) fn give_back(&self) {
+        self.with(HashMap::clear);
+    }
+
+    fn take(&self, request: &Value) -> Option<Handout> {
+        self.with(|calls| calls.remove(&request.to_string())).flatten()
+    }
+}
+
+#[derive(Clone)]
 struct Replies {
     with_headers: Arc<AtomicBool>,
+    unwritten: Unwritten,
 }
 
 impl Replies {
     fn write(&self, message: &str) -> io::Result<()> {
         let framing = if self.with_headers.load(Ordering::Relaxed) { Framing::Headers } else { Framing::Lines };
+        #[derive(Default, serde::Deserialize)]
+        struct Response {
+            id: Value,
+        }
+        let handout = self.unwritten.take(&serde_json::from_str::<Response>(message).unwrap_or_default().id);
         let mut stdout = io::stdout().lock();
-        stdout.write_all(framing.frame(message).as_bytes()).and_then(|()| stdout.flush())
+        stdout.write_all(framing.frame(message).as_bytes()).and_then(|()| stdout.flush())?;
+        drop(stdout);
+        // If this fails, the mail stays unread.
+        handout.map(Handout::shown);
+        Ok(())
     }
 }
 
@@ -38,11 +75,12 @@ pub(super) fn stdio(
     runtime: &Handle,
     limit: usize,
     gone: CancellationToken,
+    unwritten: Unwritten,
 ) -> ((DuplexStream, DuplexStream), JoinHandle<io::Result<()>>) {
     let ((requests, to_server), (responses, from_server)) = (tokio::io::duplex(16 << 10), tokio::io::duplex(16 << 10));
     let [to_server, from_server] =
         [to_server, from_server].map(|half| SyncIoBridge::new_with_handle(half, runtime.clone()));
-    let replies = Replies::default();
+    let replies = Replies { with_headers: Arc::default(), unwritten };
     let refusals = replies.clone();
     thread::spawn(move || {
         let _at_the_end = gone.drop_guard();
@@ -56,7 +94,16 @@ fn pass_requests(mut input: impl BufRead, mut server: impl Write, replies: &Repl
     while let Some((framing, message)) = codec::read(&mut input, limit)? {
         replies.with_headers.fetch_or(framing == Framing::Headers, Ordering::Relaxed);
         match message {
-            Ok(message) => server.write_all(Framing::Lines.frame(&message.to_string()).as_bytes())?,
+            Ok(message) => {
+                match message["method"].as_str() {
+                    Some("tools/call") => {
+                        drop(replies.unwritten.with(|calls| calls.insert(message["id"].to_string(), None)))
+                    }
+                    Some("notifications/cancelled") => drop(replies.unwritten.take(&message["params"]["requestId"])),
+                    _ => {}
+                }
+                server.write_all(Framing::Lines.frame(&message.to_string()).as_bytes())?;
+            }
             Err(refusal) => replies.write(&refusal.to_string())?,
         }
     }

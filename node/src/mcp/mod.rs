@@ -41,6 +41,7 @@ struct Server {
     /// Calls run side by side, but sends are stored in the order in which they came.
     sending: Arc<tokio::sync::Mutex<()>>,
     revived: Mutex<Instant>,
+    unwritten: framing::Unwritten,
 }
 
 impl Server {
@@ -80,11 +81,12 @@ impl ServerHandler for Server {
         let (node, client, revives) = (self.node.clone(), self.client.clone(), self.is_time_to_revive());
         let (meta, arguments) = (context.meta.0.0, request.arguments.unwrap_or_default());
         let cancellations = [context.ct, self.client_gone.clone()];
+        let (unwritten, request_id) = (self.unwritten.clone(), serde_json::json!(context.id).to_string());
         let call = tokio::task::spawn_blocking(move || {
             // This process lives as long as its chat; the node's name and limits may have changed.
             let node = node.reopen()?;
             if revives {
-                node.restart_overdue().ok();
+                node.store().restart_overdue().ok();
             }
             tool.call(&tools::Call {
                 node: &node,
@@ -94,6 +96,7 @@ impl ServerHandler for Server {
                 began,
                 in_order: Cell::new(in_order),
                 cancellations,
+                keep: &|handout| unwritten.keep(&request_id, handout),
             })
         });
         Ok(match call.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
@@ -108,13 +111,16 @@ impl ServerHandler for Server {
 pub(crate) fn serve(node: &Node, client: Client) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let client_gone = CancellationToken::new();
-    let (transport, writer) = framing::stdio(runtime.handle(), node.limits().frame_bytes, client_gone.clone());
+    let unwritten = framing::Unwritten::default();
+    let (transport, writer) =
+        framing::stdio(runtime.handle(), node.limits().frame_bytes, client_gone.clone(), unwritten.clone());
     let server = Server {
         node: node.clone().serving_a_model(),
         client,
         client_gone,
         sending: Arc::default(),
         revived: Instant::now().into(),
+        unwritten: unwritten.clone(),
     };
     let served = runtime.block_on(async {
         match server.serve(transport).await {
@@ -126,5 +132,6 @@ pub(crate) fn serve(node: &Node, client: Client) -> Result<()> {
     });
     runtime.shutdown_background();
     writer.join().ok();
+    unwritten.give_back();
     served
 }

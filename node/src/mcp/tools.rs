@@ -6,7 +6,7 @@ use std::{
 };
 
 use axiowl_core::{
-    AgentName, Answer, Asker, Author, Create, Draft, Error, InboxFilter, MessageId, Node, NodeName, Outcome, Reason,
+    AgentName, Asker, Author, Create, Draft, Error, Handout, InboxFilter, MessageId, Node, NodeName, Outcome, Reason,
     Result, Sender,
     provider::{Access, CREATE_TOOL, TOKEN_ARGUMENT, ToolCall},
     text,
@@ -27,8 +27,6 @@ pub(super) const INSTRUCTIONS: &str = "AxiOwl messages other AI agents and peopl
 
 /// Most hosts give a tool 60 seconds, and tell the server nothing when they stop listening.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
-/// How many messages one `axiowl_inbox` call returns.
-const INBOX_PAGE: usize = 20;
 
 pub(super) struct Call<'a> {
     pub node: &'a Node,
@@ -40,6 +38,8 @@ pub(super) struct Call<'a> {
     pub in_order: Cell<Option<OwnedMutexGuard<()>>>,
     /// Of the call, and of the whole session. After either, nobody reads the result.
     pub cancellations: [CancellationToken; 2],
+    /// Keeps the mail in the result until that is written. `false` if the call has been cancelled.
+    pub keep: &'a dyn Fn(Handout) -> bool,
 }
 
 pub(super) struct Tool {
@@ -165,14 +165,22 @@ impl Call<'_> {
     fn sender(&self) -> Result<Sender> {
         match self.client {
             Client::Chats(provider) => {
-                self.node.caller(*provider, ToolCall { meta: self.meta, arguments: self.arguments })
+                let call = ToolCall { meta: self.meta, arguments: self.arguments };
+                self.node
+                    .directory()
+                    .caller(provider.about(), &provider.identify(&self.node.providers().host(*provider), call)?)
             }
-            Client::Mailbox(name) => self.node.mailbox_caller(name),
+            Client::Mailbox(name) => self.node.directory().mailbox_caller(name),
             Client::Unknown => {
                 Err(Error::new(Reason::UnknownSender, "this MCP server was not told whose chats it serves")
                     .hint("run `axiowl install`, or start it as `axiowl mcp-server --provider mailbox --name NAME`"))
             }
         }
+    }
+
+    /// A result whose mail was given back must not be seen.
+    fn result_with(&self, handout: Handout, result: Value) -> Result<Value> {
+        (self.keep)(handout).then_some(result).ok_or_else(|| Error::new(Reason::Cancelled, "the call was cancelled"))
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -198,49 +206,37 @@ fn send_message(call: &Call) -> Result<Value> {
     let (from, Arguments { to, body, reply_to, wait_seconds }) = (Author::Known(call.sender()?), call.parse()?);
     let draft = Draft { id: None, from, to, body, reply_to, ttl: None, will_wait: false };
     let Some(seconds) = wait_seconds.filter(|seconds| *seconds > 0.0) else {
-        return value(call.node.send(draft)?.receipt);
+        return value(call.node.mail().send(draft)?.receipt);
     };
     let wait = Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_WAIT);
-    let question = call.node.ask(draft, wait.min(LONGEST_WAIT.saturating_sub(call.began.elapsed())))?;
+    let question = call.node.mail().ask(draft, wait.min(LONGEST_WAIT.saturating_sub(call.began.elapsed())))?;
     call.in_order.take();
-    let waiter = Waiter { call, result: Cell::default() };
-    let waited = question.wait(call.node, &waiter);
-    // A reply that was taken before a failure must still reach its reader.
-    waiter.result.take().map_or_else(|| waited.map(|_| Value::Null), Ok)
+    let (answer, handout) = question.wait(call.node.mail(), call)?;
+    let hint = match answer.outcome {
+        Outcome::Replied | Outcome::Undelivered => None,
+        Outcome::Captured => {
+            Some("Its turn ended with no reply. `captured` is what it said last, in its own chat.".into())
+        }
+        Outcome::OtherMessage => Some(
+            "It sent you another message, and may be waiting for you. Read it with axiowl_inbox, or end your turn."
+                .into(),
+        ),
+        Outcome::Timeout => {
+            Some(format!("Do not send it again. A reply to {} will come as a new message.", answer.receipt.id))
+        }
+    };
+    let mut result = value(answer)?;
+    result
+        .as_object_mut()
+        .into_iter()
+        .zip(hint)
+        .for_each(|(result, hint): (_, String)| drop(result.insert("hint".into(), hint.into())));
+    call.result_with(handout, result)
 }
 
-struct Waiter<'a> {
-    call: &'a Call<'a>,
-    result: Cell<Option<Value>>,
-}
-
-impl Asker for Waiter<'_> {
+impl Asker for Call<'_> {
     fn still_waits(&self) -> bool {
-        !self.call.cancellations.iter().any(CancellationToken::is_cancelled)
-    }
-
-    fn take(&self, answer: &Answer) -> Result<()> {
-        let hint = match answer.outcome {
-            Outcome::Replied | Outcome::Undelivered => None,
-            Outcome::Captured => {
-                Some("Its turn ended with no reply. `captured` is what it said last, in its own chat.".into())
-            }
-            Outcome::OtherMessage => Some(
-                "It sent you another message, and may be waiting for you. Read it with axiowl_inbox, or end your turn."
-                    .into(),
-            ),
-            Outcome::Timeout => {
-                Some(format!("Do not send it again. A reply to {} will come as a new message.", answer.receipt.id))
-            }
-        };
-        let mut result = value(answer)?;
-        result
-            .as_object_mut()
-            .into_iter()
-            .zip(hint)
-            .for_each(|(result, hint): (_, String)| drop(result.insert("hint".into(), hint.into())));
-        self.result.set(Some(result));
-        Ok(())
+        !self.cancellations.iter().any(CancellationToken::is_cancelled)
     }
 }
 
@@ -253,12 +249,12 @@ struct Scope {
 
 fn list_agents(call: &Call) -> Result<Value> {
     call.sender()?;
-    call.node.discover(None);
-    Ok(json!({"agents": call.node.agents(call.parse::<Scope>()?.all)?}))
+    call.node.directory().discover(None);
+    Ok(json!({"agents": call.node.directory().agents(call.parse::<Scope>()?.all)?}))
 }
 
 fn whoami(call: &Call) -> Result<Value> {
-    value(call.node.whoami(&call.sender()?)?)
+    value(call.node.directory().whoami(&call.sender()?)?)
 }
 
 fn create_agent(call: &Call) -> Result<Value> {
@@ -274,7 +270,7 @@ fn create_agent(call: &Call) -> Result<Value> {
     }
     let (sender, Arguments { provider, name, node, mut cwd, model, access, body }) = (call.sender()?, call.parse()?);
     if let Some(own) =
-        call.node.whoami(&sender)?.cwd.filter(|_| node.as_ref().is_none_or(|node| node == call.node.name()))
+        call.node.directory().whoami(&sender)?.cwd.filter(|_| node.as_ref().is_none_or(|node| node == call.node.name()))
     {
         cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
     }
@@ -283,26 +279,14 @@ fn create_agent(call: &Call) -> Result<Value> {
 }
 
 fn version(call: &Call) -> Result<Value> {
-    let providers: Vec<_> = call.node.providers().map(|provider| provider.id()).collect();
+    let providers: Vec<_> = call.node.providers().all().map(|provider| provider.id()).collect();
     Ok(json!({"version": VERSION, "node": call.node.name(), "providers": providers}))
 }
 
 fn inbox(call: &Call) -> Result<Value> {
     let (owner, Scope { all, reply_to }) = (call.sender()?, call.parse()?);
-    let mut messages = vec![];
-    let shown = call.node.inbox(
-        &owner,
-        InboxFilter { all, reply_to, most: Some(INBOX_PAGE), ..InboxFilter::default() },
-        |message| {
-            messages.push(message);
-            Ok(())
-        },
-    );
-    // Those that were marked read before a failure must still reach their reader.
-    if messages.is_empty() {
-        shown?;
-    }
-    Ok(json!({"messages": messages, "more": messages.len() >= INBOX_PAGE}))
+    let page = call.node.mail().inbox_page(&owner, InboxFilter { all, reply_to, ..InboxFilter::default() })?;
+    call.result_with(page.handout, json!({"messages": page.messages, "more": page.more}))
 }
 
 fn message_status(call: &Call) -> Result<Value> {
@@ -310,7 +294,7 @@ fn message_status(call: &Call) -> Result<Value> {
     struct Arguments {
         id: MessageId,
     }
-    value(call.node.own_receipt(&call.sender()?, call.parse::<Arguments>()?.id)?)
+    value(call.node.views().own_receipt(&call.sender()?, call.parse::<Arguments>()?.id)?)
 }
 
 fn set_name(call: &Call) -> Result<Value> {
@@ -318,7 +302,7 @@ fn set_name(call: &Call) -> Result<Value> {
     struct Arguments {
         name: AgentName,
     }
-    value(call.node.set_own_name(&call.sender()?, call.parse::<Arguments>()?.name)?)
+    value(call.node.directory().set_own_name(&call.sender()?, call.parse::<Arguments>()?.name)?)
 }
 
 #[cfg(test)]

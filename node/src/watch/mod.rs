@@ -33,13 +33,13 @@ struct Dashboard<'a> {
 }
 
 pub(crate) fn run(node: &Node, colour: bool) -> Result<()> {
-    let (bell, changes) = node.watch()?;
+    let (bell, changes) = node.views().watch()?;
     let (sender, events) = mpsc::channel();
     let rings = sender.clone();
     let _bell = bell.subscribe(move |_| drop(rings.send(Ok(None))));
-    node.bring_up_links()?;
-    node.discover_in_background();
-    let mut messages = node.messages(&MessageFilter::default(), MOST_MESSAGES)?;
+    node.directory().bring_up_links()?;
+    node.directory().discover_in_background();
+    let mut messages = node.views().messages(&MessageFilter::default(), MOST_MESSAGES)?;
     messages.reverse();
     let screen = Screen { node: node.name().to_string(), colour, ..Screen::default() };
     let mut dashboard = Dashboard { node, changes, messages, selected: None, screen };
@@ -78,7 +78,7 @@ impl Dashboard<'_> {
                 }
             }
             if time::left(next_discovery).is_zero() {
-                self.node.discover_in_background();
+                self.node.directory().discover_in_background();
                 next_discovery = time::deadline(REFRESH);
             }
         }
@@ -93,7 +93,7 @@ impl Dashboard<'_> {
             KeyCode::Tab => return self.screen.show(self.screen.pane.next()),
             KeyCode::Enter => return self.screen.show(Pane::Trace),
             KeyCode::Esc => return self.screen.show(Pane::All),
-            KeyCode::Char('r') => return self.node.discover_in_background(),
+            KeyCode::Char('r') => return self.node.directory().discover_in_background(),
             _ => return,
         };
         if self.screen.pane != Pane::All {
@@ -108,7 +108,7 @@ impl Dashboard<'_> {
     }
 
     fn load(&mut self) -> Result<()> {
-        for changed in self.node.changed(&mut self.changes, &MessageFilter::default())? {
+        for changed in self.node.views().changed(&mut self.changes, &MessageFilter::default(), MOST_MESSAGES)? {
             match self.messages.iter_mut().find(|it| it.receipt.id == changed.receipt.id) {
                 Some(known) => *known = changed,
                 None => self.messages.insert(0, changed),
@@ -119,14 +119,14 @@ impl Dashboard<'_> {
         let screen = &mut self.screen;
         screen.selected = row;
         screen.messages = self.messages.iter().map(message_row).collect();
-        let trace = self.messages.get(row).and_then(|it| node.trace(it.receipt.id).ok());
+        let trace = self.messages.get(row).and_then(|it| node.views().trace(it.receipt.id).ok());
         screen.traced = trace.as_ref().map(|trace| trace.receipt.id.to_string());
         screen.trace = trace.as_ref().map(timeline::lines).unwrap_or_default();
-        let peers = node.node_rows()?.into_iter().map(|row| node.summarise(row));
+        let peers = node.views().nodes()?.into_iter();
         screen.nodes = peers
             .map(|peer| [peer.name.to_string(), peer.link.to_string(), peer.last_error.unwrap_or_default()])
             .collect();
-        let mut agents = node.agents(false)?;
+        let mut agents = node.directory().agents(false)?;
         agents.sort_by_key(|agent| {
             ["waiting", "busy", "idle", "-"].iter().position(|it| *it == agent_state(agent)).unwrap_or(4)
         });

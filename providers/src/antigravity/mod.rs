@@ -17,8 +17,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Provider, Reader,
+        Step, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -58,7 +58,7 @@ impl Provider for Surface {
                     resume: None,
                     location_variables: &[],
                 }),
-                abilities: &["discover", "install"],
+                abilities: &[Ability::Discover, Ability::Install],
                 session_variables: SESSION_VARIABLES,
             },
             Self::Cli => &About {
@@ -71,7 +71,7 @@ impl Provider for Surface {
                     resume: Some("--conversation "),
                     location_variables: &[],
                 }),
-                abilities: &["discover", "create", "install"],
+                abilities: &[Ability::Discover, Ability::Create, Ability::Install],
                 session_variables: SESSION_VARIABLES,
             },
         }

@@ -9,9 +9,9 @@ use std::{
 };
 
 use axiowl_core::{
-    Error, Reason, Result,
+    Error, MessageId, Reason, Result,
     os::{self, Process},
-    provider::{Delivery, Host, Undelivered},
+    provider::{Delivery, Fate, Host, Undelivered},
     time,
 };
 use jiff::Timestamp;
@@ -138,6 +138,8 @@ fn watch(host: &Host, delivery: &Delivery, pid: u32, tail: Tail) -> Result<(), U
             match &verdict {
                 Verdict::NoTrace => {}
                 Verdict::Parked(why) => delivery.parked(METHOD, why),
+                Verdict::Queued(awaits) => delivery.queued(METHOD, awaits.as_ref()),
+                Verdict::Unread => return Err(Undelivered::Unread),
                 Verdict::Accepted => delivery.accepted(METHOD),
                 Verdict::TurnedAway(why) => return Err(Undelivered::Retry(why.clone())),
                 Verdict::Lost(why) => return Err(Undelivered::Fault(why.clone())),
@@ -159,4 +161,21 @@ fn watch(host: &Host, delivery: &Delivery, pid: u32, tail: Tail) -> Result<(), U
         look = (look * 2).min(Duration::from_millis(250));
     }
     Ok(())
+}
+
+/// What the transcript says of a message that was posted, or given to a program of ours, at `since`.
+pub(super) fn fate(host: &Host, session_id: &str, id: MessageId, since: Timestamp) -> Result<Fate> {
+    // A window that was opened later has never had it.
+    let session = open::find(host, session_id)?.filter(|session| !session.started_after(since));
+    let mut tail = Tail { session_id: session_id.into(), path: None, offset: 0 };
+    let (mut progress, mut is_reached, word) = (Progress::default(), false, id.to_string());
+    tail.read(host, |line| {
+        is_reached = is_reached || line.contains(&word);
+        is_reached.then(|| transcript::parse(line, id)).flatten().into_iter().for_each(|row| progress.see(row));
+    })?;
+    Ok(match progress.judge(session.map(|it| it.presence()), Instant::now()) {
+        Verdict::Ended(outcome) => Fate::Ended(outcome),
+        Verdict::Unread | Verdict::Lost(_) | Verdict::Dropped(_) => Fate::Unread,
+        _ => Fate::Open,
+    })
 }

@@ -20,8 +20,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        Ability, About, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step,
+        ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -46,7 +46,7 @@ impl Provider for Cli {
                 resume: Some("--resume "),
                 location_variables: &["CLAUDE_CONFIG_DIR"],
             }),
-            abilities: &["discover", "create", "install", "follow"],
+            abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
             session_variables: &[
                 "AI_AGENT",
                 "CLAUDECODE",
@@ -83,6 +83,10 @@ impl Provider for Cli {
         let Some(path) = Home::of(host).transcript(&session_id)? else { return Ok(false) };
         // A queue ends with its process.
         Ok(transcript::has_message(&path, id, open::find(host, &session_id)?.is_some())?)
+    }
+
+    fn fate(&self, host: &Host, chat: &Chat, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
+        inbox::fate(host, &session_id(&chat.session_id)?, id, since)
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {

@@ -52,6 +52,10 @@ impl Session {
         }
     }
 
+    pub(super) fn started_after(&self, time: Timestamp) -> bool {
+        self.started_at.is_some_and(|millis| i128::from(millis) > time.as_millisecond().into())
+    }
+
     pub(super) fn chosen_name(&self) -> Option<String> {
         self.name.clone().filter(|_| self.name_source.as_deref() == Some("user"))
     }

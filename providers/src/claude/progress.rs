@@ -17,6 +17,10 @@ pub(super) enum Verdict {
     /// Nothing says whether the inbox took it, and nothing will.
     Lost(Error),
     Parked(Error),
+    /// It is in the window's memory, perhaps behind a question to its user.
+    Queued(Option<Error>),
+    /// The window has closed with it in memory.
+    Unread,
     Accepted,
     Dropped(Error),
     /// It is in the history, and its turn is over.
@@ -38,6 +42,8 @@ impl Progress {
             (&self.stage, &row),
             (None | Some(TurnedAway(_)), TurnedAway(_) | Held { .. })
                 | (None | Some(TurnedAway(_) | Held { .. } | Queued), Queued | InHistory)
+                // A retry has given it to the chat again.
+                | (Some(TurnEnded | TurnFailed(_) | TurnInterrupted), Queued | InHistory)
                 | (Some(InHistory), TurnEnded | TurnFailed(_) | TurnInterrupted)
         );
         if goes_further {
@@ -70,15 +76,16 @@ impl Progress {
             }
             (None, None) => Verdict::Lost(errors::no_trace()),
             (None | Some(Row::TurnedAway(_)), _) => Verdict::NoTrace,
-            (Some(Row::Held { .. } | Row::Queued), None) => {
-                Verdict::Dropped(errors::dropped("the chat was closed before its model read the message"))
+            (Some(Row::Queued), None) => Verdict::Unread,
+            (Some(Row::Held { .. }), None) => {
+                Verdict::Dropped(errors::dropped("the chat was closed before its user let the message in"))
             }
             (Some(Row::Held { .. }), _) if is_given_up => {
                 Verdict::Dropped(errors::dropped("the chat's user declined the message, or did not answer in time"))
             }
             (Some(Row::Held { .. }), _) => Verdict::Parked(errors::held()),
-            (Some(Row::Queued), _) if is_waiting => Verdict::Parked(errors::behind_a_question()),
-            (Some(Row::Queued | Row::InHistory), _) => Verdict::Accepted,
+            (Some(Row::Queued), _) => Verdict::Queued(is_waiting.then(errors::behind_a_question)),
+            (Some(Row::InHistory), _) => Verdict::Accepted,
         }
     }
 }
@@ -118,7 +125,8 @@ mod tests {
         assert_eq!(progress.judge(IDLE, start), Verdict::NoTrace);
         assert!(matches!(progress.judge(IDLE, start + GRACE), Verdict::TurnedAway(_)));
         progress.see(Row::Queued);
-        assert_eq!(progress.judge(IDLE, start + GRACE), Verdict::Accepted);
+        assert_eq!(progress.judge(IDLE, start + GRACE), Verdict::Queued(None));
+        assert_eq!(progress.judge(None, start + GRACE), Verdict::Unread);
         assert!(matches!(after([]).judge(None, start), Verdict::Lost(_)));
     }
 }

@@ -96,7 +96,7 @@ fn queue(
         server.call("thread/queue/add", json!({"threadId": id, "clientUserMessageId": delivery.id, "input": input}));
     drop(in_turn);
     match added {
-        Ok(_) => follow::to_its_end(host, delivery, progress, server, holder),
+        Ok(_) => follow::to_its_end(host, delivery, progress, Some((server, holder))),
         Err(full) if full.says("queue cannot contain more") => {
             Err(busy("its queue in Codex is full", "let it catch up"))
         }

@@ -38,31 +38,32 @@ struct Follower<'a> {
     reported: Option<Standing>,
 }
 
+/// Without a server, the thread is taken to be another process's until it is seen to be closed.
 pub(super) fn to_its_end(
     host: &Host,
     delivery: &Delivery,
     progress: Progress,
-    mut server: Server,
-    mut holder: Holder,
+    mut connected: Option<(Server, Holder)>,
 ) -> Result<(), Undelivered> {
     let mut follower = Follower { host, delivery, progress, reported: None };
     for _ in 0..MOST_TAKEOVERS {
-        if holder == Holder::LoadedByUs {
-            follower.release_queue(&mut server);
+        if let Some((server, Holder::LoadedByUs)) = &mut connected {
+            follower.release_queue(server);
         }
         follower.report();
-        match holder {
-            Holder::Other => server.close(),
-            Holder::LoadedByUs => return follower.host_turn(server),
-            Holder::Daemon => follower.listen(server),
+        match connected {
+            None => {}
+            Some((server, Holder::Other)) => server.close(),
+            Some((server, Holder::LoadedByUs)) => return follower.host_turn(server),
+            Some((server, Holder::Daemon)) => follower.listen(server),
         }
         follower.watch_rollout();
         if follower.progress.in_history || follower.is_overdue() {
             return follower.outcome();
         }
         // The thread was closed before the message's turn came.
-        (server, holder) = match follower.take_over() {
-            Ok(Some(taken)) => taken,
+        connected = match follower.take_over() {
+            Ok(Some(taken)) => Some(taken),
             Ok(None) => return follower.fail(follower.progress.why_lost()),
             Err(error) => return follower.leave_queued(&error),
         };

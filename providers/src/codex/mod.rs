@@ -23,14 +23,14 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        About, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step,
+        ToolCall, Undelivered,
     },
     text, time,
 };
 use serde_json::{Value, json};
 
-use self::{home::Home, server::Server};
+use self::{home::Home, progress::Progress, server::Server};
 use crate::kit;
 
 /// Where a thread began. That never changes, so each thread has one provider.
@@ -55,7 +55,7 @@ const CLI: About = About {
     title: "Codex CLI",
     short: "codex",
     launcher: Some(LAUNCHER),
-    abilities: &["discover", "create", "install"],
+    abilities: &[Ability::Discover, Ability::Create, Ability::Install],
     session_variables: &[
         "CODEX_THREAD_ID",
         "CODEX_SESSION_ID",
@@ -65,7 +65,8 @@ const CLI: About = About {
 };
 
 /// It creates nothing: a thread that another server made can hang in a running app.
-const APP: About = About { id: "codex", title: "Codex app and IDE panel", abilities: &["discover", "install"], ..CLI };
+const APP: About =
+    About { id: "codex", title: "Codex app and IDE panel", abilities: &[Ability::Discover, Ability::Install], ..CLI };
 
 impl Provider for Codex {
     fn about(&self) -> &'static About {
@@ -104,6 +105,12 @@ impl Provider for Codex {
         };
         // It may move from the queue to the history between two looks.
         Ok(in_history()? || in_queue().unwrap_or(false) || in_history()?)
+    }
+
+    fn follow(&self, host: &Host, delivery: &Delivery) -> Option<Result<(), Undelivered>> {
+        let thread = thread_id(&delivery.chat.session_id).ok()?;
+        let progress = Progress::from_start(delivery.id, &thread, Home::of(host).rollout(&thread).ok()??);
+        Some(follow::to_its_end(host, delivery, progress, None))
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {

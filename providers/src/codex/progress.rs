@@ -53,6 +53,13 @@ impl Progress {
         Ok(progress)
     }
 
+    /// For a message that was queued at some earlier time.
+    pub(super) fn from_start(message: MessageId, id: &str, rollout: PathBuf) -> Self {
+        let mut progress = Self { thread: id.into(), message: Some(message), rollout, ..Self::default() };
+        progress.catch_up();
+        progress
+    }
+
     /// Takes in what the rollout has gained. A read that fails is made again at the next look.
     pub(super) fn catch_up(&mut self) {
         let read_to = lines::forwards(&self.rollout.clone(), self.read_to, |line| {

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use axiowl_core::{
-    Error, Reason,
-    provider::{Delivery, Host, Undelivered},
+    Error, MessageId, Reason, Result,
+    provider::{Delivery, Fate, Host, Undelivered},
     time,
 };
 
@@ -64,8 +64,8 @@ fn follow(
     extension: &Extension,
     mut turn: Turn,
 ) -> Result<(), Undelivered> {
-    let (mut told, mut alive_at, mut pause) = (None, Instant::now(), FIRST_LOOK);
-    while Instant::now() < if told.is_some() { delivery.finish_by } else { delivery.accept_by } {
+    let (mut is_taken, mut alive_at, mut pause) = (false, Instant::now(), FIRST_LOOK);
+    while Instant::now() < if is_taken { delivery.finish_by } else { delivery.accept_by } {
         let queue = extension.queue();
         let is_closed = queue.is_none() && matches!(Holders::now(host).holder(session), Holder::Nobody);
         let is_queued = queue.as_ref().is_some_and(|queue| queue.has(delivery.id));
@@ -76,15 +76,19 @@ fn follow(
         let is_over = is_closed || alive_at.elapsed() > IN_TRANSIT;
 
         if turn.is_recorded()? {
-            tell(delivery, &mut told, Told::Accepted);
+            is_taken = true;
+            delivery.accepted(METHOD);
             let unfinished = if is_closed { Err(errors::interrupted()) } else { Ok(()) };
             if let Some(ending) = turn.ending.take().or(is_over.then_some(unfinished)) {
                 return ending.map_err(Undelivered::Rejected);
             }
         } else if is_queued {
-            tell(delivery, &mut told, if events::awaits_approval(session) { Told::Parked } else { Told::Accepted });
-        } else if is_over && told.is_some() {
-            let cause = "it left Copilot's queue unread: the chat was closed, or its user took it out";
+            is_taken = true;
+            delivery.queued(METHOD, events::awaits_approval(session).then(behind_a_question).as_ref());
+        } else if is_closed && is_taken {
+            return Err(Undelivered::Unread);
+        } else if is_over && is_taken {
+            let cause = "its user took it out of Copilot's queue, unread";
             delivery.dropped(&Error::new(Reason::ProviderRejected, cause).hint("send it again"));
             return Ok(());
         } else if is_over {
@@ -97,22 +101,27 @@ fn follow(
     Err(Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again").into())
 }
 
-/// What the receipt says.
-#[derive(Clone, Copy, PartialEq)]
-enum Told {
-    Accepted,
-    Parked,
+fn behind_a_question() -> Error {
+    Error::new(Reason::AwaitingApproval, "the chat waits for its user to approve something")
+        .hint("answer in its window; the message is in Copilot's queue")
 }
 
-fn tell(delivery: &Delivery, told: &mut Option<Told>, news: Told) {
-    if told.replace(news) == Some(news) {
-        return;
-    }
-    match news {
-        Told::Accepted => delivery.accepted(METHOD),
-        Told::Parked => {
-            let why = Error::new(Reason::AwaitingApproval, "the chat waits for its user to approve something");
-            delivery.parked(METHOD, &why.hint("answer in its window; the message is in Copilot's queue"));
-        }
-    }
+/// What the transcript says of a message that the chat was given at `since`.
+pub(super) fn fate(host: &Host, session: &Session, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
+    // Before the transcript, since that is the way a message moves.
+    let is_queued =
+        Extension::of(host, &session.id).and_then(|extension| extension.queue()).is_some_and(|queue| queue.has(id));
+    let is_gone = match Holders::now(host).holder(session) {
+        Holder::Nobody => true,
+        Holder::Run => false,
+        Holder::Window { opened_at, .. } => opened_at > since,
+    };
+    let mut turn = Turn::anywhere(session, id);
+    Ok(match (turn.is_recorded()?, turn.ending) {
+        _ if is_queued => Fate::Open,
+        (_, Some(ending)) => Fate::Ended(ending),
+        (true, None) if is_gone => Fate::Ended(Err(errors::interrupted())),
+        (false, None) if is_gone => Fate::Unread,
+        _ => Fate::Open,
+    })
 }

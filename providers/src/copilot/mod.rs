@@ -18,8 +18,8 @@ mod setup;
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        Ability, About, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step,
+        ToolCall, Undelivered,
     },
     time,
 };
@@ -47,7 +47,7 @@ impl Provider for Cli {
                 resume: Some("--resume="),
                 location_variables: &["COPILOT_HOME"],
             }),
-            abilities: &["discover", "create", "install", "follow"],
+            abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
             session_variables: &[identity::SESSION_VARIABLE, identity::LOADER_VARIABLE, access::VARIABLE],
         }
     }
@@ -82,6 +82,10 @@ impl Provider for Cli {
         // The queue first, since that is the way a message moves.
         let queue = Extension::of(host, &session.id).and_then(|extension| extension.queue());
         Ok(queue.is_some_and(|queue| queue.has(id)) || Turn::anywhere(&session, id).is_recorded()?)
+    }
+
+    fn fate(&self, host: &Host, chat: &Chat, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
+        deliver::fate(host, &Home::of(host).session(&chat.session_id)?, id, since)
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider, Reader,
-        Step, Title, ToolCall, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider,
+        Reader, Step, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -37,7 +37,7 @@ impl Provider for Cli {
                 resume: Some("--resume "),
                 location_variables: &["CURSOR_CONFIG_DIR", "XDG_CONFIG_HOME"],
             }),
-            abilities: &["discover", "create", "install"],
+            abilities: &[Ability::Discover, Ability::Create, Ability::Install],
             session_variables: SESSION_VARIABLES,
         }
     }

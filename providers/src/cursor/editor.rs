@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result, os,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, Presence, Provider, Reader, Step,
-        Title, ToolCall, UNNAMED_CHAT, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, Presence, Provider, Reader,
+        Step, Title, ToolCall, UNNAMED_CHAT, Undelivered,
     },
 };
 use serde_json::Value;
@@ -37,7 +37,7 @@ impl Provider for Editor {
                 resume: None,
                 location_variables: &["XDG_CONFIG_HOME"],
             }),
-            abilities: &["discover", "install"],
+            abilities: &[Ability::Discover, Ability::Install],
             session_variables: SESSION_VARIABLES,
         }
     }

@@ -18,7 +18,7 @@ use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     os::Process,
     provider::{
-        About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
+        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
         UNNAMED_CHAT, Undelivered,
     },
     text,
@@ -46,7 +46,7 @@ impl Provider for Cli {
                 resume: Some("--resume "),
                 location_variables: &["GEMINI_CLI_HOME"],
             }),
-            abilities: &["discover", "create", "install", "follow"],
+            abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
             session_variables: &[
                 "GEMINI_CLI",
                 "GEMINI_SESSION_ID",

@@ -73,8 +73,8 @@ pub(crate) fn run_turn(
     let mut child = program::spawn(command)?;
     files::write_json(&marker(host, session_id), &Process::with_id(child.id()))?;
     delivery.runs_in(&child)?;
-    delivery.claim()?;
     delivery.host_turn();
+    delivery.claim()?;
     child.write(input);
     child.close_input();
     let outcome = follow(&mut child, delivery, method, report);

@@ -12,8 +12,8 @@ mod resume;
 use axiowl_core::{
     Error, MessageId, Reason, Result,
     provider::{
-        About, CREATE_TOOL, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Presence, Provider, Reader,
-        Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
+        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
+        Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ impl Provider for Cli {
                     "OPENCODE_DB",
                 ],
             }),
-            abilities: &["discover", "create", "install", "follow"],
+            abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
             session_variables: &[SESSION_VARIABLE, access::VARIABLE, "OPENCODE", "OPENCODE_PID"],
         }
     }
@@ -91,6 +91,15 @@ impl Provider for Cli {
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
         let Some(database) = Database::open(host)? else { return Ok(false) };
         Ok(database.stored_at(&chat.session_id, id, 0)?.is_some())
+    }
+
+    fn fate(&self, host: &Host, chat: &Chat, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
+        let Some(database) = Database::open(host)? else { return Ok(Fate::Unknown) };
+        let Some(stored_at) = database.stored_at(&chat.session_id, id, since.as_millisecond())? else {
+            return Ok(Fate::Unknown);
+        };
+        let ending = database.ending(&chat.session_id, stored_at)?;
+        Ok(ending.map_or(Fate::Unknown, |ending| Fate::Ended(ending.map_err(|error| errors::explain(&error)))))
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {

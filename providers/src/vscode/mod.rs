@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall, UNNAMED_CHAT,
-        Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
+        UNNAMED_CHAT, Undelivered,
     },
 };
 
@@ -37,7 +37,7 @@ const NATIVE: About = About {
         resume: None,
         location_variables: &["XDG_CONFIG_HOME", "XDG_DATA_HOME"],
     }),
-    abilities: &["discover", "create", "install"],
+    abilities: &[Ability::Discover, Ability::Create, Ability::Install],
     session_variables: &["COPILOT_AGENT"],
 };
 
@@ -50,7 +50,7 @@ const COPILOT_BACKED: About = About {
         resume: None,
         location_variables: &["COPILOT_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"],
     }),
-    abilities: &["discover", "install"],
+    abilities: &[Ability::Discover, Ability::Install],
     ..NATIVE
 };
 

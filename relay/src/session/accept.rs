@@ -17,15 +17,15 @@ pub fn accept(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> Result<()> {
-    let _running = node.mark_running()?;
     let mut wire = Wire::new(input, output, node.limits().frame_bytes);
-    wire.send(&Frame::Hello(Hello::ours(node.name(), false)))?;
+    let hello = Hello::ours(node, false).inspect_err(|error| drop(wire.refuse(None, error.clone())))?;
+    wire.send(&Frame::Hello(hello))?;
     let greeted = wire.hello(node.limits().link_silence, |bad| wire.refuse(bad.id, bad.error)).and_then(|theirs| {
         let name = peer.clone().unwrap_or_else(|| theirs.node.clone());
         // A visiting owner may be about to pair, and to settle both names.
         let name = match peer.is_none() && theirs.visit {
-            true => node.peer(&name).map_or(name, |row| row.node_id),
-            false => node.admit(&name, peer.is_none())?.node_id,
+            true => node.directory().peer(&name).map_or(name, |row| row.node_id),
+            false => node.directory().admit(&name, peer.is_none())?.node_id,
         };
         Ok((Caller { peer: name, is_owner: peer.is_none() }, theirs))
     });
@@ -34,6 +34,6 @@ pub fn accept(
     let (end, outbox) = Session::new(node, caller, Role::Accepting, theirs, &mut wire).run(None);
     // An outbox that arrived too late to be used is among the wire's events.
     drop((outbox, wire));
-    node.hand_over(&name);
+    node.peers().hand_over(&name);
     end.map(drop)
 }

@@ -1,12 +1,8 @@
 //! What each frame makes a session do.
 
-use std::{thread, time::Instant};
+use std::thread;
 
-use axiowl_core::{
-    Error, MessageId, Reason, Result,
-    peer::{Report, Request},
-};
-use serde_json::json;
+use axiowl_core::{Error, MessageId, Reason, Result, peer::Request};
 
 use super::Session;
 use crate::{
@@ -22,31 +18,20 @@ impl Session<'_> {
         match frame {
             Frame::Ping => self.wire.send(&Frame::Pong)?,
             Frame::Pong => {
-                self.node.saw_peer(&self.caller.peer).ok();
+                self.node.directory().saw_peer(&self.caller.peer).ok();
             }
-            Frame::DeliverResult(report) => self.take_report(report)?,
-            Frame::Ack { id, revision } => {
-                self.node.acknowledge(&self.caller.peer, id, revision)?;
-                self.sending.iter_mut().for_each(|sending| sending.acknowledged(id));
-            }
-            Frame::Directory(directory) => {
-                if let Err(error) = self.node.take_directory(&self.caller, directory) {
-                    self.node.log_event("directory_ignored", json!({"peer": self.caller.peer, "reason": error.reason}));
+            Frame::Directory(list) => {
+                if let Err(error) = self.node.directory().take_agent_list(&self.caller, list) {
+                    tracing::warn!(target: "events", event = "directory_ignored", peer = %self.caller.peer, reason = %error.reason);
                 }
             }
             Frame::Call(Call { id, request }) => self.start_request(id, request)?,
             Frame::Answer { id, answer } => {
                 self.sending.iter_mut().try_for_each(|sending| sending.answered(id, &Ok((*answer).clone())))?;
             }
-            Frame::Error { id: None, error } => self.complaint = Some(error),
-            // The peer could not read the frame, and would not read it next time either.
-            Frame::Error { id: Some(id), error }
-                if let Some(retry) = self.sending.as_ref().and_then(|it| it.in_flight(id)) =>
-            {
-                self.take_report(Report::refusal(id, retry, &error))?;
-            }
-            Frame::Error { id: Some(id), error } => {
-                self.sending.iter_mut().try_for_each(|sending| sending.answered(id, &Err(error.clone())))?;
+            Frame::Error { id, error } => {
+                self.sending.iter_mut().try_for_each(|sending| sending.refused(id, &error))?;
+                self.complaint = id.is_none().then_some(error).or(self.complaint.take());
             }
             Frame::Introduce { id } => self.introduce(id, Ok(()))?,
             Frame::Pair { id, pair } => {
@@ -54,10 +39,10 @@ impl Session<'_> {
                 self.introduce(id, paired)?;
             }
             Frame::Unpair { id } => {
-                let row = self.node.enabled_peer(&self.caller.peer);
+                let row = self.node.directory().enabled_peer(&self.caller.peer);
                 self.introduce(id, row.and_then(|row| pairing::forget(&self.node, &row.node_id)).map(drop))?;
             }
-            Frame::Hello(_) | Frame::Deliver(_) | Frame::Cancel { .. } | Frame::Introduction { .. } => {
+            _ => {
                 self.wire.refuse(None, Error::invalid("that frame has no place here"))?;
             }
         }
@@ -71,25 +56,20 @@ impl Session<'_> {
         }
     }
 
-    fn take_report(&mut self, report: Report) -> Result<()> {
-        let (id, revision) = (report.id, report.revision);
-        self.node.take_report(&self.caller.peer, report)?;
-        self.last_message = Instant::now();
-        self.sending.iter_mut().for_each(|sending| sending.landed(id));
-        // The first revision answers a `deliver`, which is repeated until it is answered.
-        revision
-            .filter(|revision| *revision > 1)
-            .map_or(Ok(()), |revision| self.wire.send(&Frame::Ack { id, revision }))
-    }
-
     fn start_request(&mut self, id: MessageId, request: Request) -> Result<()> {
         if self.requests.len() >= MOST_REQUESTS || !self.requests.insert(id) {
             let busy = Error::new(Reason::QueueFull, format!("{} is busy with earlier requests", self.node.name()));
             return self.wire.refuse(Some(id), busy.hint("try again"));
         }
         let (node, caller, events) = (self.node.clone(), self.caller.clone(), self.wire.sender.clone());
+        let frame_bytes = self.theirs.frame_bytes.unwrap_or(usize::MAX);
         thread::spawn(move || {
-            let answer = node.reopen().and_then(|node| node.answer(&caller, &request));
+            let answer = node.reopen().and_then(|node| {
+                let answer = node.peers().answer(&caller, &request)?;
+                let lists = matches!(request, Request::Discover { .. })
+                    .then(|| node.directory().agent_lists(&caller, frame_bytes));
+                Ok((lists.transpose()?.unwrap_or_default(), answer))
+            });
             events.send(Event::Answered(id, Box::new(answer))).ok();
         });
         Ok(())

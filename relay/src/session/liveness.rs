@@ -15,7 +15,7 @@ impl Session<'_> {
     pub(super) fn next_tick(&self) -> Duration {
         let ping = self.ping_interval().saturating_sub(self.last_ping.elapsed());
         let challenge = self.challenged.map(|since| CHALLENGE.saturating_sub(since.elapsed()));
-        challenge.into_iter().chain(self.sending.as_ref().and_then(Sending::rests_in)).fold(ping, Duration::min)
+        challenge.into_iter().chain(self.sending.as_ref().and_then(Sending::next_look)).fold(ping, Duration::min)
     }
 
     pub(super) fn tick(&mut self) -> Result<Option<End>> {
@@ -38,7 +38,8 @@ impl Session<'_> {
             return Ok(Some(End::Unwanted));
         }
         // Whoever left work for us may have been killed before it could ring.
-        self.sending.iter_mut().for_each(|sending| sending.stir(Signal::Wake));
+        self.sending.iter_mut().for_each(|sending| sending.notify(Signal::Wake));
+        self.sending.iter().try_for_each(|sending| sending.expire(&self.theirs))?;
         let awaited = self.sending.as_ref().and_then(Sending::awaited_since);
         // A peer that does not ping, such as a person typing, may be silent while we want nothing of it.
         let silent_since = if self.theirs.has("ping") { Some(heard) } else { awaited.map(|since| since.max(heard)) };
@@ -56,7 +57,9 @@ impl Session<'_> {
             self.wire.send(&Frame::Ping)?;
         }
         let at_rest = self.requests.is_empty() && awaited.is_none();
-        let idle = self.role == Role::Link && self.last_message.elapsed() >= limits.link_idle && !self.node.is_served();
+        let idle = self.role == Role::Link
+            && self.last_message.elapsed() >= limits.link_idle
+            && !self.node.workers().is_served();
         Ok(match &self.sending {
             Some(sending) if at_rest && self.role != Role::Held && sending.program_was_replaced() => {
                 Some(End::Upgraded)

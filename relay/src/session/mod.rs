@@ -16,14 +16,13 @@ pub use accept::accept;
 use axiowl_core::{
     Error, MessageId, Node, Reason, Result,
     os::Signal,
-    peer::{Caller, Outbox},
+    peer::{Caller, Outbox, Taken},
 };
 use sending::Sending;
-use serde_json::json;
 
 use crate::{
-    frame::{Frame, Hello},
-    wire::{Event, Inbound, Wire, unreachable},
+    frame::{Frame, Hello, RECONCILE_FEATURE},
+    wire::{Event, WINDOW, Wire, unreachable},
 };
 
 /// How long a holder has to show that its connection lives, when a newer session wants its place.
@@ -95,34 +94,39 @@ impl<'a> Session<'a> {
 
     /// Runs until the session ends. Without an `outbox` it waits for its turn at one. Whatever it holds, it gives back.
     pub(crate) fn run(mut self, outbox: Option<Outbox>) -> (Result<End>, Option<Outbox>) {
+        let _span = tracing::info_span!("session", peer = %self.caller.peer).entered();
+        if let Err(error) = self.meet() {
+            self.wire.refuse(None, error.clone()).ok();
+            return (Err(error), outbox);
+        }
         let end = self.start(outbox).and_then(|()| self.serve());
         if let Err(error) = &end {
             self.wire.refuse(None, error.clone()).ok();
         }
-        let reason = end.as_ref().err().map(|error| error.reason);
+        let reason = end.as_ref().err().map(|error| tracing::field::display(error.reason));
         let outbox = self.sending.map(Sending::into_outbox);
-        self.node.log_event("session_ended", json!({"peer": self.caller.peer, "reason": reason}));
+        tracing::info!(target: "events", event = "session_ended", peer = %self.caller.peer, reason);
         (end, outbox)
     }
 
+    /// A visit carries no mail, so it does not matter which store makes it.
+    fn meet(&self) -> Result<()> {
+        let Hello { instance, boot, visit, .. } = &self.theirs;
+        if *visit || instance.is_empty() { Ok(()) } else { self.node.peers().meet(&self.caller.peer, instance, boot) }
+    }
+
     fn start(&mut self, outbox: Option<Outbox>) -> Result<()> {
-        self.node.log_event("session", json!({"peer": self.caller.peer, "owner": self.caller.is_owner}));
-        let (node, caller, events) = (self.node.clone(), self.caller.clone(), self.wire.sender.clone());
-        let parcels = self.wire.parcels.take().into_iter().flatten();
+        tracing::info!(target: "events", event = "session", peer = %self.caller.peer, owner = self.caller.is_owner);
+        let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(RECONCILE_FEATURE));
+        let (parcels, events) = (self.wire.parcels.take(), self.wire.sender.clone());
         // One thread, so that parcels are stored in the order in which they came; and none after one that could not be.
         thread::spawn(move || {
-            for inbound in parcels {
-                let node = node.reopen().unwrap_or_else(|_| node.clone());
-                let received = match inbound {
-                    Inbound::Parcel(parcel) => node.receive(&caller, *parcel),
-                    Inbound::Cancel(id, retry) => node.take_cancel(&caller, id, retry),
-                    Inbound::Routes(routes) => {
-                        node.take_routes(&caller, &routes).ok();
-                        continue;
-                    }
-                };
-                let stored = received.is_ok();
-                if events.send(Event::Received(received)).is_err() || !stored {
+            while let Some((first, parcels)) =
+                parcels.as_ref().and_then(|parcels| Some((parcels.recv().ok()?, parcels)))
+            {
+                let taken = intake.take([first].into_iter().chain(parcels.try_iter().take(2 * WINDOW)).collect());
+                let has_failed = taken.last().is_some_and(Result::is_err);
+                if events.send(Event::Received(taken)).is_err() || has_failed {
                     return;
                 }
             }
@@ -131,14 +135,14 @@ impl<'a> Session<'a> {
         if self.theirs.visit {
             return Ok(());
         }
-        self.node.saw_peer(&self.caller.peer)?;
+        self.node.directory().saw_peer(&self.caller.peer)?;
         let (node, peer, events) = (self.node.clone(), self.caller.peer.clone(), self.wire.sender.clone());
         match outbox {
-            Some(outbox) => self.sending = Some(Sending::new(&self.node, &self.caller, outbox, self.wire)?),
+            Some(outbox) => self.sending = Some(Sending::new(&self.node, &self.theirs, outbox, self.wire)?),
             None => drop(thread::spawn(move || {
                 // If the session has ended by then, the outbox is dropped with the event.
-                if events.send(Event::Outbox(Box::new(node.await_outbox(&peer)))).is_err() {
-                    node.hand_over(&peer);
+                if events.send(Event::Outbox(Box::new(node.peers().await_outbox(&peer)))).is_err() {
+                    node.peers().hand_over(&peer);
                 }
             })),
         }
@@ -191,24 +195,22 @@ impl<'a> Session<'a> {
             }
             Event::Outbox(_) | Event::Signal(_) if self.closed => {}
             Event::AllReceived => self.all_received = true,
-            Event::Received(report) => {
-                self.last_message = Instant::now();
-                self.wire.send(&self.theirs.result(report?))?;
+            Event::Received(taken) => {
+                (self.last_message, self.bad_frames) = (Instant::now(), 0);
+                taken.into_iter().try_for_each(|taken| self.act_on(taken?))?;
             }
             Event::Answered(id, answer) => {
                 self.requests.remove(&id);
                 match *answer {
-                    Ok(mut answer) => {
-                        std::mem::take(&mut answer.directories)
-                            .into_iter()
-                            .try_for_each(|it| self.wire.send(&Frame::Directory(it)))?;
+                    Ok((lists, answer)) => {
+                        lists.into_iter().try_for_each(|list| self.wire.send(&Frame::Directory(list)))?;
                         self.wire.send(&Frame::Answer { id, answer: Box::new(answer) })?;
                     }
                     Err(error) => self.wire.refuse(Some(id), error)?,
                 }
             }
             Event::Outbox(outbox) => {
-                self.sending = Some(Sending::new(&self.node, &self.caller, (*outbox)?, self.wire)?)
+                self.sending = Some(Sending::new(&self.node, &self.theirs, (*outbox)?, self.wire)?)
             }
             Event::Signal(Signal::Yield) if self.theirs.has("ping") => {
                 self.challenged.get_or_insert_with(Instant::now);
@@ -216,18 +218,34 @@ impl<'a> Session<'a> {
             }
             Event::Signal(Signal::Yield) => return Err(unreachable("a newer connection took over")),
             Event::Signal(signal) => {
-                if signal == Signal::Registry && self.is_unwanted() {
-                    return Ok(Some(End::Unwanted));
+                if signal == Signal::Registry {
+                    if self.is_unwanted() {
+                        return Ok(Some(End::Unwanted));
+                    }
+                    self.node.peers().check_not_clone(&self.caller.peer, &self.theirs.instance)?;
                 }
-                self.sending.iter_mut().for_each(|sending| sending.stir(signal));
+                self.sending.iter_mut().for_each(|sending| sending.notify(signal));
             }
         }
         Ok(None)
     }
 
+    fn act_on(&mut self, taken: Taken) -> Result<()> {
+        match (taken, &mut self.sending) {
+            (Taken::Result(report), _) => self.wire.send(&self.theirs.result(report))?,
+            (Taken::Answered(id, ack), sending) => {
+                sending.iter_mut().for_each(|sending| sending.landed(id));
+                ack.map_or(Ok(()), |ack| self.wire.send(&Frame::Ack(ack)))?;
+            }
+            (Taken::Deferred(id, to, why), Some(sending)) => sending.deferred(id, to, why),
+            (_, sending) => sending.iter_mut().for_each(Sending::may_be_done),
+        }
+        Ok(())
+    }
+
     /// A disabled peer that called us stays connected, so that each of its frames gets a refusal.
     fn is_unwanted(&self) -> bool {
-        match self.node.peer(&self.caller.peer) {
+        match self.node.directory().peer(&self.caller.peer) {
             Ok(row) => !row.enabled && self.role != Role::Accepting,
             Err(error) => error.reason == Reason::UnknownTarget,
         }

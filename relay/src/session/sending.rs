@@ -6,20 +6,19 @@ use std::{
 };
 
 use axiowl_core::{
-    Error, MessageId, Node, Reason, Result,
+    Error, MessageId, Node, Reason, Result, Status,
     os::{Signal, Subscription},
-    peer::{Answer, Caller, Directory, Outbox},
+    peer::{Addressee, AgentList, Caller, Outbox, Parcel, PeerAnswer},
 };
 
 use crate::{
-    frame::{Call, Frame, Hello},
+    frame::{Call, Frame, Hello, RECONCILE_FEATURE},
     wire::{Event, WINDOW, Wire, unreachable},
 };
 
-/// The bodies that may be on their way at once.
+/// The frames that may be on their way at once.
 const WINDOW_BYTES: usize = 4 << 20;
-
-/// The queue's due marker stays this long after its last work, so that a stream of sends does not sync one each.
+/// The queue counts as having work for this long after its last, so that a stream of sends does not commit that each time.
 const REST_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct Sending {
@@ -27,41 +26,44 @@ pub(super) struct Sending {
     _bells: [Subscription; 2],
     outbox: Outbox,
     node: Node,
-    /// Offered and not yet answered, with their sizes and retries.
+    /// Offered and not yet answered, with the sizes of their frames and their retries.
     in_flight: HashMap<MessageId, (usize, u32)>,
     awaited_since: Instant,
-    /// The revision that we last sent of each result that is not yet acknowledged.
-    told: HashMap<MessageId, u64>,
     calls: HashSet<MessageId>,
     /// Each is sent once in a session.
     cancels: HashSet<(MessageId, u32)>,
-    directories: Vec<Directory>,
-    queue_stirred: bool,
-    registry_stirred: bool,
+    agent_lists: Vec<AgentList>,
+    queue_changed: bool,
+    registry_changed: bool,
     /// Since when the queue may have had nothing to do.
     quiet_since: Option<Instant>,
+    /// How soon the mail for a full queue is offered again.
+    next_round: Option<Duration>,
 }
 
 impl Sending {
-    pub(super) fn new(node: &Node, caller: &Caller, mut outbox: Outbox, wire: &Wire) -> Result<Self> {
-        outbox.rewind();
+    pub(super) fn new(node: &Node, theirs: &Hello, mut outbox: Outbox, wire: &Wire) -> Result<Self> {
         let events = wire.sender.clone();
         let woken = outbox.listen()?.subscribe(move |signal| drop(events.send(Event::Signal(signal))));
-        let connected = node.mark_connected(&caller.peer)?.subscribe(|_| {});
-        node.discover_in_background();
+        let connected = outbox.connect()?.subscribe(|_| {});
+        node.directory().discover_in_background();
+        // The peer may have lost what it took, or the word that it sent.
+        for (id, retry, revision) in outbox.at_peer()?.into_iter().filter(|_| theirs.has(RECONCILE_FEATURE)) {
+            wire.send(&Frame::Inquire { id, retry, revision })?;
+        }
         Ok(Self {
             _bells: [woken, connected],
             outbox,
             node: node.clone(),
             in_flight: HashMap::new(),
             awaited_since: Instant::now(),
-            told: HashMap::new(),
             calls: HashSet::new(),
             cancels: HashSet::new(),
-            directories: vec![],
-            queue_stirred: true,
-            registry_stirred: true,
+            agent_lists: vec![],
+            queue_changed: true,
+            registry_changed: true,
             quiet_since: None,
+            next_round: None,
         })
     }
 
@@ -69,110 +71,152 @@ impl Sending {
         for id in self.calls {
             let cut = unreachable("the link broke before the answer came")
                 .hint("see whether it was done before you try again");
-            self.node.finish_call(id, &Err(cut)).ok();
+            self.outbox.finish_call(id, &Err(cut)).ok();
         }
         self.outbox.rest().ok();
         self.outbox
     }
 
-    pub(super) fn stir(&mut self, signal: Signal) {
-        self.queue_stirred = true;
-        self.registry_stirred |= signal == Signal::Registry;
+    pub(super) fn notify(&mut self, signal: Signal) {
+        self.queue_changed = true;
+        self.registry_changed |= signal == Signal::Registry;
     }
 
     /// Sends what there is to send, and says whether a message was among it.
     pub(super) fn pump(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<bool> {
-        if self.queue_stirred {
-            if let Err(disabled) = self.node.enabled_peer(&caller.peer) {
-                (self.queue_stirred, self.quiet_since) = (false, None);
+        if self.queue_changed {
+            if let Err(disabled) = self.node.directory().enabled_peer(&caller.peer) {
+                self.quiet_since = None;
                 return self.outbox.hold(&disabled, None).map(|_| false);
             }
-            self.outbox.stir();
-            self.send_results(theirs, wire)?;
-            for (id, retry) in self.outbox.cancels()?.into_iter().filter(|cancel| self.cancels.insert(*cancel)) {
-                wire.send(&Frame::Cancel { id, retry })?;
-            }
-            for (id, request) in self.outbox.take_calls()? {
-                if let Some((_, what)) = request.needs().filter(|(feature, _)| !theirs.has(feature)) {
-                    let cause = format!("the AxiOwl on {} is too old to {what}", caller.peer);
-                    let refusal = Error::new(Reason::Unsupported, cause)
-                        .hint("upgrade it with `axiowl node add DESTINATION --install`");
-                    self.node.finish_call(id, &Err(refusal))?;
-                    continue;
-                }
-                self.calls.insert(id);
-                wire.send(&Frame::Call(Call { request, id }))?;
-            }
-            (self.queue_stirred, self.quiet_since) = (false, Some(Instant::now()));
+            self.send_requests(caller, theirs, wire)?;
+            (self.queue_changed, self.quiet_since) = (false, Some(Instant::now()));
             // Before the mail: a hub's directory introduces the nodes that the mail may come from.
-            if std::mem::take(&mut self.registry_stirred) && theirs.has("directory") {
-                self.send_directories(caller, wire)?;
+            if std::mem::take(&mut self.registry_changed) && theirs.has("directory") {
+                self.send_agent_lists(caller, theirs, wire)?;
             }
         }
-        let mut offered = false;
-        while self.in_flight.len() < WINDOW
-            && self.in_flight.values().map(|(size, _)| size).sum::<usize>() < WINDOW_BYTES
-        {
-            let Some(parcel) = self.outbox.offer_next(|id| self.in_flight.contains_key(&id))? else { break };
-            if self.in_flight.is_empty() {
-                self.awaited_since = Instant::now();
+        self.next_round = self.in_flight.is_empty().then(|| self.outbox.begin_round()).flatten();
+        let mut has_offered = false;
+        loop {
+            let results = self.outbox.results()?;
+            if !results.is_empty() {
+                results.into_iter().try_for_each(|report| wire.send(&theirs.result(report)))?;
+                continue;
             }
-            self.in_flight.insert(parcel.id, (parcel.body.len(), parcel.retry));
-            wire.send(&Frame::Deliver(Box::new(parcel)))?;
-            offered = true;
+            let bytes: usize = self.in_flight.values().map(|(size, _)| size).sum();
+            let Some(parcels) = self.outbox.offer(WINDOW - self.in_flight.len(), WINDOW_BYTES as i64 - bytes as i64)?
+            else {
+                break;
+            };
+            has_offered |= !parcels.is_empty();
+            parcels.into_iter().try_for_each(|parcel| self.offer(parcel, caller, theirs, wire))?;
         }
         if self.rests_in().is_some_and(|wait| wait.is_zero()) {
             self.quiet_since = None;
             self.outbox.rest()?;
         }
-        Ok(offered)
+        Ok(has_offered)
     }
 
-    pub(super) fn rests_in(&self) -> Option<Duration> {
+    fn offer(&mut self, parcel: Parcel, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
+        let (id, retry) = (parcel.id, parcel.retry);
+        let line = Frame::Deliver(Box::new(parcel)).line()?;
+        if let Some(limit) = theirs.frame_bytes.filter(|limit| line.len() > limit.saturating_add(1)) {
+            let cause = Error::new(
+                Reason::TooLarge,
+                format!("its frame is larger than the {limit} bytes that {} reads", caller.peer),
+            );
+            return self.outbox.refuse(id, retry, &cause.hint("send less, or raise `limits.frame_bytes` there"));
+        }
+        if self.in_flight.is_empty() {
+            self.awaited_since = Instant::now();
+        }
+        self.in_flight.insert(id, (line.len(), retry));
+        wire.send_line(line)
+    }
+
+    fn send_requests(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
+        for (id, retry) in self.outbox.cancels()?.into_iter().filter(|cancel| self.cancels.insert(*cancel)) {
+            wire.send(&Frame::Cancel { id, retry })?;
+        }
+        for (id, request) in self.outbox.take_calls() {
+            if let Some((_, what)) = request.needs().filter(|(feature, _)| !theirs.has(feature)) {
+                let cause = format!("the AxiOwl on {} is too old to {what}", caller.peer);
+                let refusal = Error::new(Reason::Unsupported, cause)
+                    .hint("upgrade it with `axiowl node add DESTINATION --install`");
+                self.outbox.finish_call(id, &Err(refusal))?;
+                continue;
+            }
+            self.calls.insert(id);
+            wire.send(&Frame::Call(Call { request, id }))?;
+        }
+        Ok(())
+    }
+
+    fn rests_in(&self) -> Option<Duration> {
         let since = self.quiet_since.filter(|_| self.in_flight.is_empty())?;
         Some(REST_AFTER.saturating_sub(since.elapsed()))
     }
 
-    fn send_results(&mut self, theirs: &Hello, wire: &Wire) -> Result<()> {
-        for id in self.outbox.owed()? {
-            let Some(report) = self.outbox.report(id)? else { continue };
-            let revision = report.revision.unwrap_or_default();
-            if self.told.insert(id, revision) != Some(revision) {
-                wire.send(&theirs.result(report))?;
-            }
-        }
-        Ok(())
+    /// How soon `pump` has something to do by the clock.
+    pub(super) fn next_look(&self) -> Option<Duration> {
+        self.rests_in().into_iter().chain(self.next_round.filter(|_| !self.queue_changed)).min()
     }
 
-    fn send_directories(&mut self, caller: &Caller, wire: &Wire) -> Result<()> {
+    /// A peer that answers inquiries says how its messages end. Another is waited for only until they expire.
+    pub(super) fn expire(&self, theirs: &Hello) -> Result<()> {
+        self.outbox.expire(!theirs.has(RECONCILE_FEATURE))
+    }
+
+    fn send_agent_lists(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
         // A registry that someone is just now editing must not stop the mail.
-        let Ok(directories) = self.node.directories(caller) else { return Ok(()) };
-        for directory in directories.iter().filter(|directory| !self.directories.contains(directory)) {
-            wire.send(&Frame::Directory(directory.clone()))?;
+        let Ok(lists) = self.node.directory().agent_lists(caller, theirs.frame_bytes.unwrap_or(usize::MAX)) else {
+            return Ok(());
+        };
+        for list in lists.iter().filter(|list| !self.agent_lists.contains(list)) {
+            wire.send(&Frame::Directory(list.clone()))?;
         }
-        self.directories = directories;
+        self.agent_lists = lists;
         Ok(())
-    }
-
-    /// The retry of a message that is on its way.
-    pub(super) fn in_flight(&self, id: MessageId) -> Option<u32> {
-        self.in_flight.get(&id).map(|(_, retry)| *retry)
     }
 
     pub(super) fn landed(&mut self, id: MessageId) {
         if self.in_flight.remove(&id).is_some() {
             self.awaited_since = Instant::now();
         }
+        self.may_be_done();
+    }
+
+    pub(super) fn deferred(&mut self, id: MessageId, to: Addressee, why: Status) {
+        self.landed(id);
+        self.outbox.defer(to, why);
+    }
+
+    pub(super) fn may_be_done(&mut self) {
         self.quiet_since = Some(Instant::now());
     }
 
-    pub(super) fn acknowledged(&mut self, id: MessageId) {
-        self.told.remove(&id);
-        self.quiet_since = Some(Instant::now());
+    /// Takes in an `error` frame, about one of our frames or about the session.
+    pub(super) fn refused(&mut self, id: Option<MessageId>, error: &Error) -> Result<()> {
+        // A peer that does not announce its limit names it as it hangs up, but not the frame that was longer.
+        let limit = error
+            .detail
+            .split(' ')
+            .find_map(|word| word.parse::<usize>().ok())
+            .filter(|_| error.reason == Reason::TooLarge);
+        let is_meant = |sent: &MessageId, size: usize| {
+            id.map_or(limit.is_some_and(|limit| size > limit.saturating_add(1)), |id| id == *sent)
+        };
+        for (id, (_, retry)) in self.in_flight.extract_if(|sent, (size, _)| is_meant(sent, *size)) {
+            self.outbox.refuse(id, retry, error)?;
+        }
+        self.may_be_done();
+        id.map_or(Ok(()), |id| self.answered(id, &Err(error.clone())))
     }
 
-    pub(super) fn answered(&mut self, id: MessageId, answer: &Result<Answer>) -> Result<()> {
-        if self.calls.remove(&id) { self.node.finish_call(id, answer) } else { Ok(()) }
+    pub(super) fn answered(&mut self, id: MessageId, answer: &Result<PeerAnswer>) -> Result<()> {
+        if self.calls.remove(&id) { self.outbox.finish_call(id, answer) } else { Ok(()) }
     }
 
     /// Since when we have waited for the peer to take a message, if we do.

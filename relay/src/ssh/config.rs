@@ -161,7 +161,7 @@ impl Host {
             Some("none") => None,
             None | Some("SSH_AUTH_SOCK") if cfg!(windows) => Some(r"\\.\pipe\openssh-ssh-agent".into()),
             None | Some("SSH_AUTH_SOCK") => {
-                variable("SSH_AUTH_SOCK").filter(|socket| socket.exists()).or_else(|| node.last_ssh_agent())
+                variable("SSH_AUTH_SOCK").filter(|socket| socket.exists()).or_else(|| node.directory().last_ssh_agent())
             }
             Some(named) if named.starts_with('$') => variable(named.trim_matches(['$', '{', '}'])),
             Some(path) => Some(self.path(self.expand(path).as_ref())),

@@ -111,6 +111,7 @@ impl<'a> Dialler<'a> {
     }
 
     pub(crate) fn login(&mut self, address: &Address, keys: &Keys) -> Result<Login, DialError> {
+        let _span = tracing::info_span!("dial", to = %address).entered();
         let mut hops = self.route(address).map_err(|error| DialError::new(Step::NameLookup, error))?;
         let runtime = Background::new().map_err(|error| DialError::new(Step::Tcp, error.into()))?;
         let target = hops.remove(0);
@@ -122,7 +123,9 @@ impl<'a> Dialler<'a> {
                 earlier.push(handle);
             }
             let mut handle = self.handshake(&target, earlier.last(), true).await?;
+            tracing::debug!(host = %target, "its host key is trusted");
             let used_our_key = self.authenticate(&mut handle, &target, keys).await?;
+            tracing::debug!(used_our_key, "logged in");
             Ok::<_, DialError>((handle, earlier, used_our_key))
         });
         let (handle, earlier, used_our_key) =
@@ -257,7 +260,7 @@ impl<'a> Dialler<'a> {
             // A link has few variables of its own, and a proxy may need the user's, such as a cloud profile and a PATH.
             command.env_clear().envs(&self.node.environment().variables);
             if self.terminal.is_none() {
-                command.envs(self.node.terminal_variables());
+                command.envs(self.node.providers().terminal_variables());
             }
             command.args([flag, &line]).kill_on_drop(true);
             let stderr = if self.terminal.is_some() { Stdio::inherit() } else { Stdio::null() };

@@ -95,11 +95,12 @@ impl Login {
     pub(crate) fn relay(self, node: &Node, program: Option<&str>, visit: bool) -> Result<Connection, DialError> {
         let places = program.map_or(PROGRAM_PLACES.map(String::from).into(), |program| vec![text::shell_word(program)]);
         let (host, patience) = (self.host.to_string(), node.limits().connect);
+        let hello = Frame::Hello(Hello::ours(node, visit).map_err(|error| DialError::new(Step::Protocol, error))?);
         for place in places {
             let remote = self.start(&format!("{place} relay-session --stdio"), patience)?;
             let wire = Wire::new(remote.stdout, remote.stdin, node.limits().frame_bytes);
             let mut noise = None;
-            let greeted = wire.send(&Frame::Hello(Hello::ours(node.name(), visit))).and_then(|()| {
+            let greeted = wire.send(&hello).and_then(|()| {
                 wire.hello(patience, |bad| {
                     noise = Some(bad.error.detail);
                     Ok(())

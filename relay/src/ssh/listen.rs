@@ -8,7 +8,6 @@ use russh::{
     keys::PublicKey,
     server::{self, Auth, ChannelOpenHandle, Msg, PublicKeyOffer, Session, VerifiedPublicKey},
 };
-use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
@@ -101,7 +100,13 @@ impl Visitor {
     /// Read each time, so that `node trust` and `node remove` hold at once.
     fn peer_with(&self, key: &PublicKey) -> Option<NodeName> {
         let key = Some(node_key::spelled(key));
-        self.node.node_rows().ok()?.into_iter().find(|row| row.trusted && row.public_key == key).map(|row| row.node_id)
+        self.node
+            .directory()
+            .node_rows()
+            .ok()?
+            .into_iter()
+            .find(|row| row.trusted && row.public_key == key)
+            .map(|row| row.node_id)
     }
 
     fn verdict(&self, key: &PublicKey) -> Auth {
@@ -143,7 +148,8 @@ impl server::Handler for Visitor {
     }
 
     async fn auth_succeeded(&mut self, _: &mut Session) -> Result<(), Self::Error> {
-        self.node.log_event("listener_login", json!({"peer": self.key.as_ref().and_then(|key| self.peer_with(key))}));
+        let peer = self.key.as_ref().and_then(|key| self.peer_with(key)).map(tracing::field::display);
+        tracing::info!(target: "events", event = "listener_login", peer);
         self.logged_in.take().map(|logged_in| logged_in.send(()));
         Ok(())
     }
@@ -197,13 +203,13 @@ impl server::Handler for Visitor {
 /// Lets a node's key log in to our listener. A node that is new here gets what `node add` over SSH would give it.
 pub fn trust(node: &Node, peer: &NodeName, key: &str, replace: bool) -> Result<NodeRow> {
     let key = node_key::parse_public_key(key)?;
-    let (rows, known) = (node.node_rows()?, node.peer(peer).ok());
+    let (rows, known) = (node.directory().node_rows()?, node.directory().peer(peer).ok());
     pairing::check_same_node(known.as_ref(), &key, replace, node.name())
         .map_err(|error| error.hint("if this one takes its place, pass --replace; otherwise give it another name"))?;
     if let Some(other) = rows.iter().find(|row| row.public_key.as_ref() == Some(&key) && !row.is_called(peer)) {
         return Err(Error::invalid(format!("that is the key of {}", other.node_id)).hint("trust it under that name"));
     }
-    node.set_name(node.name())?.upsert_peer(peer, |row| {
+    node.set_name(node.name())?.directory().upsert_peer(peer, |row| {
         if known.is_none() {
             row.grant_everything();
         }

@@ -110,6 +110,7 @@ impl Dialler<'_> {
 /// Drops what we keep about a peer's machine, unless another peer is on it too.
 pub(crate) fn forget_host(node: &Node, row: &NodeRow) -> Result<()> {
     let shared = node
+        .directory()
         .node_rows()?
         .iter()
         .any(|other| other.node_id != row.node_id && (&other.host, other.port) == (&row.host, row.port));

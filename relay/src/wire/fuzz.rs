@@ -37,7 +37,10 @@ fn hear(input: impl BufRead, lines: usize) -> Result<Heard> {
     });
     let parcels = parcels.try_iter().map(|inbound| match inbound {
         Inbound::Parcel(parcel) => spelled(&Frame::Deliver(parcel)),
-        Inbound::Cancel(id, retry) => spelled(&Frame::Cancel { id, retry }),
+        Inbound::Cancel { id, retry } => spelled(&Frame::Cancel { id, retry }),
+        Inbound::Inquiry { id, retry, revision } => spelled(&Frame::Inquire { id, retry, revision }),
+        Inbound::Report(report) => spelled(&Frame::DeliverResult(report)),
+        Inbound::Ack(ack) => spelled(&Frame::Ack(ack)),
         Inbound::Routes(nodes) => Ok(format!("{nodes:?}")),
     });
     Ok(Heard { events: events.collect(), parcels: parcels.collect::<Result<_>>()?, end })
@@ -65,7 +68,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{frame::Hello, fuzz::seeded};
+    use crate::fuzz::seeded;
 
     fn cut<'a>(mut bytes: &'a [u8], cuts: &[Index]) -> impl BufRead + 'a {
         let mut pieces: Box<dyn BufRead> = Box::new(io::empty());
@@ -89,7 +92,7 @@ mod tests {
             cuts in vec(any::<Index>(), 0..12),
             most in 1..2000usize,
         ) {
-            let hello = spelled(&Frame::Hello(Hello::ours(&"gpu".parse()?, false)))?;
+            let hello = spelled(&Frame::parse(br#"{"type":"hello","protocol":1,"node":"gpu"}"#).unwrap())?;
             let lines: Vec<String> = bodies.iter().map(|body| delivery(body)).collect();
             let sent = hello.clone() + &lines.concat();
             let heard = hear(BufReader::with_capacity(most, cut(sent.as_bytes(), &cuts)), 7)?;

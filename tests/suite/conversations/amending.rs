@@ -131,13 +131,13 @@ fn show_and_stop_reach_a_node_where_we_may_create() {
 fn a_cancel_that_comes_during_an_attempt_counts_if_the_attempt_fails() {
     let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
     let _sshd = join(&laptop, &gpu, "gpu");
-    let cancelled = gpu.state("spool/cancelled");
-    gpu.command_agent(
-        "slow",
-        &format!("echo >> tries; until ls '{}'/*; do sleep 0.05; done; exit 75", cancelled.display()),
-    );
+    gpu.command_agent("slow", "echo >> tries; until [ -e go ]; do sleep 0.05; done; exit 75");
     let id = laptop.send("slow@gpu", "x");
     until("it is being tried", || !gpu.read("tries").is_empty());
-    laptop.json(&["cancel", &id]).ok();
+    std::thread::scope(|scope| {
+        scope.spawn(|| laptop.json(&["cancel", &id]).ok());
+        until("the cancel has come", || gpu.query("SELECT life ->> 'cancelled' FROM messages"));
+        gpu.write("go", "");
+    });
     assert_eq!(gpu.read("tries"), "\n");
 }

@@ -125,7 +125,7 @@ fn an_mcp_wait_returns_the_reply_holds_up_no_other_send_and_can_be_cancelled() {
 
     host.0.say(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}));
     until("the wait is over", || {
-        desk.state("runtime/bells").read_dir().unwrap().all(|it| !format!("{it:?}").contains("-ask"))
+        desk.state("runtime/bells").read_dir().unwrap().all(|it| !format!("{it:?}").contains("/ask-"))
     });
     slow.call(SEND, json!({"reply_to": question["id"], "body": "late"}));
     assert_eq!(next_for(&desk, "host")["body"], "late");

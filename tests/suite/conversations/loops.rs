@@ -62,10 +62,7 @@ fn an_idle_agent_starts_afresh() {
     let (mut a, mut b) = (mailbox(&desk, "a"), mailbox(&desk, "b"));
     pass(&mut a, "b");
     assert_eq!(pass(&mut b, "a")["reason"], "loop_guard");
-    for file in desk.state("runtime/chains").read_dir().unwrap() {
-        let earlier = std::time::SystemTime::now() - std::time::Duration::from_mins(16);
-        std::fs::File::open(file.unwrap().path()).unwrap().set_modified(earlier).unwrap();
-    }
+    desk.alter("UPDATE marks SET at = at - 16 * 60 * 1000 WHERE kind = 'given'");
     assert_eq!(pass(&mut b, "a")["state"], "accepted_by_provider");
 }
 
@@ -85,7 +82,7 @@ fn agents_wake_a_chat_only_so_often_and_me_overtakes_them() {
 
     // An hour later.
     desk.kill("delivery-worker");
-    std::fs::remove_dir_all(desk.state("runtime/tallies")).unwrap();
+    desk.alter("DELETE FROM marks WHERE kind = 'count'");
     desk.receipt_with(&ids[3], "state", "accepted_by_provider");
     assert_eq!(desk.read("got"), "1\n2\nmine\n3\n4\n");
 }

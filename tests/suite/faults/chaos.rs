@@ -19,7 +19,7 @@ use crate::harness::{
     until,
 };
 
-const NODES: [&str; 3] = ["a", "b", "c"];
+pub(super) const NODES: [&str; 3] = ["a", "b", "c"];
 const SENDERS: usize = 6;
 /// Who dials whom. Nobody can dial `a`.
 const DIALS: [(usize, usize); 3] = [(0, 1), (0, 2), (1, 2)];
@@ -30,7 +30,7 @@ fn setting(name: &str) -> u64 {
 
 fn node(name: &str) -> Machine {
     let node = Machine::named(name);
-    node.limits("first_retry = \"100ms\"\nlink_silence = \"3s\"\nconnect = \"3s\"\nwakes_per_hour = 1000000");
+    node.limits("first_retry = \"100ms\"\nlink_silence = \"3s\"\nconnect = \"3s\"\nwakes_per_hour = 1000000\nqueue_messages = 1000000");
     node.command_agent("bot", "exec sed -n 2p >> got");
     for mailbox in ["box", "sender0", "sender1"] {
         node.axiowl(&["agent", "add", mailbox, "--provider", "mailbox"]).ok();
@@ -75,17 +75,16 @@ fn strike(nodes: &[Machine], servers: &mut [(Sshd, Proxy)], random: &mut Rng) ->
 }
 
 /// Each message's state, by its id.
-fn receipts(node: &Machine) -> HashMap<String, String> {
+pub(super) fn receipts(node: &Machine) -> HashMap<String, String> {
     let listed = node.json(&["list", "messages", "--limit", "1000000"]).ok().lines();
     listed.iter().map(|it| (it["id"].as_str().unwrap().into(), it["state"].as_str().unwrap().into())).collect()
 }
 
-fn received(nodes: &[Machine]) -> BTreeMap<String, Vec<String>> {
+pub(super) fn received(nodes: &[Machine]) -> BTreeMap<String, Vec<String>> {
     let of_node = |(node, name): (&Machine, &str)| {
-        let mail = node.json(&["inbox", "box"]).ok().lines();
         [
             (format!("bot@{name}"), node.read("got").lines().map(Into::into).collect()),
-            (format!("box@{name}"), mail.iter().map(|it| it["body"].as_str().unwrap().into()).collect()),
+            (format!("box@{name}"), node.bodies("box")),
         ]
     };
     nodes.iter().zip(NODES).flat_map(of_node).collect()

@@ -18,9 +18,7 @@ fn node(name: &str) -> Machine {
     let clock = node.write("clock", "+0").display().to_string();
     let switches = ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1".into()));
     let variables = switches.into_iter().chain([("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", clock)]);
-    let (names, values): (Vec<_>, Vec<_>) = variables.unzip();
-    node.env.insert("AXIOWL_TEST_KEEP".into(), names.join(" "));
-    node.env.extend(names.into_iter().map(Into::into).zip(values));
+    variables.for_each(|(name, value)| node.keep(name, value));
     node
 }
 

@@ -1,17 +1,14 @@
-//! A kill at every step of the spool's state table. `core/src/os/failpoint.rs` is the other end.
+//! A kill before and after every commit that changes a message.
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use serde_json::Value;
 
 use super::comes_to_rest;
-use crate::{
-    harness::{
-        Machine, Run, eventually, new_id,
-        sshd::{Sshd, join},
-        until,
-    },
-    state::make_ancient,
+use crate::harness::{
+    Machine, Run, eventually, new_id,
+    sshd::{Sshd, join},
+    until,
 };
 
 /// Records the body, and takes it, refuses it or asks for it again, as the body says.
@@ -33,9 +30,7 @@ fn node(name: &str) -> Machine {
     let mut node = Machine::named(name);
     node.limits("first_retry = \"20ms\"");
     node.command_agent("bot", BOT);
-    node.env.insert("AXIOWL_TEST_KEEP".into(), "AXIOWL_FAILPOINTS".into());
-    node.env.insert("AXIOWL_FAILPOINTS".into(), folder(&node).display().to_string());
-    fs::create_dir(folder(&node)).unwrap();
+    node.with_failpoints();
     node
 }
 
@@ -102,7 +97,7 @@ impl Stage {
             "failed" => assert_eq!(facts, (0, 1, 1)),
             state => {
                 let was_in_claim = |node: &Machine| {
-                    ["after claimed", "before status", "before released"]
+                    ["after claimed", "before running", "before done", "before waiting"]
                         .contains(&node.read(folder(node).join("killed")).trim())
                 };
                 assert!(state == "unknown" && (was_in_claim(&self.laptop) || was_in_claim(&self.gpu)), "{receipt:#}");
@@ -112,11 +107,11 @@ impl Stage {
     }
 }
 
-const COMMIT: [&str; 5] = ["before entry", "entry empty", "entry synced", "linked", "committed"];
-
+/// Asserts that there was a kill on both sides of the commit that leads to each of these phases.
 #[track_caller]
-fn assert_covers(killed: &BTreeSet<String>, steps: &[&str]) {
-    let missed: Vec<_> = COMMIT.iter().chain(steps).filter(|step| !killed.contains(**step)).collect();
+fn assert_covers(killed: &BTreeSet<String>, phases: &[&str]) {
+    let steps = phases.iter().flat_map(|phase| [format!("before {phase}"), format!("after {phase}")]);
+    let missed: Vec<_> = steps.filter(|step| !killed.contains(step)).collect();
     assert!(missed.is_empty(), "no kill at {missed:?}, only at {killed:?}");
 }
 
@@ -124,7 +119,7 @@ fn assert_covers(killed: &BTreeSet<String>, steps: &[&str]) {
 #[ignore = "needs OpenSSH"]
 fn mail_for_a_mailbox_is_there_once() {
     let stage = Stage::new();
-    for (to, owner, steps) in [("me", &stage.laptop, "after read"), ("me@gpu", &stage.gpu, "after offered")] {
+    for (to, owner, phase) in [("me", &stage.laptop, "done"), ("me@gpu", &stage.gpu, "waiting")] {
         let killed = stage.kill_at_every_step(|stage| {
             let (id, _) = stage.send(to, "mail");
             let (receipt, notices) = stage.outcome(&id);
@@ -136,7 +131,7 @@ fn mail_for_a_mailbox_is_there_once() {
             );
             assert_eq!(surviving(owner, &["inbox"]).ok().stdout, "");
         });
-        assert_covers(&killed, &[steps, "before read", "before dequeue", "dequeued"]);
+        assert_covers(&killed, &[phase, "unread", "done"]);
     }
 }
 
@@ -144,9 +139,9 @@ fn mail_for_a_mailbox_is_there_once() {
 #[ignore = "needs OpenSSH"]
 fn a_program_here_gets_a_message_at_most_once() {
     let stage = Stage::new();
-    for (kind, step) in [("again", "after released"), ("refuse", "after status")] {
+    for kind in ["again", "refuse"] {
         let killed = stage.kill_at_every_step(|stage| stage.to_a_program("bot@laptop", kind));
-        assert_covers(&killed, &[step, "before claimed", "after claimed", "before status", "before dequeue"]);
+        assert_covers(&killed, &["waiting", "claimed", "done"]);
     }
 }
 
@@ -156,7 +151,7 @@ fn a_program_on_a_peer_gets_a_message_at_most_once() {
     let stage = Stage::new();
     for kind in ["take", "refuse"] {
         let killed = stage.kill_at_every_step(|stage| stage.to_a_program("bot@gpu", kind));
-        assert_covers(&killed, &["before offered", "after offered", "after claimed", "before status", "after status"]);
+        assert_covers(&killed, &["waiting", "at_peer", "claimed", "done"]);
     }
 }
 
@@ -179,7 +174,7 @@ fn a_retry_queues_the_message_once() {
             "{first} {state} {got}"
         );
     });
-    assert_covers(&killed, &["before retried", "after retried"]);
+    assert_covers(&killed, &["waiting", "claimed", "done"]);
 }
 
 #[test]
@@ -193,7 +188,7 @@ fn a_reply_is_listed_once() {
         let (receipt, replies) = stage.outcome(&question);
         assert_eq!((&receipt["replies"], replies), (&serde_json::json!([id]), 1));
     });
-    assert_covers(&killed, &["before reply", "after reply"]);
+    assert_covers(&killed, &["waiting", "unread"]);
 }
 
 #[test]
@@ -204,11 +199,11 @@ fn the_sweep_takes_only_what_was_read() {
         let (node, (read, _)) = (&stage.laptop, stage.send("me", "read"));
         surviving(node, &["inbox"]).ok();
         let (unread, _) = stage.send("me", "unread");
-        [&read, &unread].iter().for_each(|id| make_ancient(node, id));
+        [&read, &unread].iter().for_each(|id| node.make_ancient(id));
         surviving(node, &["delivery-worker", "--sweep"]).ok();
-        assert!(!node.message_file(&read).exists());
+        assert!(!node.has_message(&read));
         surviving(node, &["inbox"]).ok();
         assert_eq!(node.trace(&unread)["events"][1]["event"], "read");
     });
-    assert_covers(&killed, &["before prune", "pruned"]);
+    assert_covers(&killed, &["done"]);
 }

@@ -5,6 +5,7 @@ mod checker;
 mod clock;
 mod disk;
 mod kills;
+mod power;
 mod syncs;
 mod upgrade;
 
@@ -12,7 +13,7 @@ use crate::harness::{Machine, new_id, until};
 
 /// Asking restarts whatever was killed, as any command does.
 #[track_caller]
-fn comes_to_rest(nodes: &[&Machine]) {
+pub(crate) fn comes_to_rest(nodes: &[&Machine]) {
     until("no node has work left", || {
         // This reads nothing, but brings up the links that results must come back by.
         nodes.iter().for_each(|node| drop(node.json(&["inbox", "--reply-to", &new_id()])));

@@ -2,12 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Machine, Run, sshd::join, until};
-
-/// Puts a new file in the program's place, as a package manager does.
-fn upgrade(node: &Machine) {
-    Run::of(node.command("sh").args(["-c", "cp bin/axiowl new && mv new bin/axiowl"]), b"").ok();
-}
+use crate::harness::{Machine, sshd::join, until};
 
 fn runs_a_replaced_program(node: &Machine) -> bool {
     let program = |id: &String| fs::read_link(format!("/proc/{id}/exe")).unwrap_or_default();
@@ -18,7 +13,7 @@ fn runs_a_replaced_program(node: &Machine) -> bool {
 #[ignore = "needs OpenSSH"]
 fn workers_and_links_finish_their_work_and_hand_over() {
     let nodes @ [laptop, gpu] = &["laptop", "gpu"].map(Machine::named);
-    nodes.iter().for_each(upgrade);
+    nodes.iter().for_each(Machine::upgrade);
     nodes.iter().for_each(|node| node.limits("link_silence = \"6s\""));
     gpu.command_agent("bot", "sed -n 2p >> got; [ -e gate ] || { mkfifo gate; cat gate; }");
     let _sshd = join(laptop, gpu, "gpu");
@@ -26,7 +21,7 @@ fn workers_and_links_finish_their_work_and_hand_over() {
     laptop.receipt_with(&ids[1], "held_by", "gpu");
     until("the first is in hand", || gpu.home.join("gate").exists());
 
-    nodes.iter().for_each(upgrade);
+    nodes.iter().for_each(Machine::upgrade);
     assert!(runs_a_replaced_program(gpu));
     ids.push(laptop.send("bot", "3"));
     gpu.write("gate", "go");

@@ -31,8 +31,7 @@ impl Machine {
         let scratch = tempfile::Builder::new().prefix("ax").tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap().join("h");
         fs::create_dir_all(home.join("bin")).unwrap();
-        let program = std::env::var_os("AXIOWL_TEST_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_axiowl").into());
-        symlink(program, home.join("bin/axiowl")).unwrap();
+        symlink(program(), home.join("bin/axiowl")).unwrap();
         let path = format!("{}/bin:/usr/bin:/bin", home.display());
         let env = [("HOME", home.to_str().unwrap()), ("PATH", &path), ("LANG", "C.UTF-8"), ("USER", "dev")];
         let env = env.map(|(name, value)| (name.into(), value.into())).into();
@@ -57,6 +56,22 @@ impl Machine {
         machine.with_name(name)
     }
 
+    /// A node that runs the last release, whose roots have format 1.
+    pub(crate) fn released(name: &str) -> Self {
+        let machine = Self::unnamed();
+        machine.install(std::env::var_os("AXIOWL_TEST_RELEASED").expect("`tests/run` builds the last release"));
+        machine.with_name(name)
+    }
+
+    /// Puts a new file in the program's place, as a package manager does.
+    pub(crate) fn install(&self, program: impl AsRef<OsStr>) {
+        Run::of(self.command("sh").args(["-c", "cp \"$0\" new && mv new bin/axiowl"]).arg(program), b"").ok();
+    }
+
+    pub(crate) fn upgrade(&self) {
+        self.install(program());
+    }
+
     fn with_name(self, name: &str) -> Self {
         self.axiowl(&["node", "name", name]).ok();
         self
@@ -65,10 +80,6 @@ impl Machine {
     /// A path under the state root.
     pub(crate) fn state(&self, path: &str) -> PathBuf {
         self.home.join(".local/share/axiowl").join(path)
-    }
-
-    pub(crate) fn message_file(&self, id: &str) -> PathBuf {
-        self.state(&format!("spool/messages/{}/{id}", &id[34..]))
     }
 
     /// Writes a file under the home, making its folders.
@@ -184,6 +195,26 @@ impl Machine {
         mail
     }
 
+    /// The bodies of a mailbox's unread mail.
+    #[track_caller]
+    pub(crate) fn bodies(&self, mailbox: &str) -> Vec<String> {
+        self.json(&["inbox", mailbox]).ok().lines().iter().map(|it| it["body"].as_str().unwrap().into()).collect()
+    }
+
+    /// Has every process pass the failpoints in the returned folder. `core/src/os/failpoint.rs` is the other end.
+    pub(crate) fn with_failpoints(&mut self) -> PathBuf {
+        let folder = self.home.join("failpoints");
+        fs::create_dir(&folder).unwrap();
+        self.keep("AXIOWL_FAILPOINTS", folder.display());
+        folder
+    }
+
+    /// Sets a variable that also reaches workers.
+    pub(crate) fn keep(&mut self, name: &str, value: impl ToString) {
+        self.env.entry("AXIOWL_TEST_KEEP".into()).or_default().push_str(&format!(" {name}"));
+        self.env.insert(name.into(), value.to_string());
+    }
+
     /// The ids of the processes that run under this home and have `word` in their command line.
     pub(crate) fn processes(&self, word: &str) -> Vec<String> {
         let ours = format!("HOME={}", self.home.display());
@@ -203,6 +234,10 @@ impl Machine {
             ids.is_empty()
         });
     }
+}
+
+fn program() -> PathBuf {
+    std::env::var_os("AXIOWL_TEST_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_axiowl").into()).into()
 }
 
 pub(crate) fn signal(name: &str, ids: &[String]) {

@@ -5,6 +5,7 @@ pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod proxy;
 pub(crate) mod sshd;
+pub(crate) mod store;
 pub(crate) mod tmux;
 pub(crate) mod wine;
 pub(crate) mod wire;

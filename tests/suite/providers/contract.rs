@@ -1,7 +1,9 @@
 //! What every provider must do. A vendor implements [`Vendor`], and `contract!` makes a test of each case here.
 
+use serde_json::json;
+
 use super::rig::{Rig, Vendor};
-use crate::harness::{model::DONE, new_id, until};
+use crate::harness::{machine::signal, model::DONE, new_id, until};
 
 /// `contract!(Vendor, "needs …")` runs every case; add `closed` or `open` for only those about such chats.
 macro_rules! contract {
@@ -24,6 +26,7 @@ macro_rules! contract {
             a_reply_comes_from_the_verified_chat
             a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
             a_closed_chat_is_asked_shown_and_stopped
+            a_turn_that_died_with_its_machine_is_told_and_can_be_retried
         );
     };
     ($vendor:ty, $needs:literal, open) => {
@@ -33,6 +36,7 @@ macro_rules! contract {
             a_body_stays_text_in_a_window
             two_windows_in_one_folder_reply_as_themselves
             a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
+            a_windows_turn_is_followed_again_after_its_worker_dies
         );
     };
     ($vendor:ty, $needs:literal: $($case:ident)*) => {$(
@@ -239,29 +243,62 @@ pub(super) fn a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh(rig: 
 
 pub(super) fn a_claim_that_outlived_its_worker_is_looked_up_and_not_resent(rig: &Rig<impl Vendor>) {
     let machine = &rig.machine;
-    rig.closed_chat("worker");
+    let session = rig.closed_chat("worker");
     let (arrived, lost) = (rig.deliver("worker", "once"), new_id());
     rig.ran(&arrived);
-    let file = |id: &str| machine.message_file(id);
-    let stored = machine.read(file(&arrived));
-    let end_of_claim = stored.rfind("\"claimed\"}\n").unwrap() + "\"claimed\"}\n".len();
-    let head: serde_json::Value = serde_json::from_str(stored.lines().next().unwrap()).unwrap();
-    let queue = head["queue"].as_str().unwrap();
+    machine.alter("INSERT INTO bodies SELECT -number, 'once' FROM messages");
+    machine.alter(&format!(
+        "INSERT INTO messages SELECT -number, '{lost}', replace(envelope, id, '{lost}'), life, bytes, expires_at, happened_at,
+            touched_at, sender, sender_provider, target, queue, came_from, parent, phase, state, is_reply, position, deadline,
+            changed, owed FROM messages"
+    ));
 
-    // The spool as a kill just after the claim leaves it, for a message that arrived and for one that did not.
+    // The store as a kill just after the claim leaves it, for a message that arrived and for one that did not.
+    let claim = json!({"by": {"worker": {"session_id": session, "hosts": false}}, "at": jiff::Timestamp::now()});
+    let claimed =
+        json!({"phase": "claimed", "claim": claim, "status": {"state": "accepted_by_axiowl", "method": null}});
     for (id, state) in [(&arrived, "accepted_by_provider"), (&lost, "unknown")] {
-        let path = machine.write(file(id), stored[..end_of_claim].replace(&arrived, id));
-        std::fs::hard_link(path, machine.state(&format!("spool/queues/{queue}/waiting/000000000001.4.{id}"))).unwrap();
-        machine.write(machine.state(&format!("spool/due/{queue}")), "");
+        machine.alter(&format!(
+            "UPDATE messages SET life = json_patch(life, '{claimed}'), phase = 'claimed', position = 1 WHERE id = '{id}'"
+        ));
+        machine.alter("UPDATE queues SET messages = 1, bytes = 4, due = '' WHERE name = (SELECT queue FROM messages)");
+        machine.axiowl(&["status"]).ok();
         assert_eq!(rig.last_receipt(id)["state"], state);
     }
     assert_eq!(machine.trace(&arrived)["method"], "confirmed");
     assert_eq!(rig.model.turns("[AxiOwl message").len(), 1);
 
     // A retry looks in the record too, and sends only what is not there.
-    let given_up = "{\"at\":\"2026-01-01T00:00:00Z\",\"record\":\"status\",\"state\":\"unknown\"}\n";
-    machine.write(file(&arrived), format!("{}{given_up}", &stored[..end_of_claim]));
+    let given_up = json!({"status": {"state": "unknown", "method": null}});
+    machine.alter(&format!("UPDATE messages SET life = json_patch(life, '{given_up}') WHERE id = '{arrived}'"));
     assert_eq!(machine.json(&["retry", &arrived, "--wait"]).ok().one()["method"], "confirmed");
     machine.axiowl(&["retry", &lost]).ok();
     [&arrived, &lost].into_iter().for_each(|id| rig.ran(id));
+}
+
+pub(super) fn a_turn_that_died_with_its_machine_is_told_and_can_be_retried(rig: &Rig<impl Vendor>) {
+    let machine = &rig.machine;
+    rig.closed_chat("worker");
+    let id = rig.deliver("worker", "HOLD on");
+    rig.model.hears("HOLD on");
+    machine.kill("");
+    assert_eq!(machine.mail(1)[0]["notice_of"], id);
+    assert_eq!(rig.model.turns("HOLD on").len(), 1);
+    rig.model.release();
+    machine.axiowl(&["retry", &id, "--wait", "--timeout", "120s"]).ok();
+    assert!(rig.last_receipt(&id)["reason"].is_null() && rig.model.turns("HOLD on").len() == 2);
+}
+
+pub(super) fn a_windows_turn_is_followed_again_after_its_worker_dies(rig: &Rig<impl Vendor>) {
+    let (_window, machine, id) = (rig.open_chat("worker"), &rig.machine, new_id());
+    std::thread::scope(|scope| {
+        let ask = scope
+            .spawn(|| machine.json(&["ask", "--to", "worker", "--body", "HOLD on", "--id", &id, "--timeout", "120s"]));
+        rig.model.hears("HOLD on");
+        machine.receipt_with(&id, "state", "accepted_by_provider");
+        signal("KILL", &machine.processes("--queue chat-"));
+        rig.model.release();
+        assert_eq!(ask.join().unwrap().exits(3).one()["captured"], DONE);
+    });
+    rig.ran(&id);
 }

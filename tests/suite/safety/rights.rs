@@ -1,7 +1,5 @@
 //! Who may give access, and how long a peer may write to an agent.
 
-use std::time::{Duration, SystemTime};
-
 use serde_json::json;
 
 use super::{chat_that_began, in_shell_of, model_of};
@@ -37,11 +35,7 @@ fn a_peers_right_lapses_or_is_revoked_and_its_replies_still_come() {
     let write = || laptop.json(&["send", "--from", "planner", "--to", "me@gpu", "--body", "x", "--wait"]).ok().one();
     let writers = || laptop.json(&["node", "allow", "gpu"]).ok().one()["writers"].clone();
     let question = write()["id"].as_str().unwrap().to_owned();
-    let lapse = || {
-        let marker = laptop.state("spool/queues/node-gpu/writers").read_dir().unwrap().next().unwrap().unwrap();
-        let friday = SystemTime::now() - Duration::from_hours(25);
-        std::fs::File::open(marker.path()).unwrap().set_modified(friday).unwrap();
-    };
+    let lapse = || laptop.alter("UPDATE marks SET at = at - 25 * 3600 * 1000 WHERE kind = 'peer_writer'");
     let revoke_one = || drop(laptop.axiowl(&["node", "allow", "gpu", "planner", "--revoke"]).ok());
     let revoke_all = || drop(laptop.axiowl(&["node", "allow", "gpu", "--revoke"]).ok());
     for end in [&lapse as &dyn Fn(), &revoke_one, &revoke_all] {

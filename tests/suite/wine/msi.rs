@@ -58,5 +58,5 @@ fn install_change_upgrade_refuse_a_downgrade_and_uninstall() {
 
     msiexec("/x", &newer, &[]).ok();
     assert!(!root.join("bin/axiowl.exe").exists() && !gemini.exists() && !at_logon());
-    assert!(!registry(r"HKCU\Environment").contains("AxiOwl") && root.join("spool").exists());
+    assert!(!registry(r"HKCU\Environment").contains("AxiOwl") && root.join("store.sqlite3").exists());
 }

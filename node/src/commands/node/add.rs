@@ -116,8 +116,12 @@ impl Args {
             if joined.paired { "this node's own key, which can run only the relay" } else { "your own SSH identity" };
         let aliases: String = joined.row.aliases.iter().map(|alias| format!(", also called {alias}")).collect();
         let unattended = joined.unattended.is_ok();
-        let added =
-            Added { node: node.summarise(joined.row), version: joined.version, paired: joined.paired, unattended };
+        let added = Added {
+            node: node.views().summarise(joined.row),
+            version: joined.version,
+            paired: joined.paired,
+            unattended,
+        };
         output.item(&added, || {
             format!("added {name}{aliases} (AxiOwl {}); the link logs in with {login}", added.version)
         })?;

@@ -38,16 +38,16 @@ impl Args {
         let Self { patterns, create, forward, via, revoke, .. } = self;
         let mut change = GrantChange { patterns, create, forward, via, revoke, writers: false };
         if revoke && change.patterns.is_empty() && !create && change.forward.is_empty() {
-            let row = node.peer(&self.node)?;
+            let row = node.directory().peer(&self.node)?;
             (change.patterns, change.create, change.forward) = (row.allow, true, row.forward);
             change.writers = true;
         }
-        let row = node.change_grants(&self.node, &change)?;
+        let row = node.directory().change_grants(&self.node, &change)?;
         if !change.forward.is_empty() && !revoke {
             // Each end learns of the other now, so that the next command there can name it.
-            let mut ends = change.forward.iter().map(|name| node.peer(name)).collect::<Result<Vec<_>>>()?;
+            let mut ends = change.forward.iter().map(|name| node.directory().peer(name)).collect::<Result<Vec<_>>>()?;
             ends.push(row.clone());
-            for error in node.discover_peers(&ends).into_iter().filter_map(|found| found.error) {
+            for error in node.directory().discover_peers(&ends).into_iter().filter_map(|found| found.error) {
                 output.warn(&error.hint("it learns of the route when its link is next up"));
             }
         }
@@ -64,7 +64,7 @@ struct Shown {
 
 /// Prints all that a peer may do here.
 pub(super) fn show(node: &Node, row: NodeRow, output: &Output) -> Result<()> {
-    let shown = Shown { writers: node.writers(&row.node_id)?, peer: node.summarise(row) };
+    let shown = Shown { writers: node.directory().writers(&row.node_id)?, peer: node.views().summarise(row) };
     output.item(&shown, || {
         let Shown { peer, writers } = &shown;
         let mut lines = vec![format!("{} may write to: me, and answer what it was sent", peer.name)];

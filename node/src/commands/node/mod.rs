@@ -70,7 +70,7 @@ enum Action {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         if !matches!(self.action, Action::Name { name: None } | Action::Key | Action::Verify(_)) {
-            node.require_watched("change this node's peers")?;
+            node.directory().require_watched("change this node's peers")?;
         }
         match self.action {
             Action::Name { name } => {
@@ -83,19 +83,21 @@ impl Args {
             Action::Connect { node: name } => {
                 axiowl_relay::connect(node, &name, terminal::person(), |line| output.note(line))?
             }
-            Action::Enable { node: name } => {
-                output.item(&node.summarise(node.enable_peer(&name, true)?), || format!("enabled {name}"))?
-            }
-            Action::Disable { node: name } => {
-                output.item(&node.summarise(node.enable_peer(&name, false)?), || format!("disabled {name}"))?
-            }
+            Action::Enable { node: name } => output
+                .item(&node.views().summarise(node.directory().enable_peer(&name, true)?), || {
+                    format!("enabled {name}")
+                })?,
+            Action::Disable { node: name } => output
+                .item(&node.views().summarise(node.directory().enable_peer(&name, false)?), || {
+                    format!("disabled {name}")
+                })?,
             Action::Key => {
                 let key = axiowl_relay::public_key(node)?;
                 let fingerprint = axiowl_relay::fingerprint(&key)?;
                 output.item(&json!({"name": node.name(), "key": key, "fingerprint": fingerprint}), || key.clone())?;
             }
             Action::Trust { name, key, replace } => {
-                node.require_person("trust a node")?;
+                node.directory().require_person("trust a node")?;
                 allow::show(node, axiowl_relay::trust(node, &name, &key.join(" "), replace)?, output)?;
             }
             Action::Remove { node: name } => remove(node, &name, output)?,

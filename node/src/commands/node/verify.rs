@@ -27,8 +27,8 @@ pub(crate) fn verify_all(node: &Node, peers: &[NodeRow]) -> Vec<(NodeName, Resul
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let peers: Vec<NodeRow> = match self.nodes.is_empty() {
-            true => node.node_rows()?.into_iter().filter(|row| row.enabled && row.host.is_some()).collect(),
-            false => self.nodes.iter().map(|name| node.enabled_peer(name)).collect::<Result<_>>()?,
+            true => node.directory().node_rows()?.into_iter().filter(|row| row.enabled && row.host.is_some()).collect(),
+            false => self.nodes.iter().map(|name| node.directory().enabled_peer(name)).collect::<Result<_>>()?,
         };
         if peers.is_empty() {
             output.note("there is no peer to dial; `axiowl node add DESTINATION` joins one");

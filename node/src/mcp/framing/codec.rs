@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
+/// A value takes a hundred times as much memory as the shortest text for it. No call of ours has more than a few.
+const MOST_VALUES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Framing {
@@ -35,6 +37,13 @@ fn parse(frame: &[u8], limit: usize) -> Received {
         let cause = format!("the frame is larger than {limit} bytes; send a shorter body");
         return Err(refusal(id_in(frame), INVALID_REQUEST, cause));
     }
+    if count_values(frame) > MOST_VALUES {
+        return Err(refusal(
+            id_in(frame),
+            INVALID_REQUEST,
+            format!("the frame has more than {MOST_VALUES} JSON values"),
+        ));
+    }
     let message: Value = serde_json::from_slice(frame)
         .map_err(|error| refusal(id_in(frame), PARSE_ERROR, format!("the frame is not JSON: {error}")))?;
     if message["method"].is_string() || message.get("result").or(message.get("error")).is_some() {
@@ -42,6 +51,20 @@ fn parse(frame: &[u8], limit: usize) -> Received {
     }
     let cause = "the frame is not a JSON-RPC message; it needs a `method`";
     Err(refusal(message["id"].clone(), INVALID_REQUEST, cause.into()))
+}
+
+/// Counts the commas and opening brackets outside strings.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' => count += usize::from(!is_in_string),
+            _ => {}
+        }
+    }
+    count
 }
 
 /// The next frame. Of one that is over the limit, only enough is kept to show that.

@@ -97,18 +97,41 @@ fn a_message_that_vanishes_is_unknown_and_is_not_sent_again() {
 
 #[test]
 #[ignore = "needs Claude Code and tmux"]
-fn a_killed_window_loses_its_queue_and_its_chat_can_be_resumed() {
+fn what_a_killed_window_never_read_is_delivered_again() {
     let rig = Rig::new();
     let _window = busy_chat(&rig);
-    let id = rig.deliver("worker", "never read");
+    let ids = ["never read", "nor this"].map(|body| rig.deliver("worker", body));
     let live = rig.machine.home.join(".claude/sessions").read_dir().unwrap().map(|file| file.unwrap().path());
     let pids =
         live.filter(|it| it.extension().unwrap() == "json").map(|it| it.file_stem().unwrap().display().to_string());
     crate::harness::machine::signal("KILL", &pids.collect::<Vec<_>>());
-    rig.ended(&id, "failed", "provider_rejected", &["closed before"]);
     rig.model.release();
-    rig.ran(&rig.deliver("worker", "after the crash"));
-    assert!(!rig.model.hears("after the crash").whole.contains("never read"));
+    ran_once_and_in_order(&rig, &ids);
+}
+
+#[test]
+#[ignore = "needs Claude Code and tmux"]
+fn what_a_busy_window_had_in_memory_survives_a_power_cut() {
+    let rig = Rig::new();
+    let _window = busy_chat(&rig);
+    let ids = ["never read", "nor this"].map(|body| rig.deliver("worker", body));
+    rig.machine.kill("delivery-worker");
+    rig.machine.kill("");
+    rig.model.release();
+    rig.machine.axiowl(&["status"]).ok();
+    ran_once_and_in_order(&rig, &ids);
+}
+
+#[test]
+#[ignore = "needs Claude Code and tmux"]
+fn an_approval_that_never_comes_has_a_deadline() {
+    let rig = Rig::new();
+    set(&rig, "crossSessionInbound", json!("hold"));
+    let _window = rig.open_chat("worker");
+    rig.machine.limits("turn = \"5s\"");
+    let id = rig.machine.send("worker", "may I");
+    assert_eq!(rig.machine.mail(1)[0]["notice_of"], id);
+    rig.ended(&id, "unknown", "expired", &["limits.turn"]);
 }
 
 #[test]

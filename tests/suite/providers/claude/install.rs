@@ -18,8 +18,8 @@ fn faults(machine: &Machine) -> Vec<(&'static str, Reason)> {
         root: machine.state(""),
     };
     let node = Node::open(Arc::new(environment), axiowl_providers::ALL).unwrap();
-    let provider = node.provider("claude_code_cli").unwrap();
-    let checks = provider.checkup(&node.host(provider)).into_iter();
+    let provider = node.providers().get("claude_code_cli").unwrap();
+    let checks = provider.checkup(&node.providers().host(provider)).into_iter();
     checks.filter_map(|check| Some((check.what, check.outcome.err()?.reason))).collect()
 }
 

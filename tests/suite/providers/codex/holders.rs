@@ -136,9 +136,8 @@ fn mail_waits_for_a_hosted_turn_and_runs_after_its_worker_is_killed() {
     rig.machine.receipt_with(&second, "reason", "target_busy");
     rig.machine.kill("delivery-worker");
     let third = rig.machine.send("worker", "came later");
-    for id in [first, second, third] {
-        rig.ran(&id);
-    }
+    [second, third].iter().for_each(|id| rig.ran(id));
+    rig.ended(&first, "degraded", "turn_failed", &["interrupted"]);
 }
 
 #[test]
@@ -204,5 +203,20 @@ fn a_message_whose_worker_died_before_codex_answered_is_confirmed_and_not_sent_a
         id
     });
     rig.model.release();
-    ids.iter().for_each(|id| rig.ran(id));
+    rig.ran(&ids[1]);
+    assert!(ids.iter().all(|id| rig.model.turns(id).len() == 1));
+}
+
+#[test]
+#[ignore = "needs Codex and tmux"]
+fn what_a_power_cut_left_in_the_queue_is_run() {
+    let rig = Rig::<WithoutDaemon>::new();
+    let window = rig.open_chat("busy");
+    window.submit("HOLD on");
+    rig.model.hears("HOLD on");
+    let id = rig.deliver("busy", "still queued");
+    rig.machine.kill("delivery-worker");
+    rig.machine.kill("");
+    rig.machine.axiowl(&["status"]).ok();
+    rig.ran(&id);
 }

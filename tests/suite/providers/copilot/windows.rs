@@ -119,14 +119,14 @@ fn an_approval_is_left_to_the_user_and_a_failed_turn_is_reported() {
 
 #[test]
 #[ignore = "needs Copilot and tmux"]
-fn closing_a_window_fails_its_turn_and_what_it_had_queued() {
+fn closing_a_window_fails_its_turn_and_what_it_had_queued_goes_again() {
     let rig = Rig::<Copilot>::new();
     let window = rig.open_chat("worker");
     let [running, queued] = ["HOLD on", "never read"].map(|body| rig.deliver("worker", body));
     rig.model.hears("HOLD on");
     drop(window);
+    rig.machine.receipt_with(&running, "reason", "turn_failed");
+    rig.model.release();
+    rig.ran(&queued);
     rig.ended(&running, "degraded", "turn_failed", &["interrupted"]);
-    rig.ended(&queued, "failed", "provider_rejected", &["unread", "send it again"]);
-    rig.ran(&rig.deliver("worker", "once more"));
-    assert!(!rig.model.hears("once more").whole.contains("never read"));
 }

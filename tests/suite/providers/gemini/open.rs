@@ -131,6 +131,7 @@ fn name_mail_and_sender_follow_clear_and_a_chat_picked_by_resume_is_open() {
     window.submit("/clear");
     until("the name has moved", || session_of(&rig, "worker") != old);
     until("the screen is clear", || !window.screen().contains(DONE));
+    window.shows(Gemini::READY);
     replies_as_itself(&rig, &window, "worker", &id);
     ran_by(&rig, &id, "gemini_turn_start");
     assert!(!rig.model.hears(&id).whole.contains("the first prompt"));

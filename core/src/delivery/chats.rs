@@ -1,0 +1,103 @@
+//! Looking into a chat, and ending the turn that we host in it.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    directory::{Agent, AgentRow, Listing, Resolved},
+    mail::Mail,
+    model::{Error, LONGEST_OUTPUT, NodeName, Party, Presence, Reason, Request, Result, text},
+    provider::Said,
+};
+
+/// What only a chat's own node knows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Look {
+    pub last_output: Option<String>,
+    /// Opens the chat, in a shell on its node.
+    pub open_command: Option<String>,
+    /// Whether `agent stop` has a turn to end.
+    pub hosted_turn: bool,
+}
+
+/// What a peer says to a request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PeerAnswer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Listing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look: Option<Look>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Chats<'a>(pub(crate) &'a Mail);
+
+impl Chats<'_> {
+    pub(super) fn ask(&self, peer: &NodeName, request: &Request, patience: Duration) -> Result<PeerAnswer> {
+        self.0.directory.call(&self.0.directory.enabled_peer(peer)?, request, patience)
+    }
+
+    /// An agent's shell gets no other chat's words, unless it created that chat.
+    pub fn show_agent(&self, address: &str) -> Result<(Agent, Look)> {
+        self.0.directory.discover(None);
+        let found = self.0.directory.resolve(address)?;
+        let creator = found.row.created_by.clone().map(|key| Party { key: Some(key), ..Party::me() });
+        let may_read = self.0.directory.acts_for(&found.party)
+            || creator.is_some_and(|creator| self.0.directory.acts_for(&creator));
+        let (agent, look) = self.show(found)?;
+        Ok((agent, Look { last_output: look.last_output.filter(|_| may_read), ..look }))
+    }
+
+    fn show(&self, found: Resolved) -> Result<(Agent, Look)> {
+        let Some(node) = &found.row.node_id else {
+            let look = self.look(&found.row);
+            // A provider lists a new chat only once its first turn is on record.
+            let presence = if look.hosted_turn { Some(Presence::Busy) } else { found.row.presence };
+            return Ok((self.0.directory.agent(&AgentRow { presence, ..found.row }, found.party), look));
+        };
+        let answer = self.ask(node, &Request::Show { key: found.row.key() }, self.0.root.limits().connect)?;
+        let row = answer.agent.map(|listing| self.0.directory.remember_agent(node, listing, true)).transpose()?;
+        Ok((self.0.directory.agent(&row.unwrap_or(found.row), found.party), answer.look.unwrap_or_default()))
+    }
+
+    pub fn stop_agent(&self, address: &str) -> Result<Agent> {
+        let found = self.0.directory.resolve(address)?;
+        match &found.row.node_id {
+            None => self.stop_turn(&found.row)?,
+            Some(node) => {
+                drop(self.ask(node, &Request::Stop { key: found.row.key() }, self.0.root.limits().connect)?)
+            }
+        }
+        Ok(self.0.directory.agent(&found.row, found.party))
+    }
+
+    pub(crate) fn look(&self, row: &AgentRow) -> Look {
+        let mut last_output = None;
+        self.0.providers.read_back(row, |said| {
+            let Said::Answer(text) = said else { return ControlFlow::Continue(()) };
+            last_output = Some(text::cut(text, LONGEST_OUTPUT));
+            ControlFlow::Break(())
+        });
+        let launcher = self.0.providers.get(&row.provider).ok().and_then(|provider| provider.about().launcher.as_ref());
+        let open_command = launcher.filter(|_| !row.unstarted).and_then(|launcher| {
+            let folder = row.cwd.as_ref().map(|cwd| format!("cd {} && ", text::shell_word(&cwd.to_string_lossy())));
+            let session = text::shell_word(&row.provider_session_id);
+            Some(format!("{}{} {}{session}", folder.unwrap_or_default(), launcher.program, launcher.resume?))
+        });
+        Look { last_output, open_command, hosted_turn: self.0.directory.hosted_turn(&row.key()).is_some() }
+    }
+
+    pub(crate) fn stop_turn(&self, row: &AgentRow) -> Result<()> {
+        let turn = self.0.directory.hosted_turn(&row.key()).ok_or_else(|| {
+            let agent = row.party(|_| false).address(&self.0.root.name);
+            Error::new(Reason::Unsupported, format!("AxiOwl hosts no turn of {agent}"))
+                .hint("a turn in the chat's own window is stopped there; `axiowl agent show` says how to open it")
+        })?;
+        self.0.directory.end_turn(&row.key(), &turn)
+    }
+}

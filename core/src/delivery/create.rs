@@ -1,0 +1,125 @@
+//! Making a new chat, here or on a peer.
+
+use std::path::{Path, PathBuf};
+
+use super::Chats;
+use crate::{
+    directory::{Agent, AgentRow, Namer, Sender, Source},
+    model::{Ability, Access, Create, Error, MessageId, NodeName, Party, Presence, Reason, Request, Result},
+    os::Lock,
+    provider::NewChat,
+    store::Mark,
+};
+
+const CREATIONS: &str = "creations";
+
+/// Who asked for a chat.
+pub(crate) enum Creator<'a> {
+    Local(&'a Party),
+    Peer(&'a NodeName),
+}
+
+impl Chats<'_> {
+    /// Creates a chat on `node`, or here. It can be messaged as soon as this returns.
+    pub fn create(&self, node: Option<&NodeName>, mut create: Create, by: &Sender) -> Result<Agent> {
+        let (node, is_agents) = (node.filter(|node| **node != self.0.root.name), !by.party.is_person());
+        create.by_agent = is_agents;
+        create.access = create.access.or(is_agents.then_some(Access::Read));
+        let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
+        self.0.check_may_create(by, &create, folder.as_deref())?;
+        // Held until it is counted, so that a burst cannot pass the limit.
+        let _in_turn = is_agents.then(|| self.admit_creation(by)).transpose()?;
+        let row = match node {
+            None => self.create_here(&create, &Creator::Local(&by.party))?,
+            Some(node) => {
+                let peer = self.0.directory.enabled_peer(node)?;
+                let patience = self.0.root.limits().connect.saturating_add(self.0.root.limits().acceptance);
+                let listing = self.ask(node, &Request::Create(create), patience)?.agent;
+                let listing = listing.ok_or_else(|| Error::invalid(format!("{node} did not say what it created")))?;
+                self.0.directory.remember_agent(&peer.node_id, listing, true)?
+            }
+        };
+        let party = row.party(|_| false);
+        if let Some(creator) = by.party.key.as_ref().filter(|_| is_agents) {
+            self.0.store.write(|tx| {
+                // What it made has no more access than it has itself, so it may write to that.
+                by.bounds
+                    .as_ref()
+                    .map_or(Ok(()), |_| tx.set_mark(Mark::ChatWriter, creator.as_str(), &party.label(), ()))?;
+                tx.count_one(CREATIONS)
+            })?;
+        }
+        Ok(self.0.directory.agent(&row, party))
+    }
+
+    fn admit_creation(&self, by: &Sender) -> Result<Lock> {
+        if let Some(chain) = self.0.inherited_chain(&by.party, None)? {
+            self.0.check_chain(&chain.longer(), &by.party, "a new agent")?;
+        }
+        let (lock, most) = (self.0.root.lock(CREATIONS)?, self.0.root.limits().creations_per_hour);
+        if self.0.store.read()?.wait_for_room(CREATIONS, most)?.is_some() {
+            return Err(Error::new(
+                Reason::LoopGuard,
+                format!("the agents of {} have created {most} agents within an hour", self.0.root.name),
+            )
+            .hint("stop, and ask your user, who can run `axiowl create` or raise `limits.creations_per_hour`"));
+        }
+        Ok(lock)
+    }
+
+    pub(crate) fn create_here(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
+        let attempt = MessageId::fresh();
+        tracing::info!(target: "create-lifecycle", event = "requested", %attempt, provider = create.provider);
+        let outcome = self.make_chat(create, by);
+        match &outcome {
+            Ok(row) => {
+                tracing::info!(target: "create-lifecycle", event = "created", %attempt, session_id = row.provider_session_id)
+            }
+            Err(error) => {
+                tracing::info!(target: "create-lifecycle", event = "failed", %attempt, reason = %error.reason)
+            }
+        }
+        outcome
+    }
+
+    fn make_chat(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
+        let provider = self.0.providers.get(&create.provider)?;
+        if !provider.can(Ability::Create) {
+            return Err(provider.unsupported("create chats"));
+        }
+        if create.model.as_ref().is_some_and(|model| model.starts_with('-') || model.contains(char::is_control)) {
+            return Err(
+                Error::invalid("that is not a model's name").hint("spell it as the provider's own --model option does")
+            );
+        }
+        let cwd = self.working_folder(create.cwd.as_deref())?;
+        // Two requests for one name must not make two chats.
+        let _in_turn = self.0.root.lock("create")?;
+        let namer = if create.by_agent { Namer::Model } else { Namer::Person };
+        self.0.directory.check_name_is_free(&self.0.directory.agent_rows()?, &create.name, namer, None, None)?;
+        let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
+        let session_id = provider.create(&self.0.providers.host(provider), &chat)?;
+        let mut row = AgentRow::new(chat.name.clone(), provider.id(), &session_id, Source::User);
+        row.give_name(chat.name, namer);
+        match by {
+            Creator::Local(party) => row.created_by.clone_from(&party.key),
+            Creator::Peer(peer) => row.created_from = Some((*peer).clone()),
+        }
+        if !row.is_mailbox() {
+            (row.cwd, row.model, row.access) = (Some(chat.cwd), chat.model, chat.access);
+            (row.presence, row.unstarted) = (Some(Presence::Closed), true);
+        }
+        self.0.directory.insert_named(row, provider.can(Ability::Discover))
+    }
+
+    fn working_folder(&self, asked: Option<&str>) -> Result<PathBuf> {
+        let asked = Path::new(asked.unwrap_or_default());
+        let folder: PathBuf =
+            self.0.root.environment.home.join(asked.strip_prefix("~").unwrap_or(asked)).components().collect();
+        if !folder.is_dir() {
+            return Err(Error::invalid(format!("there is no folder {} on {}", folder.display(), self.0.root.name))
+                .hint("make it first, or pass another with --cwd"));
+        }
+        Ok(folder)
+    }
+}

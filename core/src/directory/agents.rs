@@ -1,0 +1,289 @@
+//! Listing agents, and the changes that a user makes to them.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{AgentRow, Directory, Namer, Sender, Source};
+use crate::{
+    model::{
+        Ability, Access, AgentKey, AgentName, Destination, Error, NodeName, Party, Presence, Reason, Result, envelope,
+        names, text,
+    },
+    os::Signal,
+    store::Topic,
+};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Agent {
+    pub address: String,
+    pub name: AgentName,
+    pub node: NodeName,
+    pub provider: String,
+    pub session_id: String,
+    pub sendable: bool,
+    pub presence: Option<Presence>,
+    pub enabled: bool,
+    pub aliases: Vec<AgentName>,
+    pub handle: Option<AgentName>,
+    pub cwd: Option<PathBuf>,
+    /// The most that a turn may do which AxiOwl starts in it. Only a chat has one.
+    pub access: Option<Access>,
+    /// When the chat was last active.
+    pub last_seen_at: Option<Timestamp>,
+    /// For a peer's agent, when we last heard from its node.
+    pub node_seen_at: Option<Timestamp>,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewAgent {
+    pub name: AgentName,
+    pub provider: String,
+    pub session_id: Option<String>,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub enum AgentChange {
+    Rename(AgentName),
+    AddAlias(AgentName),
+    RemoveAlias(AgentName),
+    SetAccess(Access),
+    Enable(bool),
+    Remove,
+}
+
+/// How many closed chats that nobody named are listed for each node, newest first.
+const RECENT_CHATS: usize = 10;
+
+impl Directory {
+    pub(crate) fn agent(&self, row: &AgentRow, party: Party) -> Agent {
+        Agent {
+            address: party.address(&self.root.name),
+            name: if self.is_persons() { &row.display_name } else { row.public_name() }.clone(),
+            node: row.node_id.clone().unwrap_or_else(|| self.root.name.clone()),
+            provider: row.provider.clone(),
+            session_id: row.provider_session_id.clone(),
+            sendable: row.sendable && row.enabled,
+            presence: row.presence,
+            enabled: row.enabled,
+            aliases: [row.aliases.as_slice(), &row.peer_aliases].concat(),
+            handle: row.handle.clone(),
+            cwd: row.cwd.clone(),
+            access: self.access_of(row),
+            last_seen_at: row.last_seen_at,
+            node_seen_at: None,
+            last_error: row.last_error.clone(),
+        }
+    }
+
+    pub(crate) fn access_of(&self, row: &AgentRow) -> Option<Access> {
+        match row.is_local() {
+            true => self.has_chats(&row.provider).then(|| row.turn_access().unwrap_or(Access::Write)),
+            false => row.access,
+        }
+    }
+
+    /// Whose names the commands of this process give.
+    fn namer(&self) -> Namer {
+        if self.is_persons() { Namer::Person } else { Namer::Model }
+    }
+
+    /// Every node's agents, from the registry. Without `all`, old chats that nobody named are left out.
+    pub fn agents(&self, all: bool) -> Result<Vec<Agent>> {
+        let nodes = self.node_rows()?;
+        let mut rows = self.agent_rows()?;
+        rows.extend([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me));
+        let prominent = |row: &AgentRow| row.has_given_name() || row.is_open() || !row.aliases.is_empty();
+        rows.sort_by_key(|row| (row.node_id.clone(), !prominent(row), std::cmp::Reverse(row.last_seen_at)));
+
+        let mut bearers: HashMap<(Option<&NodeName>, String), usize> = HashMap::new();
+        for row in &rows {
+            for name in row.names_from(Namer::Model) {
+                *bearers.entry((row.node_id.as_ref(), names::fold(name.as_str()))).or_default() += 1;
+            }
+        }
+        let mut recent: HashMap<Option<&NodeName>, usize> = HashMap::new();
+        let listed = rows.iter().filter(|row| {
+            let count = recent.entry(row.node_id.as_ref()).or_default();
+            *count += usize::from(!prominent(row) && row.sendable);
+            all || prominent(row) || (row.sendable && *count <= RECENT_CHATS)
+        });
+        let seen =
+            nodes.iter().map(|node| Ok((&node.node_id, self.seen_at(node)?))).collect::<Result<HashMap<_, _>>>()?;
+        let agents = listed.map(|row| {
+            let party = row.party(|name| bearers.get(&(row.node_id.as_ref(), names::fold(name.as_str()))) > Some(&1));
+            Agent { node_seen_at: row.node_id.as_ref().and_then(|node| *seen.get(node)?), ..self.agent(row, party) }
+        });
+        Ok(agents.collect())
+    }
+
+    /// Makes a mailbox or a `command` agent, or gives a name to a provider's chat.
+    pub fn add_agent(&self, new: &NewAgent) -> Result<Agent> {
+        self.require_watched("add an agent")?;
+        self.add_named(new, self.namer())
+    }
+
+    pub(crate) fn add_named(&self, new: &NewAgent, by: Namer) -> Result<Agent> {
+        let provider = self.about(&new.provider)?;
+        let session_id = self.vendors.adopt(provider, &new.name, new.session_id.as_deref())?;
+        let mut row = AgentRow::new(new.name.clone(), provider.id, &session_id, Source::User);
+        row.give_name(new.name.clone(), by);
+        row.cwd.clone_from(&new.cwd);
+        if provider.can(Ability::Discover) {
+            self.discover_among(self.same_vendor(provider));
+        }
+        self.insert_named(row, provider.can(Ability::Discover)).map(|row| self.agent(&row, row.party(|_| false)))
+    }
+
+    /// Adds a row that the user asked for. A chat that has a row already takes the name instead.
+    pub(crate) fn insert_named(&self, mut new: AgentRow, is_chat: bool) -> Result<AgentRow> {
+        let vendors: Vec<&str> = self.same_vendor(self.about(&new.provider)?).iter().map(|it| it.id).collect();
+        self.update_agents(|rows| {
+            let is_same = |row: &AgentRow| {
+                row.provider_session_id == new.provider_session_id && vendors.contains(&&*row.provider)
+            };
+            let same = rows.iter().position(|row| row.is_local() && is_same(row));
+            let same = same.filter(|_| is_chat);
+            self.check_name_is_free(rows, &new.display_name, new.namer(), None, same)?;
+            if let Some(row) = same.and_then(|index| rows.get_mut(index)) {
+                rename(row, new.display_name.clone(), new.namer());
+                row.removed = false;
+                (row.source, row.sendable, row.last_error) = (Source::User, true, None);
+                (row.cwd, row.model) = (new.cwd.or(row.cwd.take()), new.model.or(row.model.take()));
+                row.access = new.access.or(row.access);
+                row.created_by = new.created_by.or(row.created_by.take());
+                row.created_from = new.created_from.or(row.created_from.take());
+                return Ok(row.clone());
+            }
+            // Two agents may run one program, and a new mailbox may have a renamed one's old name.
+            if new.key() == AgentRow::me(None).key() || rows.iter().any(|row| row.is_local() && row.key() == new.key())
+            {
+                new.key = Some(AgentKey::fresh());
+            }
+            rows.push(new.clone());
+            Ok(new)
+        })
+    }
+
+    /// `except` is the index of the row that is to get the name. A person may take one that a model has given.
+    pub(crate) fn check_name_is_free(
+        &self,
+        rows: &[AgentRow],
+        name: &AgentName,
+        by: Namer,
+        node: Option<&NodeName>,
+        except: Option<usize>,
+    ) -> Result<()> {
+        // Such a name could catch the mail that is meant for that session.
+        if name.as_str().split_once(':').is_some_and(|(provider, _)| self.about(provider).is_ok()) {
+            return Err(Error::invalid(format!(
+                "the name `{name}` is taken, as an address of the form PROVIDER:SESSION-ID"
+            ))
+            .hint("choose another"));
+        }
+        if by == Namer::Model && name.as_str().contains(envelope::HEADER_MARKS) {
+            return Err(Error::invalid(format!("`{name}` could pass for another's address"))
+                .hint("choose a name without @, quotes or brackets"));
+        }
+        let bears_it = |row: &AgentRow| match row.removed {
+            true => row.handle.as_ref().is_some_and(|handle| handle.matches(name.as_str())),
+            false => row.names_from(by).any(|firm| firm.matches(name.as_str())),
+        };
+        let mut others =
+            rows.iter().enumerate().filter(|(index, row)| Some(*index) != except && row.node_id.as_ref() == node);
+        if name.matches("me") || others.any(|(_, row)| bears_it(row)) {
+            let word = text::shell_word(name.as_str());
+            return Err(Error::invalid(format!("the name `{name}` is taken on {}", node.unwrap_or(&self.root.name)))
+                .hint(format!("choose another, or free it with `axiowl agent rename {word} NEW_NAME`")));
+        }
+        Ok(())
+    }
+
+    pub fn change_agent(&self, address: &str, change: &AgentChange) -> Result<Agent> {
+        match change {
+            AgentChange::SetAccess(_) => self.require_person("change an agent's access")?,
+            AgentChange::AddAlias(_) | AgentChange::RemoveAlias(_) => self.require_person("change an alias")?,
+            _ => self.require_watched("change an agent")?,
+        }
+        let found = self.resolve(address)?;
+        if matches!(change, AgentChange::SetAccess(_)) && found.row.is_local() && self.access_of(&found.row).is_none() {
+            return Err(Error::new(Reason::Unsupported, format!("{} is no chat, and has no access", found.party.name))
+                .hint("`axiowl agent disable` keeps mail from it"));
+        }
+        self.change_row(&found.party, change, self.namer())
+    }
+
+    pub fn set_own_name(&self, sender: &Sender, name: AgentName) -> Result<Agent> {
+        self.change_row(&sender.party, &AgentChange::Rename(name), Namer::Model)
+    }
+
+    fn change_row(&self, party: &Party, change: &AgentChange, by: Namer) -> Result<Agent> {
+        let (row, party) = self.update_agents(|rows| {
+            let is_it = |row: &AgentRow| !row.removed && row.party(|_| false).is_same(party);
+            let index = rows.iter().position(is_it);
+            if let AgentChange::Rename(name) | AgentChange::AddAlias(name) = change {
+                self.check_name_is_free(rows, name, by, party.node.as_ref(), index)?;
+            }
+            let row = index.and_then(|index| rows.get_mut(index)).ok_or_else(|| match party.name.matches("me") {
+                true => Error::invalid("`me` is built in, and cannot be changed")
+                    .hint("make another with `axiowl agent add NAME --provider mailbox`"),
+                false => self.removed(party),
+            })?;
+            apply(row, change, by)?;
+            let changed = row.clone();
+            // Only what discovery or a peer could bring back needs its removal remembered.
+            let party = changed.party_among(rows);
+            let may_return = |row: &AgentRow| row.source == Source::Peer || self.has_chats(&row.provider);
+            rows.retain(|row| !row.removed || row.handle.is_some() || may_return(row));
+            Ok((changed, party))
+        })?;
+        if row.is_local() {
+            self.root.ring(&Topic::Queue(Destination::Chat(row.key())), Signal::Wake);
+        }
+        Ok(self.agent(&row, party))
+    }
+}
+
+/// A model cannot take away the name that a person gave: that goes on as an alias.
+fn rename(row: &mut AgentRow, name: AgentName, by: Namer) {
+    let old = row.display_name.clone();
+    if by == Namer::Model && row.namer() == Namer::Person {
+        if old.matches(name.as_str()) {
+            return;
+        }
+        row.aliases.extend(Some(old).filter(|old| !old.as_str().contains(',')));
+    }
+    row.give_name(name, by);
+}
+
+fn apply(row: &mut AgentRow, change: &AgentChange, by: Namer) -> Result<()> {
+    match change {
+        AgentChange::Rename(_) if let Some(node) = &row.node_id => {
+            return Err(Error::invalid(format!("{} is named by its own node", row.public_name()))
+                .hint(format!("rename it on {node}, or give it a name here with `axiowl agent alias`")));
+        }
+        AgentChange::SetAccess(_) if let Some(node) = &row.node_id => {
+            return Err(Error::new(
+                Reason::NotAllowed,
+                format!("{} gets its access on its own node", row.public_name()),
+            )
+            .hint(format!("run `axiowl agent set` on {node}")));
+        }
+        AgentChange::Rename(name) => rename(row, name.clone(), by),
+        AgentChange::SetAccess(access) => row.access = Some(*access),
+        AgentChange::AddAlias(alias) if alias.as_str().contains(',') => {
+            return Err(Error::invalid("an alias cannot hold a comma").hint("add each alias by itself"));
+        }
+        AgentChange::AddAlias(alias) | AgentChange::RemoveAlias(alias) => {
+            row.aliases.retain(|old| !old.matches(alias.as_str()));
+            row.aliases.extend(matches!(change, AgentChange::AddAlias(_)).then(|| alias.clone()));
+        }
+        AgentChange::Enable(enabled) => row.enabled = *enabled,
+        AgentChange::Remove => row.removed = true,
+    }
+    Ok(())
+}

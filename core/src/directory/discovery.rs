@@ -1,0 +1,269 @@
+//! Merging what providers find into the registry, without touching what the user set.
+
+use std::{
+    collections::{HashMap, HashSet},
+    thread,
+};
+
+use serde::Serialize;
+
+use super::{AgentRow, Directory, Namer, Source};
+use crate::{
+    model::{
+        Ability, About, AgentKey, AgentName, Destination, Error, Found, NodeName, Presence, Result, Title, names, text,
+    },
+    os::time,
+    store::Mark,
+};
+
+/// The outcome of asking one provider, or one peer.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Discovered {
+    pub node: NodeName,
+    pub provider: Option<&'static str>,
+    pub agents: usize,
+    pub error: Option<Error>,
+}
+
+impl Discovered {
+    pub(crate) fn new(node: &NodeName, provider: Option<&'static str>, outcome: Result<usize>) -> Self {
+        Self { node: node.clone(), provider, agents: outcome.clone().unwrap_or(0), error: outcome.err() }
+    }
+}
+
+/// Runs `job` on every item at once, so that a slow one delays no other.
+pub(crate) fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, job: impl Fn(T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| job(item))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
+    })
+}
+
+impl Directory {
+    /// Asks one provider, or all that can, for this node's chats.
+    pub fn discover(&self, only: Option<&'static About>) -> Vec<Discovered> {
+        let all = || self.vendors.abouts().into_iter().filter(|about| about.can(Ability::Discover)).collect();
+        self.discover_among(only.map_or_else(all, |only| vec![only]))
+    }
+
+    pub(super) fn discover_among(&self, providers: Vec<&'static About>) -> Vec<Discovered> {
+        let outcomes = in_parallel(providers, |provider| (provider, self.discover_one(provider)));
+        // A chat may have moved to another of its vendor's providers, so all of those must have answered.
+        let has_answered =
+            |about: &&About| outcomes.iter().any(|(asked, outcome)| asked.id == about.id && outcome.is_ok());
+        for (provider, _) in outcomes.iter().filter(|(_, outcome)| matches!(outcome, Ok((_, true)))) {
+            if self.same_vendor(provider).iter().all(has_answered) {
+                // The next discovery tries again.
+                self.forget_gone_chats(provider).ok();
+            }
+        }
+        let report = |(provider, outcome): (&About, Result<_>)| {
+            Discovered::new(&self.root.name, Some(provider.id), outcome.map(|(count, _)| count))
+        };
+        outcomes.into_iter().map(report).collect()
+    }
+
+    /// Returns how many chats the provider has, and whether a row could be forgotten.
+    fn discover_one(&self, provider: &'static About) -> Result<(usize, bool)> {
+        // An older scan that merged after a newer one would downgrade the chats that it missed.
+        let _in_turn = self.root.lock(&format!("discover-{}", provider.id))?;
+        let (found, db) = (self.vendors.chats(provider)?, self.store.read()?);
+        let earlier_owner = |handle: &str| Some(db.mark(Mark::Handle, handle, "").ok()??.0);
+        self.update_agents(|rows| {
+            take_over(rows, provider, &found, |id| self.has_chats(id));
+            merge(rows, provider, &found);
+            give_handles(rows, provider, earlier_owner);
+            Ok((found.len(), rows.iter().any(|row| can_be_forgotten(row, provider))))
+        })
+    }
+
+    /// A row stays while mail waits for it. Its handle is remembered, so that no other chat gets that.
+    fn forget_gone_chats(&self, provider: &About) -> Result<()> {
+        self.update_agents(|rows| {
+            self.store.write(|tx| {
+                let has_mail = |row: &AgentRow| !matches!(tx.due(&Destination::Chat(row.key())), Ok(None));
+                for row in rows.extract_if(.., |row| can_be_forgotten(row, provider) && !has_mail(row)) {
+                    row.handle
+                        .iter()
+                        .try_for_each(|handle| tx.set_mark(Mark::Handle, handle.as_str(), "", row.key()))?;
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Looks for chats in another process, so that a long-lived one stays small. Open links pass on what changes.
+    pub fn discover_in_background(&self) {
+        self.root.start_worker(&["--discover"]);
+    }
+}
+
+/// Whether its chat is gone, and nobody has named it or set anything for it.
+fn can_be_forgotten(row: &AgentRow, provider: &About) -> bool {
+    let is_gone = row.is_local() && row.provider == provider.id && row.source == Source::Discovery && !row.sendable;
+    let is_untouched =
+        !row.has_given_name() && row.aliases.is_empty() && row.access.is_none() && row.enabled && !row.removed;
+    is_gone && is_untouched && row.foreign.iter().all(String::is_empty)
+}
+
+fn merge(rows: &mut Vec<AgentRow>, provider: &About, found: &[Found]) {
+    follow(rows, provider, found);
+    let mut unmatched: HashMap<&str, &Found> = found.iter().map(|chat| (chat.session_id.as_str(), chat)).collect();
+    for row in rows.iter_mut().filter(|row| row.is_local() && row.provider == provider.id) {
+        match unmatched.remove(row.provider_session_id.as_str()) {
+            _ if row.removed => {}
+            Some(chat) => refresh(row, chat),
+            None => downgrade(row, provider),
+        }
+    }
+    let moved_keys: HashSet<AgentKey> =
+        rows.iter().filter(|row| row.is_local()).filter_map(|row| row.key.clone()).collect();
+    for chat in found.iter().filter(|chat| unmatched.remove(chat.session_id.as_str()).is_some()) {
+        let untitled = AgentName::from_title("");
+        let mut row = AgentRow::new(untitled.clone(), provider.id, &chat.session_id, Source::Discovery);
+        row.title = Some(untitled);
+        // The chat that once had this id has moved on, and took the key along.
+        row.key = moved_keys.contains(&row.key()).then(AgentKey::fresh);
+        refresh(&mut row, chat);
+        rows.push(row);
+    }
+}
+
+/// Moves a row to the provider that has its chat now, as when a terminal's session is opened in an editor.
+fn take_over(rows: &mut [AgentRow], provider: &About, found: &[Found], has_chats: impl Fn(&str) -> bool) {
+    let mut new: HashSet<&str> = found.iter().map(|chat| chat.session_id.as_str()).collect();
+    for row in rows.iter().filter(|row| row.is_local() && row.provider == provider.id) {
+        new.remove(row.provider_session_id.as_str());
+    }
+    for row in rows.iter_mut().filter(|row| row.is_local()) {
+        if new.contains(row.provider_session_id.as_str()) && has_chats(&row.provider) {
+            new.remove(row.provider_session_id.as_str());
+            (row.key, row.provider) = (Some(row.key()), provider.id.into());
+        }
+    }
+}
+
+/// Moves a row to the id that its chat has now.
+fn follow(rows: &mut [AgentRow], provider: &About, found: &[Found]) {
+    let position = |rows: &[AgentRow], id: &str| {
+        rows.iter().position(|row| row.is_local() && row.provider == provider.id && row.provider_session_id == id)
+    };
+    for chat in found.iter().filter(|chat| !chat.earlier_ids.is_empty()) {
+        let earlier = chat.earlier_ids.iter().find_map(|id| position(rows, id));
+        let earlier = earlier.filter(|_| position(rows, &chat.session_id).is_none());
+        if let Some(row) = earlier.and_then(|index| rows.get_mut(index)).filter(|row| !row.removed) {
+            (row.key, row.provider_session_id) = (Some(row.key()), chat.session_id.clone());
+        }
+    }
+}
+
+fn refresh(row: &mut AgentRow, chat: &Found) {
+    if let Some(title @ (Title::Chosen(text) | Title::Private(text))) = &chat.title {
+        row.retitle(AgentName::from_title(text));
+        row.title_chosen = matches!(title, Title::Chosen(_));
+    }
+    if row.source == Source::Discovery || row.cwd.is_none() {
+        row.cwd = chat.cwd.clone().or(row.cwd.take());
+    }
+    if row.source == Source::Discovery && !row.sendable {
+        (row.sendable, row.last_error, row.last_verified_at) = (true, None, None);
+    }
+    row.last_verified_at.get_or_insert_with(time::now);
+    (row.presence, row.unstarted) = (Some(chat.presence), false);
+    row.last_seen_at = chat.updated_at.or(row.last_seen_at);
+}
+
+fn downgrade(row: &mut AgentRow, provider: &About) {
+    row.presence = Some(Presence::Closed);
+    if row.source == Source::Discovery {
+        row.sendable = false;
+        row.last_error = Some(format!("{} no longer lists this chat; it was archived or deleted", provider.title));
+    }
+}
+
+/// A handle is never given to a second chat. `earlier_owner` knows those of the rows that are gone.
+fn give_handles(rows: &mut [AgentRow], provider: &About, earlier_owner: impl Fn(&str) -> Option<AgentKey>) {
+    let needs_one = |row: &AgentRow| row.is_local() && row.provider == provider.id && row.handle.is_none();
+    if !rows.iter().any(needs_one) {
+        return;
+    }
+    let firm = rows.iter().filter(|row| row.is_local()).flat_map(|row| row.names_from(Namer::Model));
+    let mut taken: HashSet<String> = firm.map(|name| names::fold(name.as_str())).collect();
+    for row in rows.iter_mut().filter(|row| needs_one(row)) {
+        let folder = row.cwd.as_deref().and_then(|cwd| cwd.file_name()).unwrap_or_default();
+        let stem = text::slug(&format!("{} {}", provider.short, folder.display()), 28);
+        let key: AgentKey = row.key();
+        let candidates = (4..).map_while(|digits| key.as_str().get(..digits)).map(|digits| format!("{stem}-{digits}"));
+        let mut free = candidates.filter(|handle| earlier_owner(handle).is_none_or(|owner| owner == key));
+        row.handle = free.find(|handle| taken.insert(handle.clone())).and_then(|it| it.parse().ok());
+        if row.display_name == AgentName::from_title("") {
+            row.handle.clone().into_iter().for_each(|handle| row.retitle(handle));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ABOUT: About =
+        About { id: "mailbox", title: "", short: "mailbox", launcher: None, abilities: &[], session_variables: &[] };
+
+    fn merge(rows: &mut Vec<AgentRow>, found: Vec<Found>) {
+        super::merge(rows, &ABOUT, &found);
+        give_handles(rows, &ABOUT, |_| None);
+    }
+
+    fn found(id: &str, title: &str) -> Found {
+        let (title, cwd) = (Some(Title::Private(title.into())), Some("/srv/My API".into()));
+        Found { session_id: id.into(), title, cwd, presence: Presence::Idle, updated_at: None, earlier_ids: vec![] }
+    }
+
+    #[test]
+    fn discovery_refreshes_titles_but_not_names_that_the_user_set() {
+        let mut rows = vec![];
+        merge(&mut rows, vec![found("1", "one"), found("2", "two")]);
+        rows[1].display_name = "mine".parse().unwrap();
+        for title in ["new", "mine", "newer"] {
+            merge(&mut rows, vec![found("1", title), found("2", title)]);
+        }
+        assert_eq!([rows[0].display_name.as_str(), rows[1].display_name.as_str()], ["newer", "mine"]);
+        assert!(rows[0].handle.as_ref().unwrap().as_str().starts_with("mailbox-my-api-"));
+    }
+
+    #[test]
+    fn discovery_downgrades_only_its_own_rows_and_leaves_removed_ones() {
+        let mut rows = vec![AgentRow::new("mine".parse().unwrap(), "mailbox", "0", Source::User)];
+        merge(&mut rows, vec![found("1", "one"), found("2", "two")]);
+        rows[2].removed = true;
+        merge(&mut rows, vec![found("2", "two")]);
+        let states: Vec<_> = rows.iter().map(|row| (row.sendable, row.removed)).collect();
+        assert_eq!(states, [(true, false), (false, false), (true, true)]);
+        merge(&mut rows, vec![found("1", "one")]);
+        assert!(rows[1].sendable && rows[1].last_error.is_none());
+    }
+
+    #[test]
+    fn a_row_follows_its_chat_to_a_new_id_once() {
+        let mut rows = vec![];
+        merge(&mut rows, vec![found("old", "one")]);
+        rows[0].display_name = "mine".parse().unwrap();
+        let key = rows[0].key();
+        let cleared = Found { earlier_ids: vec!["unseen".into(), "old".into()], ..found("new", "two") };
+        for _ in 0..2 {
+            merge(&mut rows, vec![found("old", "one"), cleared.clone()]);
+        }
+        let seen: Vec<_> =
+            rows.iter().map(|it| (it.display_name.as_str(), &*it.provider_session_id, it.key() == key)).collect();
+        assert_eq!(seen, [("mine", "new", true), ("one", "old", false)]);
+    }
+
+    #[test]
+    fn no_two_chats_get_one_handle() {
+        let mut rows = vec![];
+        merge(&mut rows, (0..2000).map(|id| found(&id.to_string(), "same")).collect());
+        let handles: HashSet<_> = rows.iter().map(|row| row.handle.clone().unwrap()).collect();
+        assert_eq!(handles.len(), 2000);
+    }
+}

@@ -1,0 +1,82 @@
+//! A row of `nodes.tsv`: one peer, how to dial it, and what it may do here.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::table::row;
+use crate::{model::NodeName, os::time};
+
+row! {
+    pub struct NodeRow in "nodes.tsv", requires ["node_id"];
+    pub node_id: NodeName,
+    pub aliases: Vec<NodeName> = vec![],
+    /// As given to `ssh`. Empty for a peer that only calls us.
+    pub host: Option<String> = None,
+    pub port: Option<u16> = None,
+    pub ssh_user: Option<String> = None,
+    /// The key to log in with. Empty means the user's own agent and identity files.
+    pub key_path: Option<PathBuf> = None,
+    /// Where `axiowl` is on the peer, if it is not on the PATH there.
+    pub program: Option<String> = None,
+    /// The peer's own public key, which tells it from another node of the same name.
+    pub public_key: Option<String> = None,
+    /// That key may log in to our own listener.
+    pub trusted: bool = false,
+    /// The hub through which this node is reached.
+    pub via: Option<NodeName> = None,
+    /// Patterns for the agents here that it may see and write to.
+    pub allow: Vec<String> = vec![],
+    pub allow_create: bool = false,
+    /// The peers that it may reach through us.
+    pub forward: Vec<NodeName> = vec![],
+    pub enabled: bool = true,
+    /// A login or host key was refused. Dialling again by ourselves could lock the user out of the machine.
+    pub blocked: bool = false,
+    pub added_at: Option<Timestamp> = None,
+    pub last_error: Option<String> = None,
+    ; in the store:
+}
+
+impl NodeRow {
+    /// A peer with the default grants, which we cannot dial yet.
+    pub fn new(name: NodeName) -> Self {
+        Self {
+            node_id: name,
+            aliases: vec![],
+            host: None,
+            port: None,
+            ssh_user: None,
+            key_path: None,
+            program: None,
+            public_key: None,
+            trusted: false,
+            via: None,
+            allow: vec![],
+            allow_create: false,
+            forward: vec![],
+            enabled: true,
+            blocked: false,
+            added_at: Some(time::now()),
+            last_error: None,
+            foreign: vec![],
+        }
+    }
+
+    pub fn is_called(&self, name: &NodeName) -> bool {
+        self.node_id == *name || self.aliases.contains(name)
+    }
+
+    pub fn may_be_dialled(&self) -> bool {
+        self.host.is_some() && self.enabled && !self.blocked
+    }
+
+    /// What SSH access to this account gave it already: every agent, and making new ones.
+    pub fn grant_everything(&mut self) {
+        (self.allow, self.allow_create) = (vec!["*".into()], true);
+    }
+
+    pub(crate) fn next_hop(&self) -> &NodeName {
+        self.via.as_ref().unwrap_or(&self.node_id)
+    }
+}

@@ -1,0 +1,77 @@
+//! Presence and last-seen times. They change with every turn, so they are kept in the store and not in the files.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{AgentRow, NodeRow, Row, cell::Cell};
+use crate::{
+    directory::Directory,
+    model::{AgentKey, NodeName, Presence, Result},
+    store::{Mark, Tx},
+};
+
+type Seen = (Option<Presence>, Option<Timestamp>);
+
+fn node_of(row: &AgentRow) -> &str {
+    row.node_id.as_ref().map_or("", NodeName::as_str)
+}
+
+fn seen_by_agent(rows: &[AgentRow]) -> HashMap<(&str, AgentKey), Seen> {
+    let seen = rows.iter().filter(|row| row.presence.is_some() || row.last_seen_at.is_some());
+    seen.map(|row| ((node_of(row), row.key()), (row.presence, row.last_seen_at))).collect()
+}
+
+impl Directory {
+    pub(super) fn add_presence(&self, rows: &mut [AgentRow]) -> Result<()> {
+        let db = self.store.read()?;
+        for row in rows.iter_mut().filter(|row| !row.is_mailbox()) {
+            let seen = db.mark::<Seen>(Mark::Presence, node_of(row), row.key().as_str())?;
+            (row.presence, row.last_seen_at) = seen.map(|(seen, _)| seen).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// Says whether a chat has opened, closed, or begun or ended a turn.
+    pub(super) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
+        let (before, after) = (seen_by_agent(before), seen_by_agent(after));
+        let save = |tx: &mut Tx| {
+            let mut gone = before.keys().filter(|agent| !after.contains_key(agent));
+            gone.try_for_each(|(node, key)| tx.unmark(Mark::Presence, node, Some(key.as_str())))?;
+            let mut changed = after.iter().filter(|(agent, seen)| before.get(agent) != Some(seen));
+            changed.try_for_each(|((node, key), seen)| tx.set_mark(Mark::Presence, node, key.as_str(), seen))
+        };
+        if before != after {
+            self.store.write(save)?;
+        }
+        Ok(after.iter().any(|(agent, (presence, _))| before.get(agent).and_then(|seen| seen.0) != *presence))
+    }
+
+    /// Moves these columns out of registries that still have them. One that cannot be read keeps them, unused.
+    pub(crate) fn take_presence_columns(&self) -> Result<()> {
+        let _locks = (self.root.lock(AgentRow::FILE)?, self.root.lock(NodeRow::FILE)?);
+        if let Ok(mut agents) = self.agent_table() {
+            let [presences, times] = ["presence", "last_seen_at"].map(|column| agents.take_column(column));
+            agents
+                .rows
+                .iter_mut()
+                .zip(&presences)
+                .filter(|(_, cell)| !cell.is_empty())
+                .for_each(|(row, cell)| row.presence = Cell::read(cell).ok());
+            agents.rows.iter_mut().zip(&times).for_each(|(row, cell)| row.last_seen_at = Cell::read(cell).ok());
+            if !presences.is_empty() || !times.is_empty() {
+                self.save_presence(&[], &agents.rows).and_then(|_| agents.save())?;
+            }
+        }
+        let Ok(mut nodes) = self.table::<NodeRow>() else { return Ok(()) };
+        let times = nodes.take_column("last_seen_at");
+        let seen = nodes
+            .rows
+            .iter()
+            .zip(&times)
+            .filter_map(|(row, cell)| Some((row.node_id.as_str(), Cell::read(cell).ok()?)));
+        self.store
+            .write(|tx| seen.into_iter().try_for_each(|(peer, at)| tx.set_mark_at(Mark::Seen, peer, "", (), at)))?;
+        if times.is_empty() { Ok(()) } else { nodes.save() }
+    }
+}

@@ -1,0 +1,197 @@
+//! The one pipeline, for local and relayed messages alike: look up the id, validate, resolve both parties, store.
+//!
+//! Resolving may ask providers and peers, so it is done before the transaction, in which many messages can then be stored.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Mail;
+use crate::{
+    model::{
+        Chain, Destination, Envelope, Error, Identity, Life, MessageId, NodeName, Party, Reason, Result, envelope,
+    },
+    os::time,
+    store::{Stored, Tx},
+};
+
+/// What is known of a message before any name is looked up.
+pub(crate) struct Submission {
+    pub id: MessageId,
+    pub came_from: Option<NodeName>,
+    pub asked: String,
+    pub body: String,
+    pub reply_to: Option<MessageId>,
+    pub notice_of: Option<MessageId>,
+    pub sent_at: Timestamp,
+    pub ttl: Option<Duration>,
+    /// How long its sender waits for a reply.
+    pub wait: Option<Duration>,
+    pub retry: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Parties {
+    pub from: Party,
+    pub identity: Identity,
+    pub to: Party,
+    pub queue: Destination,
+}
+
+/// A message that only its queue's limits, or another with its id, can still refuse.
+pub(crate) struct Prepared {
+    pub envelope: Envelope,
+    body: String,
+    ttl: Duration,
+    pub retry: u32,
+}
+
+impl Mail {
+    /// `resolve` is not called for a message that is stored already, since its names may have changed.
+    pub(crate) fn prepare(
+        &self,
+        submission: Submission,
+        resolve: impl FnOnce() -> Result<(Parties, Chain)>,
+    ) -> Result<Prepared> {
+        let (id, peer) = (submission.id, submission.came_from.as_ref().map(NodeName::as_str));
+        let _span = tracing::info_span!("message", %id, peer).entered();
+        let envelope = match self.store.message(id)?.map(|stored| stored.envelope) {
+            Some(first) if first.asked == submission.asked => {
+                Envelope { came_from: submission.came_from.clone(), reply_to: submission.reply_to, ..first }
+            }
+            Some(_) => self.envelope(&submission, resolve().map_err(|_| id_conflict(id))?),
+            None => self.check_new(&submission, resolve).inspect_err(|error| {
+                tracing::info!(target: "events", event = "refused", %id, reason = %error.reason, peer);
+            })?,
+        };
+        tracing::debug!(queue = %envelope.queue, "resolved");
+        let ttl = submission.ttl.unwrap_or(self.root.limits().ttl_of(&envelope)).min(365 * time::DAY);
+        Ok(Prepared { envelope, body: submission.body, ttl, retry: submission.retry })
+    }
+
+    fn check_new(
+        &self,
+        submission: &Submission,
+        resolve: impl FnOnce() -> Result<(Parties, Chain)>,
+    ) -> Result<Envelope> {
+        self.store.check_not_damaged(submission.id)?;
+        if envelope::closes(&submission.body, submission.id) {
+            return Err(Error::invalid("the body holds its own closing line").hint("send it with a new id"));
+        }
+        self.check_body(&submission.body)?;
+        let mut envelope = self.envelope(submission, resolve()?);
+        self.check_no_loop(&envelope)?;
+        if !envelope.is_for_peer() && envelope.notice_of.is_none() {
+            envelope.reserved_by = self.awaiting(&envelope);
+        }
+        Ok(envelope)
+    }
+
+    fn envelope(&self, submission: &Submission, (parties, chain): (Parties, Chain)) -> Envelope {
+        let now = time::now();
+        Envelope {
+            identity: parties.identity,
+            reply_to: submission.reply_to,
+            notice_of: submission.notice_of,
+            sent_at: submission.sent_at,
+            came_from: submission.came_from.clone(),
+            asked: submission.asked.clone(),
+            chain: Some(chain),
+            awaited_until: submission.wait.map(|wait| time::after(now, wait)),
+            ..Envelope::plain(submission.id, parties.from, parties.to, parties.queue, now)
+        }
+    }
+
+    /// Stores a message once, however often it is submitted. A refusal leaves the transaction as it was.
+    pub(crate) fn accept(&self, tx: &mut Tx, message: Prepared) -> Result<Stored> {
+        if let Some(stored) = tx.message(message.envelope.id)? {
+            return repeat(tx, stored, &message);
+        }
+        let Prepared { envelope, body, ttl, retry } = message;
+        self.check_room(tx, &envelope, body.len())?;
+        if self.directory.note_contact(tx, &envelope)? {
+            tx.announce_grants();
+        }
+        self.note_writer(tx, &envelope)?;
+        let parent = envelope.reply_to.map(|id| tx.message(id)).transpose()?.flatten();
+        let parent = parent.filter(|parent| had_a_part(&envelope, &parent.envelope));
+        let life = Life::begin(&envelope, retry);
+        let stored = tx.insert(envelope, &body, life, ttl)?;
+        parent.iter().try_for_each(|parent| tx.link(&stored, parent))?;
+        Ok(stored)
+    }
+
+    fn check_room(&self, tx: &Tx, envelope: &Envelope, bytes: usize) -> Result<()> {
+        let (limits, (messages, waiting_bytes)) = (self.root.limits(), tx.size(&envelope.queue)?);
+        let (what, limit) = match envelope.is_for_peer() {
+            _ if messages >= limits.queue_messages as u64 => (format!("{messages} messages"), "queue_messages"),
+            true if waiting_bytes + bytes as u64 > limits.peer_bytes => ("too many bytes".into(), "peer_bytes"),
+            _ => return Ok(()),
+        };
+        let here = &self.root.name;
+        Err(Error::new(Reason::QueueFull, format!("{what} already wait for {}", envelope.to.address(here)))
+            .hint(format!("`axiowl status` on {here} shows why; the limit is `limits.{limit}`")))
+    }
+
+    /// A person can always be told, since that is what an agent in a loop should do.
+    fn check_no_loop(&self, Envelope { from, to, chain, notice_of, .. }: &Envelope) -> Result<()> {
+        match chain {
+            _ if to.is_person() || notice_of.is_some() => Ok(()),
+            _ if from.is_same(to) => {
+                Err(Error::new(Reason::LoopGuard, format!("{} cannot message itself", from.address(&self.root.name)))
+                    .hint("name another agent; `axiowl list agents` shows them"))
+            }
+            Some(chain) => self.check_chain(chain, from, &to.address(&self.root.name)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_body(&self, body: &str) -> Result<()> {
+        if body.len() > self.root.limits().body_bytes {
+            return Err(self.too_large());
+        }
+        if body.trim().is_empty() {
+            return Err(
+                Error::invalid("the body is empty").hint("give the text to send, as in `axiowl send --body TEXT`")
+            );
+        }
+        Ok(())
+    }
+
+    pub fn too_large(&self) -> Error {
+        Error::new(
+            Reason::TooLarge,
+            format!(
+                "the body is larger than the {} bytes that {} takes",
+                self.root.limits().body_bytes,
+                self.root.name
+            ),
+        )
+        .hint("send a path or a summary instead, or raise `limits.body_bytes` in config.toml")
+    }
+}
+
+fn id_conflict(id: MessageId) -> Error {
+    Error::new(Reason::IdConflict, format!("the id {id} belongs to a different message")).hint("send it with a new id")
+}
+
+fn repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<Stored> {
+    let (first, second) = (&stored.envelope, &again.envelope);
+    let is_same = (&first.came_from, first.reply_to) == (&second.came_from, second.reply_to)
+        && first.from.is_same(&second.from)
+        && first.to.is_same(&second.to)
+        && (second.notice_of.is_some() || tx.body(&stored)?.as_ref() == Some(&again.body));
+    if !is_same {
+        return Err(id_conflict(first.id));
+    }
+    tx.vouch();
+    tx.retry(&mut stored, again.retry, again.ttl).map(|()| stored)
+}
+
+/// A peer answers only what passed between us and it.
+fn had_a_part(reply: &Envelope, parent: &Envelope) -> bool {
+    reply.came_from.as_ref().is_none_or(|peer| {
+        let passed = parent.came_from.as_ref() == Some(peer) || parent.queue == Destination::Peer(peer.clone());
+        passed && [&parent.from.node, &parent.to.node].contains(&&reply.from.node)
+    })
+}

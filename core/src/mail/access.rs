@@ -1,0 +1,69 @@
+//! What a chat's access means for the messages and chats that come from it.
+
+use std::path::Path;
+
+use super::Mail;
+use crate::{
+    directory::Sender,
+    model::{Access, AgentKey, Create, Destination, Envelope, Error, MAILBOX, MessageId, Party, Reason, Result},
+    store::{Mark, Tx},
+};
+
+impl Mail {
+    /// Remembers that an agent has written to a chat, which may from now on write back whatever its access.
+    pub(super) fn note_writer(&self, tx: &Tx, envelope: &Envelope) -> Result<()> {
+        let is_between_agents =
+            !envelope.from.is_mailbox() && !envelope.to.is_mailbox() && envelope.notice_of.is_none();
+        match &envelope.queue {
+            Destination::Chat(chat) if is_between_agents => {
+                tx.set_mark(Mark::ChatWriter, chat.as_str(), &envelope.from.label(), ())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A chat that may only read must not get its writing done by another.
+    pub(crate) fn check_may_write_to(&self, from: &Sender, to: &Party, reply_to: Option<MessageId>) -> Result<()> {
+        if to.is_mailbox() || from.bounds.as_ref().is_none_or(|bounds| bounds.access > Access::Read) {
+            return Ok(());
+        }
+        let parent = reply_to.map(|id| self.store.message(id)).transpose()?.flatten();
+        let answers = parent.is_some_and(|it| it.envelope.from.is_same(to) && it.envelope.to.is_same(&from.party));
+        let chat = from.party.key.as_ref().map_or("", AgentKey::as_str);
+        if answers || self.store.read()?.marked_at(Mark::ChatWriter, chat, &to.label())?.is_some() {
+            return Ok(());
+        }
+        let (from, to) = (from.party.address(&self.root.name), to.address(&self.root.name));
+        Err(Error::new(Reason::NotAllowed, format!("{from} has read access, and {to} has not written to it"))
+            .hint("say in your answer what should be done; a person can give more with `axiowl agent set`"))
+    }
+
+    /// Refuses a chat that would have more than its creator may give. `folder` is `None` on another node.
+    pub(crate) fn check_may_create(&self, by: &Sender, create: &Create, folder: Option<&Path>) -> Result<()> {
+        let refusal = |cause: String, hint: &str| Err(Error::new(Reason::NotAllowed, cause).hint(hint));
+        if create.access == Some(Access::Full) && !(by.party.is_person() && folder.is_some()) {
+            return Err(only_a_person_gives_full_access());
+        }
+        let Some(bounds) = by.bounds.as_ref().filter(|_| !create.provider.eq_ignore_ascii_case(MAILBOX)) else {
+            return Ok(());
+        };
+        let creator = by.party.address(&self.root.name);
+        if create.access.is_none_or(|access| access > bounds.access) {
+            let cause = format!("{creator} has {} access, and cannot create a chat with more", bounds.access);
+            return refusal(cause, "leave out `access`, or ask your user to create it");
+        }
+        let real = |folder: Option<&Path>| fs_err::canonicalize(folder?).ok();
+        match real(folder).zip(real(bounds.folder.as_deref())) {
+            Some((asked, own)) if asked.starts_with(&own) => Ok(()),
+            _ => refusal(
+                format!("{creator} works with nobody watching, and can create chats only in its own folder"),
+                "leave out `node` and `cwd`, or ask your user to create it",
+            ),
+        }
+    }
+}
+
+pub(crate) fn only_a_person_gives_full_access() -> Error {
+    Error::new(Reason::NotAllowed, "only a person gives full access, on the chat's own node")
+        .hint("ask for `write`; that person can then run `axiowl agent set NAME --access full`")
+}

@@ -1,0 +1,52 @@
+//! What senders and readers do: accept, send, ask, inbox, cancel and retry, under the loop guard.
+
+mod accept;
+mod access;
+mod amend;
+mod ask;
+mod chain;
+mod gate;
+mod handout;
+mod inbox;
+mod send;
+
+use std::sync::Arc;
+
+use crate::{
+    directory::{Directory, Shell},
+    model::Result,
+    provider::{Provider, Providers},
+    store::{Root, Store},
+};
+
+pub(crate) use accept::{Parties, Prepared, Submission};
+pub(crate) use access::only_a_person_gives_full_access;
+pub(crate) use amend::cancelled;
+pub(crate) use ask::POLL;
+pub use ask::{Answer, Asker, Outcome, Question};
+pub(crate) use gate::{Gate, Stop};
+pub use handout::Handout;
+pub use inbox::{InboxFilter, Page};
+pub use send::{Draft, Sent};
+
+/// The pipeline, with all that it stands on. The command line, the MCP server and the relay share it.
+#[derive(Clone)]
+pub struct Mail {
+    pub(crate) root: Root,
+    pub(crate) store: Store,
+    pub(crate) directory: Directory,
+    pub(crate) providers: Providers,
+}
+
+impl Mail {
+    pub(crate) fn new(store: Store, built: &'static [&'static dyn Provider], shell: Shell) -> Self {
+        let providers = Providers::new(&store.root, built);
+        let directory = Directory::new(&store, Arc::new(providers.clone()), shell);
+        Self { root: store.root.clone(), store, directory, providers }
+    }
+
+    /// The same, with the configuration read again, for processes that live long.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        Ok(Self::new(self.store.reopen()?, self.providers.built, Shell::new(self.directory.shell.serves_a_model)))
+    }
+}

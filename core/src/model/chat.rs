@@ -1,0 +1,106 @@
+//! Chats, their access, and the fixed facts about their providers.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// From the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Read and answer.
+    Read,
+    /// Also edit its folder, and run commands in the vendor's sandbox or by the user's own rule for each.
+    Write,
+    /// The vendor's unrestricted mode.
+    Full,
+}
+
+/// What a chat may do for as long as we host its turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Bounds {
+    pub access: Access,
+    pub folder: Option<PathBuf>,
+}
+
+/// How much of a chat's message is passed on.
+pub(crate) const LONGEST_OUTPUT: usize = 64 << 10;
+
+/// Stands for the session id in a shell that shows only that it is some chat's.
+pub const UNNAMED_CHAT: &str = "";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Idle,
+    Busy,
+    /// For its user to approve or answer something.
+    Waiting,
+    #[serde(other)]
+    Closed,
+}
+
+/// A chat that a provider's own records prove to exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    pub session_id: String,
+    pub title: Option<Title>,
+    pub cwd: Option<PathBuf>,
+    pub presence: Presence,
+    pub updated_at: Option<Timestamp>,
+    /// The ids that this chat had before `/clear` or `/new`, newest first. Its name, grants and mail follow it.
+    pub earlier_ids: Vec<String>,
+}
+
+/// What a vendor calls a chat.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Title {
+    /// Its user gave it this name, in the vendor's own program.
+    Chosen(String),
+    /// Made from a prompt, or perhaps so. Only the person who owns the chat sees it.
+    Private(String),
+}
+
+/// What a provider can do beside delivering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ability {
+    Discover,
+    Create,
+    Install,
+    /// Its chats can change their ids, so discovery runs before each delivery.
+    Follow,
+}
+
+/// The fixed facts about a provider.
+#[derive(Debug)]
+pub struct About {
+    pub id: &'static str,
+    pub title: &'static str,
+    /// Starts its chats' handles, and is its name in `mcp-server --host`.
+    pub short: &'static str,
+    /// The vendor's program, if it has one.
+    pub launcher: Option<Launcher>,
+    pub abilities: &'static [Ability],
+    /// Variables that tie a process to one of its sessions. They are never handed on to another agent.
+    pub session_variables: &'static [&'static str],
+}
+
+impl About {
+    pub fn can(&self, ability: Ability) -> bool {
+        self.abilities.contains(&ability)
+    }
+}
+
+/// How a vendor's program is started.
+#[derive(Debug)]
+pub struct Launcher {
+    pub program: &'static str,
+    /// Its usual folder, under the home. An installer that cannot run us yet knows the vendor by it.
+    pub folder: &'static str,
+    /// What comes between the program and a session id, in the command that opens that chat.
+    pub resume: Option<&'static str>,
+    /// Variables that move the vendor's files. `install` records them, because a worker under sshd would lack them.
+    pub location_variables: &'static [&'static str],
+}

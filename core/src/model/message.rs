@@ -1,0 +1,259 @@
+//! A message, its two parties, and the queue that it waits in.
+
+use std::{fmt, str::FromStr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentKey, AgentName, Error, MessageId, NodeName, Result, names};
+use crate::os::time;
+
+pub(crate) const MAILBOX: &str = "mailbox";
+
+/// A sender or a target, as it was known when the message was accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Party {
+    pub name: AgentName,
+    /// Left out for an agent of this node. In a frame, that is the node which sends it for `from`, and the one which
+    /// receives it for `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<AgentKey>,
+}
+
+impl Party {
+    pub fn named(name: AgentName) -> Self {
+        Self { name, node: None, provider: None, session_id: None, key: None }
+    }
+
+    pub(crate) fn me() -> Self {
+        Self {
+            provider: Some(MAILBOX.into()),
+            session_id: Some("me".into()),
+            key: Some(AgentKey::of(MAILBOX, "me")),
+            ..Self::named(AgentName::me())
+        }
+    }
+
+    pub(crate) fn is_mailbox(&self) -> bool {
+        self.provider.as_deref().map_or(self.name.matches("me"), |provider| provider == MAILBOX)
+    }
+
+    /// Whether it is the `me` of some node.
+    pub(crate) fn is_person(&self) -> bool {
+        self.is_mailbox() && self.name.matches("me")
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.node == other.node
+            && match (&self.key, &other.key) {
+                (Some(ours), Some(theirs)) => ours == theirs,
+                _ => self.name.matches(other.name.as_str()),
+            }
+    }
+
+    /// What the store files this party's messages under.
+    pub(crate) fn label(&self) -> String {
+        let agent =
+            self.key.as_ref().map_or_else(|| format!("={}", names::fold(self.name.as_str())), ToString::to_string);
+        format!("{}/{agent}", self.node.as_ref().map_or("", NodeName::as_str))
+    }
+
+    pub(crate) fn address(&self, here: &NodeName) -> String {
+        format!("{}@{}", self.name, self.node.as_ref().unwrap_or(here))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Identity {
+    /// The sender's provider vouched for it.
+    Verified,
+    #[default]
+    #[serde(other)]
+    Claimed,
+}
+
+/// The messages that led to one with no word from a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chain {
+    /// In messages, this one included.
+    pub(crate) length: u32,
+    pub(crate) first: MessageId,
+    pub(crate) began_on: NodeName,
+}
+
+impl Chain {
+    pub(crate) fn begin(first: MessageId, node: &NodeName) -> Self {
+        Self { length: 1, first, began_on: node.clone() }
+    }
+
+    pub(crate) fn longer(self) -> Self {
+        Self { length: self.length.saturating_add(1), ..self }
+    }
+}
+
+/// What has one queue and one worker.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Destination {
+    Chat(AgentKey),
+    Peer(NodeName),
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chat(key) => write!(f, "chat-{key}"),
+            Self::Peer(name) => write!(f, "node-{name}"),
+        }
+    }
+}
+
+impl FromStr for Destination {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.split_once('-') {
+            Some(("chat", key)) => key.parse().map(Self::Chat),
+            Some(("node", node)) => node.parse().map(Self::Peer),
+            _ => Err(Error::invalid(format!("`{name}` is not the name of a queue"))),
+        }
+    }
+}
+
+impl TryFrom<String> for Destination {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        name.parse()
+    }
+}
+
+impl From<Destination> for String {
+    fn from(destination: Destination) -> Self {
+        destination.to_string()
+    }
+}
+
+/// All that never changes about a stored message, but its body.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub id: MessageId,
+    pub from: Party,
+    pub to: Party,
+    pub identity: Identity,
+    pub reply_to: Option<MessageId>,
+    pub notice_of: Option<MessageId>,
+    pub sent_at: Timestamp,
+    pub stored_at: Timestamp,
+    /// The peer that gave it to us, and is told what becomes of it.
+    pub came_from: Option<NodeName>,
+    pub queue: Destination,
+    /// Sender and target as the request spelled them, so that a repeat is known after a rename.
+    pub asked: String,
+    pub chain: Option<Chain>,
+    /// Until when its sender waits for a reply.
+    pub awaited_until: Option<Timestamp>,
+    /// The message whose waiting sender gets to see this one first.
+    pub reserved_by: Option<MessageId>,
+}
+
+impl Envelope {
+    /// A message of this node's that answers nothing and that nobody waits for.
+    pub fn plain(id: MessageId, from: Party, to: Party, queue: Destination, now: Timestamp) -> Self {
+        Self {
+            id,
+            from,
+            to,
+            identity: Identity::Claimed,
+            reply_to: None,
+            notice_of: None,
+            sent_at: now,
+            stored_at: now,
+            came_from: None,
+            queue,
+            asked: String::new(),
+            chain: None,
+            awaited_until: None,
+            reserved_by: None,
+        }
+    }
+
+    /// The message that it answers, or is a notice of.
+    pub(crate) fn parent(&self) -> Option<MessageId> {
+        self.reply_to.or(self.notice_of)
+    }
+
+    pub(crate) fn is_for_peer(&self) -> bool {
+        matches!(self.queue, Destination::Peer(_))
+    }
+
+    /// Whether this node's AxiOwl wrote it.
+    pub(crate) fn is_own_notice(&self) -> bool {
+        self.notice_of.is_some() && self.came_from.is_none()
+    }
+
+    pub(crate) fn sender_address(&self, here: &NodeName) -> String {
+        if self.is_own_notice() { self.from.name.to_string() } else { self.from.address(here) }
+    }
+
+    pub(crate) fn is_for_local_mailbox(&self) -> bool {
+        self.to.node.is_none() && self.to.is_mailbox()
+    }
+
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.awaited_until.is_some_and(|until| until > time::now())
+    }
+
+    /// Whether `party` may answer it: the one who was asked, or the person on that one's node.
+    pub(crate) fn may_be_answered_by(&self, party: &Party) -> bool {
+        // A peer's agent that we know only by a name may answer under another of its names.
+        let is_known_by_name = self.to.node.is_some() && self.to.key.is_none();
+        self.to.is_same(party) || (party.node == self.to.node && (party.is_person() || is_known_by_name))
+    }
+
+    /// The hub that spoke for the sender, if one did.
+    pub(crate) fn via(&self) -> Option<&NodeName> {
+        self.came_from.as_ref().filter(|hop| self.from.node.as_ref() != Some(hop))
+    }
+}
+
+/// A message as its reader gets it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Message {
+    pub id: MessageId,
+    pub from: String,
+    pub to: String,
+    pub identity: Identity,
+    pub reply_to: Option<MessageId>,
+    pub body: String,
+    pub sent_at: Timestamp,
+    /// Set on a notice from AxiOwl: the message that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice_of: Option<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<NodeName>,
+}
+
+impl Message {
+    pub(crate) fn of(envelope: &Envelope, body: String, here: &NodeName) -> Self {
+        Self {
+            id: envelope.id,
+            from: envelope.sender_address(here),
+            to: envelope.to.address(here),
+            identity: envelope.identity,
+            reply_to: envelope.reply_to,
+            body,
+            sent_at: envelope.sent_at,
+            notice_of: envelope.notice_of,
+            via: envelope.via().cloned(),
+        }
+    }
+}

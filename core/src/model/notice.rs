@@ -1,0 +1,37 @@
+//! The messages that AxiOwl itself writes.
+
+use super::{AgentName, Destination, Envelope, Identity, MessageId, NodeName, Party, Reason, State, Status, text};
+use crate::os::time;
+
+/// A message from AxiOwl to `to`, about another.
+pub(crate) fn envelope(id: MessageId, about: MessageId, to: Party, queue: Destination) -> Envelope {
+    let from = Party::named(AgentName::from_title("AxiOwl"));
+    Envelope {
+        identity: Identity::Verified,
+        notice_of: Some(about),
+        ..Envelope::plain(id, from, to, queue, time::now())
+    }
+}
+
+/// A message has at most one notice each time that it is sent.
+pub(crate) fn id_for(message: MessageId, retry: u32) -> MessageId {
+    message.derived(&format!("notice {retry}"))
+}
+
+/// What a sender is told of a message that went wrong.
+pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, here: &NodeName) -> String {
+    let what = match status.state {
+        State::Unknown => "may or may not have arrived, and will not be sent again",
+        State::Degraded => "is in that chat's history, but the turn that it started failed",
+        _ => "did not arrive, and will not be tried again",
+    };
+    format!(
+        "Your message {} to {} {what}.\nReason: {}. In the words of {}: {:?}\nIt began: {:?}",
+        about.id,
+        about.to.address(here),
+        status.reason.unwrap_or(Reason::Other),
+        status.held_by.as_ref().unwrap_or(here),
+        status.detail.as_deref().unwrap_or("no detail was given"),
+        text::excerpt(body, 100),
+    )
+}

@@ -1,0 +1,216 @@
+//! What is known about a message, and the words for it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ability, Access, Error, Identity, Life, MessageId, NodeName, Phase, Presence};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    AcceptedByAxiowl,
+    AcceptedByProvider,
+    Degraded,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    AwaitingNextTurn,
+    AwaitingApproval,
+    TurnFailed,
+    AuthBlocked,
+    ProviderRejected,
+    ProviderUnavailable,
+    UnknownProvider,
+    Unsupported,
+    IntegrationMissing,
+    StaleTarget,
+    TargetBusy,
+    NodeUnreachable,
+    NotAllowed,
+    Expired,
+    Cancelled,
+    Interrupted,
+    UnknownTarget,
+    AmbiguousTarget,
+    UnknownSender,
+    IdConflict,
+    TooLarge,
+    QueueFull,
+    LoopGuard,
+    InvalidInput,
+    /// This node could not read or write its own files.
+    IoError,
+    /// A reason that a newer peer knows; `detail` explains it.
+    #[serde(other)]
+    Other,
+}
+
+/// People see the same words as programs do.
+macro_rules! display_as_json_name {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase);
+
+/// One revision of a receipt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    /// Left out if this node has the message. In a frame, that is the node which sends the frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<NodeName>,
+    /// How a provider got the message; `None` while none has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The last message of a turn that ended with no reply, while the sender waited for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub captured: Option<String>,
+}
+
+impl Status {
+    pub const STORED: Self = Self {
+        state: State::AcceptedByAxiowl,
+        held_by: None,
+        method: None,
+        reason: None,
+        detail: None,
+        captured: None,
+    };
+
+    pub fn accepted(method: &str) -> Self {
+        Self { state: State::AcceptedByProvider, method: Some(method.into()), ..Self::STORED }
+    }
+
+    pub fn because(state: State, cause: &Error) -> Self {
+        Self { state, reason: Some(cause.reason), detail: Some(cause.to_string()), ..Self::STORED }
+    }
+
+    /// The message stays in its queue, for this cause.
+    pub fn waiting(cause: &Error) -> Self {
+        Self::because(State::AcceptedByAxiowl, cause)
+    }
+
+    /// Whether the two differ in nothing but digits, as one error does that holds the time of day.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let words =
+            |status: &Self| status.detail.as_deref().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "");
+        (self.state, self.reason) == (other.state, other.reason) && words(self) == words(other)
+    }
+
+    /// Whether the message may still reach its chat by itself.
+    pub fn is_open(&self) -> bool {
+        match self.state {
+            State::AcceptedByAxiowl => true,
+            State::Degraded => !matches!(self.reason, Some(Reason::TurnFailed | Reason::AuthBlocked)),
+            State::AcceptedByProvider | State::Failed | State::Unknown => false,
+        }
+    }
+
+    /// Whether it waits only because the chat is busy or asleep, which is no fault.
+    pub(crate) fn awaits_chat(&self) -> bool {
+        self.state == State::Degraded || self.reason == Some(Reason::TargetBusy)
+    }
+
+    /// Whether the sender should stop expecting an answer.
+    pub fn is_bad_news(&self) -> bool {
+        !self.is_open() && self.state != State::AcceptedByProvider
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    pub id: MessageId,
+    pub state: State,
+    pub from: String,
+    pub to: String,
+    pub held_by: NodeName,
+    pub revision: u64,
+    pub method: Option<String>,
+    pub reason: Option<Reason>,
+    pub detail: Option<String>,
+    pub replies: Vec<MessageId>,
+}
+
+impl Receipt {
+    /// Whether it failed for good, before or after it reached the chat.
+    pub fn has_failed(&self) -> bool {
+        let status = Status { state: self.state, reason: self.reason, ..Status::STORED };
+        status.is_bad_news() && self.state != State::Unknown
+    }
+}
+
+/// What the holder of a message says of it to the node that it came from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub id: MessageId,
+    /// Its fields stand beside the others. Reading them that way would keep a copy of every unknown field, so the relay
+    /// reads them by themselves.
+    #[serde(flatten, skip_deserializing, default = "Report::no_status")]
+    pub status: Status,
+    /// A refusal has none, since nothing was stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
+    /// Which of the origin's retries it is about.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retry: u32,
+    /// How long ago it happened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub age_ms: Option<u64>,
+    /// The holder has this from a backup, so the origin may know better.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
+    /// Only a window's memory has it, so a further result will come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
+}
+
+pub(crate) fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
+impl Report {
+    fn no_status() -> Status {
+        Status::STORED
+    }
+
+    pub fn of(id: MessageId, life: &Life) -> Self {
+        let (status, revision) = (life.status.clone(), Some(life.revision));
+        Self {
+            id,
+            status,
+            revision,
+            retry: life.retry,
+            age_ms: None,
+            restored: life.restored,
+            provisional: life.is_provisional(),
+        }
+    }
+
+    pub fn refusal(id: MessageId, retry: u32, cause: &Error) -> Self {
+        Self {
+            id,
+            status: Status::because(State::Failed, cause),
+            revision: None,
+            retry,
+            age_ms: None,
+            restored: false,
+            provisional: false,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What the process was started with, and what the programs that it starts get instead.
+
+use std::{
+    ffi::OsStr,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use super::terminal::{self, Terminal, Variables};
+
+/// All that a worker or a link keeps of its starter's variables. They find our own files, `ssh`, its agent and the keyring.
+const KEPT_BY_WORKERS: &[&str] = match cfg!(windows) {
+    true => &[
+        "APPDATA",
+        "ComSpec",
+        "LOCALAPPDATA",
+        "PATH",
+        "PATHEXT",
+        "ProgramData",
+        "SSH_AUTH_SOCK",
+        "SystemRoot",
+        "USERNAME",
+        "USERPROFILE",
+    ],
+    false => &["DBUS_SESSION_BUS_ADDRESS", "HOME", "PATH", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"],
+};
+/// Names further variables to keep, for the tests that stage faults. Only a debug build reads it.
+const ALSO_KEPT: &str = "AXIOWL_TEST_KEEP";
+/// A burst of messages shares one answer of the shell, and an edited profile soon counts.
+const TERMINAL_LASTS: Duration = Duration::from_secs(10);
+
+/// The binary reads it once; the libraries read only this.
+pub struct Environment {
+    pub variables: Variables,
+    pub home: PathBuf,
+    /// Where this program is installed. Workers start from here, so they pick up an upgrade.
+    pub program: PathBuf,
+    /// The root that is used when none is named.
+    pub default_root: PathBuf,
+    pub root: PathBuf,
+    pub terminal: TerminalCache,
+}
+
+/// The shell's last answer. It holds secrets, so it stays in memory.
+#[derive(Default)]
+pub struct TerminalCache(Mutex<Option<(Instant, Arc<Terminal>)>>);
+
+/// A variable's value, unless it is unset or empty.
+pub(crate) fn look_up<'a>(variables: &'a Variables, name: &str) -> Option<&'a OsStr> {
+    let same = |key: &OsStr| if cfg!(windows) { key.eq_ignore_ascii_case(name) } else { key == name };
+    variables.iter().find(|(key, value)| same(key) && !value.is_empty()).map(|(_, value)| value.as_os_str())
+}
+
+impl Environment {
+    /// One of this process's own variables, unless it is unset or empty.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        look_up(&self.variables, name)
+    }
+
+    /// A variable by which an agent marks its shell. One that a tmux server or an editor has kept from the agent that
+    /// once started it does not count, since the terminals that it opens are a person's.
+    pub(crate) fn shell_variable(&self, name: &str) -> Option<String> {
+        let value = self.variable(name)?;
+        (!super::Process::inherited_through_terminal(name, value)).then(|| value.to_string_lossy().into_owned())
+    }
+
+    /// The command line that runs this program on this root from any other environment.
+    pub fn command_line(&self, arguments: &[&str]) -> Vec<String> {
+        let mut words = vec![self.program.display().to_string()];
+        if self.root != self.default_root {
+            words.extend(["--state-dir".into(), self.root.display().to_string()]);
+        }
+        words.extend(arguments.iter().map(|&argument| argument.into()));
+        words
+    }
+
+    /// This program, on this root, for work that serves every sender and so must carry nothing of one.
+    pub fn worker(&self) -> Command {
+        let also = self.variable(ALSO_KEPT).filter(|_| cfg!(debug_assertions)).and_then(OsStr::to_str);
+        let also = also.into_iter().flat_map(|names| names.split(' ').chain([ALSO_KEPT]));
+        let kept = KEPT_BY_WORKERS.iter().copied().chain(also).filter_map(|name| Some((name, self.variable(name)?)));
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(kept).env("AXIOWL_HOME", &self.root);
+        command
+    }
+
+    /// What a new terminal of this user has. It may start a shell, so it is asked for only when a program must start.
+    pub fn terminal(&self, patience: Duration) -> Arc<Terminal> {
+        let mut cache = self.terminal.0.lock().unwrap_or_else(PoisonError::into_inner);
+        cache.take_if(|(asked_at, _)| asked_at.elapsed() > TERMINAL_LASTS);
+        let (_, terminal) = cache.get_or_insert_with(|| {
+            let terminal = terminal::ask(&self.home, &self.program, patience);
+            (Instant::now(), terminal.into())
+        });
+        Arc::clone(terminal)
+    }
+}

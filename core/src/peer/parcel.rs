@@ -1,0 +1,102 @@
+//! A message as it travels between nodes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::is_zero;
+use crate::{
+    directory::{AgentRow, Match, pick},
+    model::{AgentKey, AgentName, Chain, Identity, MessageId, NodeName, Party},
+    os::time,
+    store::Stored,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parcel {
+    pub id: MessageId,
+    pub from: Party,
+    pub to: Addressee,
+    pub body: String,
+    #[serde(default)]
+    pub identity: Identity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<MessageId>,
+    /// Time left and time gone, because two machines' clocks need not agree.
+    #[serde(default)]
+    pub ttl_ms: Option<u64>,
+    #[serde(default)]
+    pub age_ms: u64,
+    /// How long its sender will still wait for a reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Chain>,
+    /// Counts only on a message for `me`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice_of: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retry: u32,
+    /// How often, counted from 1, its sender has started on its queue in this session. After a full queue has refused
+    /// a message, it refuses the later ones of that round too, so that none overtakes it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub round: u32,
+}
+
+/// A parcel's target. A key or session id binds it; a name is looked up only when there is neither.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Addressee {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<AgentName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<AgentKey>,
+}
+
+impl Addressee {
+    /// A target as `peer` is told it.
+    pub(super) fn of(target: &Party, peer: &NodeName) -> Self {
+        let Party { name, node, provider, session_id, key } = target.clone();
+        Self { name: Some(name), node: node.filter(|node| node != peer), provider, session_id, key }
+    }
+
+    pub(super) fn label(&self) -> AgentName {
+        self.name.clone().unwrap_or_else(|| AgentName::from_title(self.session_id.as_deref().unwrap_or_default()))
+    }
+
+    pub(super) fn find<'a>(&self, rows: &'a [AgentRow]) -> Match<'a> {
+        let of_provider = |row: &&AgentRow| self.provider.as_ref().is_none_or(|provider| row.provider == *provider);
+        let bound = match (&self.key, &self.session_id, &self.name) {
+            (Some(key), ..) => rows.iter().find(|row| row.key() == *key),
+            (_, Some(session), _) => rows.iter().filter(of_provider).find(|row| row.provider_session_id == *session),
+            (.., Some(name)) => return pick(rows.iter(), name.as_str()),
+            _ => None,
+        };
+        bound.map_or(Match::None, Match::One)
+    }
+}
+
+impl Parcel {
+    pub(super) fn of(stored: Stored, body: String, peer: &NodeName, round: u32) -> Self {
+        let envelope = stored.envelope;
+        Self {
+            id: envelope.id,
+            to: Addressee::of(&envelope.to, peer),
+            from: envelope.from,
+            body,
+            identity: envelope.identity,
+            reply_to: envelope.reply_to,
+            ttl_ms: Some(time::until(stored.expires_at).as_millis() as u64),
+            age_ms: time::since(envelope.sent_at).as_millis() as u64,
+            wait_ms: envelope.awaited_until.map(|until| time::until(until).as_millis() as u64),
+            chain: envelope.chain,
+            notice_of: envelope.notice_of,
+            retry: stored.life.retry,
+            round,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Answering a peer's requests.
+
+use super::Peers;
+use crate::{
+    delivery::{Chats, Creator, PeerAnswer},
+    directory::{AgentRow, Caller, in_parallel},
+    mail::{Mail, only_a_person_gives_full_access},
+    model::{Access, AgentKey, Create, Error, Reason, Request, Result, names},
+    store::Mark,
+};
+
+impl Peers<'_> {
+    /// Does what a peer asks, if its grants allow.
+    pub fn answer(&self, caller: &Caller, request: &Request) -> Result<PeerAnswer> {
+        let grants = self.0.directory.grants(caller, None)?;
+        let granted = |key: &AgentKey| {
+            let rows =
+                self.0.directory.agent_rows()?.into_iter().filter(|row| grants.cover(row)).chain([AgentRow::me(None)]);
+            rows.into_iter().find(|row| row.key() == *key).ok_or_else(|| {
+                Error::new(Reason::NotAllowed, format!("{} may see no such agent on {}", caller.peer, self.0.root.name))
+                    .hint(format!("`axiowl discover --node {}` brings the list up to date", self.0.root.name))
+            })
+        };
+        match request {
+            Request::Discover { beyond, name } => {
+                let Mail { directory, store, root, .. } = self.0;
+                let wanted = name.iter().map(|name| names::fold(name.as_str()));
+                store.write(|tx| {
+                    wanted.into_iter().try_for_each(|name| tx.set_mark(Mark::Wanted, caller.peer.as_str(), &name, ()))
+                })?;
+                let forward =
+                    grants.row.forward.iter().filter(|_| *beyond).filter_map(|node| directory.peer(node).ok());
+                in_parallel(forward, |node| directory.discover_peer(&node, name.clone(), root.limits().discovery / 2));
+                directory.discover(None);
+                Ok(PeerAnswer::default())
+            }
+            _ if !grants.may_create() => Err(Error::new(
+                Reason::NotAllowed,
+                format!("{} may not create agents on {}, or show or stop them", caller.peer, self.0.root.name),
+            )
+            .hint(format!("run `axiowl node allow {} --create` on {}", caller.peer, self.0.root.name))),
+            Request::Show { key } => {
+                self.0.directory.discover(None);
+                let row = granted(key)?;
+                Ok(PeerAnswer {
+                    agent: Some(self.0.directory.listing(&row, &grants)),
+                    look: Some(Chats(self.0).look(&row)),
+                })
+            }
+            Request::Stop { key } => Chats(self.0).stop_turn(&granted(key)?).map(|()| PeerAnswer::default()),
+            Request::Create(create) if create.access == Some(Access::Full) => Err(only_a_person_gives_full_access()),
+            Request::Create(create) => {
+                let access = create.access.or(create.by_agent.then_some(Access::Read));
+                let row = Chats(self.0)
+                    .create_here(&Create { access, ..create.clone() }, &Creator::Peer(&grants.row.node_id))?;
+                Ok(PeerAnswer { agent: Some(self.0.directory.listing(&row, &grants)), ..PeerAnswer::default() })
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The providers of this build, and the built-in `mailbox`.
+
+use std::ops::ControlFlow;
+
+use super::{Delivery, Host, NewChat, Provider, Said, Undelivered};
+use crate::{
+    directory::{AgentRow, Vendors},
+    model::{Ability, About, AgentName, Found, MAILBOX, Result, names},
+    store::Root,
+};
+
+/// Mail for a person, a script or any MCP host. Storing it is delivering it.
+struct Mailbox;
+
+impl Provider for Mailbox {
+    fn about(&self) -> &'static About {
+        &About {
+            id: MAILBOX,
+            title: "Stores messages for a person, a script or any MCP host",
+            short: MAILBOX,
+            launcher: None,
+            abilities: &[Ability::Create],
+            session_variables: &[],
+        }
+    }
+
+    fn deliver(&self, _: &Host, _: &Delivery) -> Result<(), Undelivered> {
+        Err(Undelivered::Rejected(self.unsupported("take mail that was accepted for another provider")))
+    }
+
+    fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
+        self.adopt(host, &chat.name, None)
+    }
+
+    fn adopt(&self, _: &Host, name: &AgentName, session_id: Option<&str>) -> Result<String> {
+        Ok(session_id.map_or_else(|| names::fold(name.as_str()), Into::into))
+    }
+}
+
+#[derive(Clone)]
+pub struct Providers {
+    pub(super) root: Root,
+    pub(crate) built: &'static [&'static dyn Provider],
+}
+
+impl Providers {
+    pub(crate) fn new(root: &Root, built: &'static [&'static dyn Provider]) -> Self {
+        Self { root: root.clone(), built }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'static dyn Provider> + use<> {
+        [&Mailbox as &dyn Provider].into_iter().chain(self.built.iter().copied())
+    }
+
+    pub fn get(&self, id: &str) -> Result<&'static dyn Provider> {
+        let about = self.about(id, &self.root.name)?;
+        Ok(self.all().find(|provider| provider.id() == about.id).unwrap_or(&Mailbox))
+    }
+
+    /// A record that cannot be read says nothing.
+    pub(crate) fn read_back(&self, row: &AgentRow, mut visit: impl FnMut(Said) -> ControlFlow<()>) {
+        if let Ok(provider) = self.get(&row.provider) {
+            provider.read_back(&self.host(provider), &row.chat(), &mut visit).ok();
+        }
+    }
+}
+
+impl Vendors for Providers {
+    fn abouts(&self) -> Vec<&'static About> {
+        self.all().map(Provider::about).collect()
+    }
+
+    fn chats(&self, provider: &About) -> Result<Vec<Found>> {
+        self.get(provider.id).and_then(|provider| provider.discover(&self.host(provider)))
+    }
+
+    fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String> {
+        self.get(provider.id).and_then(|provider| provider.adopt(&self.host(provider), name, session_id))
+    }
+
+    fn shell_sessions(&self) -> Vec<String> {
+        self.all().filter_map(|provider| provider.shell_session(&self.host(provider))).collect()
+    }
+}

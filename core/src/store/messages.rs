@@ -1,0 +1,315 @@
+//! Reading messages. Each query is served by an index, so its cost does not grow with history.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    fmt,
+};
+
+use jiff::Timestamp;
+use rusqlite::Params;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::database::{json_at, time_at};
+use super::{Db, Store};
+use crate::{
+    model::{
+        AgentName, Claim, Claimer, Destination, Envelope, Error, Life, MessageId, NodeName, Party, Phase, Receipt,
+        Record, Report, Result, State, Status,
+    },
+    os::time,
+};
+
+const COLUMNS: &str = "number, envelope, life, position, bytes, expires_at, happened_at, id, sender, queue, came_from, phase, sender_provider";
+const PAGE: usize = 32;
+const STATES: [State; 5] =
+    [State::AcceptedByAxiowl, State::AcceptedByProvider, State::Degraded, State::Failed, State::Unknown];
+/// Higher than any revision that a peer has seen of a message whose own count was lost.
+const LOST_REVISION: u64 = 1 << 32;
+
+/// A message without its body, as it was when it was read.
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    /// Rises in the order of storing.
+    pub number: i64,
+    pub envelope: Envelope,
+    pub life: Life,
+    pub position: i64,
+    pub bytes: i64,
+    pub expires_at: Timestamp,
+    pub happened_at: Timestamp,
+    pub(super) is_damaged: bool,
+}
+
+/// One line of a message's trace.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Logged {
+    pub record: Record,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<MessageId>,
+}
+
+/// Which messages to list.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    /// From or to this agent.
+    pub agent: Option<Party>,
+    /// Only those that `agent` has had: read, or put into its chat.
+    pub had: bool,
+    /// None stands for all.
+    pub states: Vec<State>,
+}
+
+impl Stored {
+    pub(crate) fn id(&self) -> MessageId {
+        self.envelope.id
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        self.life.phase.can_expire() && self.expires_at <= time::now()
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        Report { age_ms: Some(time::since(self.happened_at).as_millis() as u64), ..Report::of(self.id(), &self.life) }
+    }
+
+    /// Whether a process that still runs is writing it out to its owner.
+    pub(crate) fn is_being_read(&self) -> bool {
+        matches!(&self.life.claim, Some(Claim { by: Claimer::Reader(reader), .. }) if reader.is_running())
+    }
+
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let (envelope, life) = (json_at::<Envelope>(row, 1), json_at::<Life>(row, 2));
+        let is_damaged = envelope.is_none() || life.is_none();
+        let envelope = envelope.or_else(|| salvage(row)).ok_or(rusqlite::Error::InvalidColumnIndex(1))?;
+        let life = life.unwrap_or_else(|| {
+            let phase = row.get::<_, String>(11).ok().and_then(|phase| serde_json::from_value(phase.into()).ok());
+            let phase = phase.unwrap_or(Phase::Done);
+            Life { phase, revision: LOST_REVISION, may_have_gone: true, ..Life::begin(&envelope, 0) }
+        });
+        let position = row.get::<_, Option<i64>>(3)?.unwrap_or_default();
+        let (expires_at, happened_at) = (time_at(row, 5)?, time_at(row, 6)?);
+        Ok(Self {
+            number: row.get(0)?,
+            envelope,
+            life,
+            position,
+            bytes: row.get(4)?,
+            expires_at,
+            happened_at,
+            is_damaged,
+        })
+    }
+}
+
+/// Enough of a damaged envelope to tell its sender, from the columns that repeat it.
+fn salvage(row: &Row) -> Option<Envelope> {
+    let column = |index| row.get::<_, String>(index).ok();
+    let unknown = Party::named(AgentName::from_title("unknown"));
+    let key = column(8)?.strip_prefix('/').and_then(|key| key.parse().ok());
+    let from = Party { key, provider: column(12), ..unknown.clone() };
+    let plain =
+        Envelope::plain(column(7)?.parse().ok()?, from, unknown, column(9)?.parse().ok()?, time_at(row, 6).ok()?);
+    Some(Envelope { came_from: column(10).and_then(|peer| peer.parse().ok()), ..plain })
+}
+
+impl Store {
+    pub(crate) fn message(&self, id: MessageId) -> Result<Option<Stored>> {
+        self.read()?.message(id)
+    }
+
+    pub(crate) fn known(&self, id: MessageId) -> Result<Stored> {
+        self.read()?.known(id)
+    }
+
+    /// The body of a message that is about to go on. A damaged one is set aside instead, and its sender is told.
+    pub(crate) fn body_to_pass_on(&self, stored: &Stored) -> Result<Option<String>> {
+        match self.read()?.body(stored)? {
+            None => self.write(|tx| tx.set_aside(stored.id())).map(|()| None),
+            body => Ok(body),
+        }
+    }
+
+    /// A whole id, or the one stored here that ends with these characters.
+    pub fn message_id(&self, written: &str) -> Result<MessageId> {
+        let end = written.trim().to_ascii_lowercase();
+        if end.len() != MessageId::SHORT || !end.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return end.parse();
+        }
+        let (db, query) = (self.read()?, "SELECT id FROM messages WHERE id GLOB '*' || ?1 LIMIT 2");
+        match db.rows(query, [&end], |row| row.get::<_, String>(0))?.as_slice() {
+            [id] => id.parse(),
+            [] => Err(db.no_such_message(end)),
+            _ => Err(Error::invalid(format!("several ids end with {end}")).hint("give the whole id")),
+        }
+    }
+}
+
+impl Db<'_> {
+    pub(super) fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Stored>> {
+        self.rows(&format!("SELECT {COLUMNS} FROM messages WHERE {condition}"), values, Stored::read)
+    }
+
+    pub(crate) fn message(&self, id: MessageId) -> Result<Option<Stored>> {
+        Ok(self.select("id = ?1", [id.to_string()])?.pop())
+    }
+
+    pub(crate) fn numbered(&self, number: i64) -> Result<Option<Stored>> {
+        Ok(self.select("number = ?1", [number])?.pop())
+    }
+
+    pub(crate) fn known(&self, id: MessageId) -> Result<Stored> {
+        self.message(id)?.ok_or_else(|| self.no_such_message(id))
+    }
+
+    pub(crate) fn no_such_message(&self, id: impl fmt::Display) -> Error {
+        Error::invalid(format!("there is no message {id} on {}", self.store.root.name))
+            .hint("check the id against `axiowl list messages`")
+    }
+
+    /// `None` if the message is damaged.
+    pub(crate) fn body(&self, stored: &Stored) -> Result<Option<String>> {
+        let body =
+            self.rows("SELECT body FROM bodies WHERE message = ?1", [stored.number], |row| Ok(row.get(0).ok()))?;
+        Ok(body
+            .into_iter()
+            .flatten()
+            .next()
+            .filter(|body: &String| body.len() as i64 == stored.bytes && !stored.is_damaged))
+    }
+
+    /// A queue's messages of one phase, in order, from after a position. They are read a few at a time.
+    pub(crate) fn queue(
+        &self,
+        queue: &Destination,
+        phase: Phase,
+        after: i64,
+    ) -> impl Iterator<Item = Result<Stored>> + use<'_> {
+        self.queue_about(queue, phase, after, None)
+    }
+
+    /// With `parent`, only the replies to that message and the notices about it.
+    pub(crate) fn queue_about(
+        &self,
+        queue: &Destination,
+        phase: Phase,
+        mut after: i64,
+        parent: Option<MessageId>,
+    ) -> impl Iterator<Item = Result<Stored>> + use<'_> {
+        let names = (queue.to_string(), phase.to_string(), parent.map(|id| id.to_string()));
+        // The plus keeps SQLite from choosing the queue's index, which may be the longer.
+        let among = if parent.is_some() { "parent = ?4 AND +queue" } else { "?4 IS NULL AND queue" };
+        let (mut page, mut is_last) = (VecDeque::new(), false);
+        std::iter::from_fn(move || {
+            if page.is_empty() && !is_last {
+                let condition = format!("{among} = ?1 AND phase = ?2 AND position > ?3 ORDER BY position LIMIT {PAGE}");
+                let read = self.select(&condition, (&names.0, &names.1, after, &names.2));
+                is_last = read.as_ref().map_or(true, |rows| rows.len() < PAGE);
+                page = read.map_or_else(|error| [Err(error)].into(), |rows| rows.into_iter().map(Ok).collect());
+            }
+            page.pop_front().inspect(|next| after = next.as_ref().map_or(after, |stored: &Stored| stored.position))
+        })
+    }
+
+    /// A queue's messages that are open or `unknown`.
+    pub(crate) fn undecided(&self, queue: &Destination) -> Result<Vec<Stored>> {
+        self.select("(queue = ?1 AND position > 0) OR (state = 'unknown' AND queue = ?1)", [queue.to_string()])
+    }
+
+    /// Whether an earlier message of the same sender has yet to be read by the chat. `is_closed` if its window has gone,
+    /// so that what was in its memory will come back.
+    pub(crate) fn has_earlier(&self, stored: &Stored, is_closed: bool) -> Result<bool> {
+        let query = "SELECT 1 FROM messages INDEXED BY in_queue
+            WHERE queue = ?1 AND phase IN ('waiting', 'doubted', ?2) AND position < ?3 AND sender = ?4 LIMIT 1";
+        let (envelope, phase) = (&stored.envelope, if is_closed { Phase::Queued } else { Phase::Waiting });
+        let values = (envelope.queue.to_string(), phase.to_string(), stored.position, envelope.from.label());
+        Ok(self.value::<i64>(query, values)?.is_some())
+    }
+
+    /// The numbers of the replies to a message and of the notices about it, oldest first.
+    pub(crate) fn children(&self, parent: MessageId) -> Result<Vec<i64>> {
+        self.rows("SELECT number FROM messages WHERE parent = ?1 ORDER BY number", [parent.to_string()], |row| {
+            row.get(0)
+        })
+    }
+
+    /// The ids of a message's first replies.
+    pub(crate) fn replies(&self, parent: MessageId, most: u32) -> Result<Vec<MessageId>> {
+        let query = "SELECT id FROM messages WHERE parent = ?1 AND is_reply ORDER BY number LIMIT ?2";
+        let ids = self.rows(query, (parent.to_string(), most), |row| row.get::<_, String>(0))?;
+        Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
+    }
+
+    /// The first reply that went back to the sender.
+    pub(crate) fn answer_to(&self, question: &Envelope) -> Result<Option<Stored>> {
+        let answers =
+            |it: &Stored| it.envelope.to.is_same(&question.from) && question.may_be_answered_by(&it.envelope.from);
+        let replies = self.replies(question.id, u32::MAX)?.into_iter().filter_map(|id| self.message(id).transpose());
+        replies.into_iter().find(|reply| reply.as_ref().map_or(true, answers)).transpose()
+    }
+
+    pub(crate) fn trace(&self, stored: &Stored) -> Result<Vec<(Timestamp, Logged)>> {
+        let read = |row: &Row| Ok(Some(time_at(row, 0)?).zip(json_at(row, 1)));
+        let events =
+            self.rows("SELECT at, event FROM events WHERE message = ?1 ORDER BY clock", [stored.number], read)?;
+        Ok(events.into_iter().flatten().collect())
+    }
+
+    pub(crate) fn clock(&self) -> Result<i64> {
+        Ok(self.value("SELECT clock FROM store", [])?.unwrap_or_default())
+    }
+
+    /// The numbers of the `most` selected messages that changed last, and after the clock read `since`, oldest first.
+    pub(crate) fn latest(&self, selection: &Selection, since: i64, most: usize) -> Result<Vec<i64>> {
+        // One that was written to by its name alone is filed under that.
+        let labels = selection.agent.iter().flat_map(|it| [it.label(), Party { key: None, ..it.clone() }.label()]);
+        let conditions: &[&str] = match (&selection.agent, selection.had) {
+            (None, _) => &["?1 IS NULL"],
+            (_, false) => &["sender = ?1", "target = ?1"],
+            (_, true) => &["target = ?1 AND phase NOT IN ('unread', 'waiting', 'claimed')"],
+        };
+        let labels: BTreeSet<_> = labels.map(Some).chain(selection.agent.is_none().then_some(None)).collect();
+        let states = STATES.iter().filter(|state| selection.states.is_empty() || selection.states.contains(state));
+        let (limit, mut found) = (i64::try_from(most).unwrap_or(i64::MAX), Vec::<(i64, i64)>::new());
+        for state in states.map(State::to_string) {
+            for (condition, label) in conditions.iter().flat_map(|it| labels.iter().map(move |label| (it, label))) {
+                let query = format!(
+                    "SELECT changed, number FROM messages WHERE {condition} AND state = ?2 AND changed > ?3
+                     ORDER BY changed DESC LIMIT ?4"
+                );
+                found.extend(self.rows(&query, (label, &state, since, limit), |row| Ok((row.get(0)?, row.get(1)?)))?);
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        let mut numbers: Vec<i64> = found.into_iter().rev().take(most).map(|(_, number)| number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// The results that a peer has not acknowledged, each with the clock at which it came about, from after `after`.
+    pub(crate) fn owed_results(&self, peer: &NodeName, after: i64) -> Result<Vec<(i64, Stored)>> {
+        let query = format!(
+            "SELECT {COLUMNS}, owed FROM messages WHERE came_from = ?1 AND owed > ?2 ORDER BY owed LIMIT {PAGE}"
+        );
+        self.rows(&query, (peer.as_str(), after), |row| Ok((row.get("owed")?, Stored::read(row)?)))
+    }
+
+    pub(crate) fn receipt(&self, stored: &Stored) -> Result<Receipt> {
+        let (envelope, status, here) = (&stored.envelope, stored.life.status.clone(), &self.store.root.name);
+        Ok(Receipt {
+            id: envelope.id,
+            state: status.state,
+            from: envelope.sender_address(here),
+            to: envelope.to.address(here),
+            held_by: status.held_by.unwrap_or_else(|| here.clone()),
+            revision: stored.life.revision,
+            method: status.method,
+            reason: status.reason,
+            detail: status.detail,
+            replies: self.replies(envelope.id, u32::MAX)?,
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The state root, and the SQLite database in it that is the only truth about a message. docs/store.md describes it.
+
+mod backlog;
+mod calls;
+mod config;
+mod copies;
+mod counts;
+mod database;
+mod marks;
+mod messages;
+pub(crate) mod migration;
+mod queues;
+mod root;
+mod sweep;
+mod topics;
+mod transaction;
+
+use std::{path::PathBuf, sync::Arc};
+
+use crate::{
+    model::{Error, MessageId, Reason, Result},
+    os::{self, Environment, failpoint},
+};
+
+pub(crate) use backlog::Backlog;
+pub use config::edit_toml;
+pub(crate) use config::{CONFIG_FILE, Config, ProviderSettings};
+pub(crate) use database::{Db, Pool};
+pub(crate) use marks::Mark;
+pub(crate) use messages::{Logged, Selection, Stored};
+pub(crate) use queues::{Due, SOON};
+pub(crate) use root::{Installed, Root};
+pub(crate) use topics::Topic;
+pub(crate) use transaction::Tx;
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) root: Root,
+    pool: Arc<Pool>,
+}
+
+impl Store {
+    /// Opens the root. One that is new, or of an earlier format, first gets a database.
+    pub(crate) fn open(environment: Arc<Environment>) -> Result<Self> {
+        let store = Self { root: Root::open(environment)?, pool: Arc::default() };
+        if !store.root.is_current()? {
+            let _one_maker = store.root.lock("format")?;
+            if !store.root.is_current()? {
+                database::create(&store.root)?;
+                failpoint::step!("database made");
+                store.root.mark_current()?;
+                failpoint::step!("format written");
+                store.notice_copy()?;
+            }
+        }
+        Ok(store)
+    }
+
+    /// The same store, with the configuration read again.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        let root = Root::open(Arc::clone(&self.root.environment))?;
+        if root.is_current()? { Ok(Self { root, pool: Arc::clone(&self.pool) }) } else { Self::open(root.environment) }
+    }
+
+    /// Reads all of the database, and says how many messages it holds if it is sound.
+    pub fn check(&self) -> Result<i64> {
+        let db = self.read()?;
+        match db.value::<String>("PRAGMA integrity_check(1)", [])?.filter(|verdict| verdict != "ok") {
+            Some(fault) => Err(database::damaged(&self.root, &fault)),
+            None => self
+                .notice_copy()
+                .and_then(|()| db.value("SELECT count(*) FROM messages", []))
+                .map(Option::unwrap_or_default),
+        }
+    }
+
+    fn damaged_folder(&self) -> PathBuf {
+        self.root.join("damaged")
+    }
+
+    /// What is left of each message that could not be read.
+    pub fn damaged_messages(&self) -> Result<Vec<PathBuf>> {
+        Ok(os::list(&self.damaged_folder())?.into_iter().map(|name| self.damaged_folder().join(name)).collect())
+    }
+
+    /// Refuses the id of a message that was set aside: we can no longer tell a repeat from a first send.
+    pub(crate) fn check_not_damaged(&self, id: MessageId) -> Result<()> {
+        let path = self.damaged_folder().join(id.to_string());
+        if path.exists() {
+            return Err(Error::new(Reason::IdConflict, format!("message {id} was damaged on disk"))
+                .hint(format!("what is left of it is in {}", path.display())));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! The daily sweep of old history.
+
+use std::time::Duration;
+
+use super::Store;
+use crate::{
+    model::Result,
+    os::{Lock, Signal, time},
+};
+
+/// How long past its expiry an id is remembered. The origin's clock may have jumped a day while it was resending.
+const RESEND_MARGIN: Duration = Duration::from_secs(2 * time::DAY.as_secs());
+
+impl Store {
+    pub(crate) fn sweep_is_due(&self) -> bool {
+        time::modified(&self.root.sweep_stamp())
+            .is_none_or(|swept| time::since(swept).max(time::until(swept)) > time::DAY)
+    }
+
+    pub fn sweep(&self) -> Result<()> {
+        let Some(_lock) = Lock::attempt(&self.root.lock_path("sweep"))? else { return Ok(()) };
+        let [untouched, expired] =
+            [self.root.limits().history, RESEND_MARGIN].map(|age| time::ago(age).as_millisecond());
+        let is_old = "position IS NULL AND touched_at < ?2 AND expires_at < ?3";
+        let (mut after, mut pruned) = (0, 0);
+        // A few at a time, and found before the lock is taken, so that senders never wait for long.
+        loop {
+            let page = format!("number > ?1 AND {is_old} ORDER BY number LIMIT 500");
+            let old = self.read()?.select(&page, (after, untouched, expired))?;
+            let Some(last) = old.last() else { break };
+            after = last.number;
+            self.write(|tx| {
+                for number in old.iter().map(|stored| stored.number) {
+                    for stored in tx.select(&format!("number = ?1 AND {is_old}"), (number, untouched, expired))? {
+                        tx.delete(&stored)?;
+                        pruned += 1;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        let lapsed =
+            "DELETE FROM marks WHERE kind IN ('cancelled', 'count', 'given', 'peer_writer', 'wanted') AND at < ?1";
+        self.write(|tx| tx.execute(lapsed, [expired]))?;
+        // Removes the sockets of processes that were killed.
+        self.root.listeners().iter().for_each(|listener| _ = listener.ring(Signal::Probe));
+        tracing::info!(target: "events", event = "swept", pruned);
+        Ok(())
+    }
+
+    /// Leaves all that is stored in the database's own file, unless someone is reading.
+    pub(crate) fn empty_log(&self) -> Result<()> {
+        let _one_writer = self.root.lock("store")?;
+        self.read().map(|db| db.empty_log())
+    }
+}
