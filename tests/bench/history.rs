@@ -53,7 +53,7 @@ pub(crate) fn a_million_against_a_thousand() {
         "send --from left --to right --body hello",
     ] {
         let [mut on_large, mut on_small] =
-            [&large, &small].map(|node| node.axiowl_command(&Vec::from_iter(words.split(' '))));
+            [&large, &small].map(|node| node.axiowl_command(&Vec::from_iter(words.split(' ').chain(["--json"]))));
         compare(
             &format!("{words}: 1,000,000 against 1,000"),
             201,

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::{
     harness::{Machine, Run, new_id, real_program},
     history::add_history,
@@ -45,16 +47,12 @@ pub(crate) fn against_hcom() {
 
 pub(crate) fn on_a_large_root() {
     let ((large, mut on_large), (_empty, mut on_empty)) = (sender(), sender());
-    let chat = |number: usize| {
-        let (title, at) = (
-            format!("Mend test {number} of the {}", ["parser", "café", "会议"][number % 3]),
-            "2026-01-01T10:00:00.123Z",
-        );
-        let found = format!("codex_cli\t{}\t\ttrue\ttrue\tdiscovery\t/srv/api\t{at}\t{at}\t{at}", new_id());
-        format!("{title}\t\t{found}\t\tcodex-api-{number:04x}\t{title}\t\tclosed\t\t\tfalse\tfalse\t\n")
-    };
-    let registry = large.state("registry/agents.tsv");
-    large.write(&registry, large.read(&registry) + &(0..10_000).map(chat).collect::<String>());
+    for number in 0..10_000 {
+        let title = format!("Mend test {number} of the {}", ["parser", "café", "会议"][number % 3]);
+        let meta = json!({"type": "session_meta", "payload": {"cwd": "/srv/api"}});
+        let prompt = json!({"type": "event_msg", "payload": {"type": "user_message", "message": title}});
+        large.write(format!(".codex/sessions/rollout-0-{}.jsonl", new_id()), format!("{meta}\n{prompt}\n"));
+    }
     assert!(large.json(&["list", "agents", "--all"]).ok().lines().len() > 10_000);
 
     add_history(&large, 100_000);

@@ -9,6 +9,7 @@ use axiowl_core::{
     Error, MessageId, Node, Reason, Result, Status,
     os::{Signal, Subscription},
     peer::{Addressee, AgentList, Caller, Outbox, Parcel, PeerAnswer},
+    time,
 };
 
 use crate::{
@@ -20,6 +21,8 @@ use crate::{
 const WINDOW_BYTES: usize = 4 << 20;
 /// The queue counts as having work for this long after its last, so that a stream of sends does not commit that each time.
 const REST_AFTER: Duration = Duration::from_millis(100);
+/// While mail streams in, the queue is read only this often, so that each commit on both nodes serves several messages.
+const GATHER: Duration = Duration::from_millis(20);
 
 pub(super) struct Sending {
     // Declared first, so that the bells go before the lock does.
@@ -39,6 +42,8 @@ pub(super) struct Sending {
     quiet_since: Option<Instant>,
     /// How soon the mail for a full queue is offered again.
     next_round: Option<Duration>,
+    /// Set when new mail has come faster than it was answered.
+    gather_until: Option<Instant>,
 }
 
 impl Sending {
@@ -64,6 +69,7 @@ impl Sending {
             registry_changed: true,
             quiet_since: None,
             next_round: None,
+            gather_until: None,
         })
     }
 
@@ -84,6 +90,11 @@ impl Sending {
 
     /// Sends what there is to send, and says whether a message was among it.
     pub(super) fn pump(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<bool> {
+        self.gather_until.take_if(|until| time::left(*until).is_zero());
+        if self.gather_until.is_some() {
+            return Ok(false);
+        }
+        let is_woken = self.queue_changed;
         if self.queue_changed {
             if let Err(disabled) = self.node.directory().enabled_peer(&caller.peer) {
                 self.quiet_since = None;
@@ -112,6 +123,9 @@ impl Sending {
             has_offered |= !parcels.is_empty();
             parcels.into_iter().try_for_each(|parcel| self.offer(parcel, caller, theirs, wire))?;
         }
+        // A full window is a backlog, whose batches are large already.
+        let is_stream = is_woken && has_offered && self.in_flight.len() > 1 && self.in_flight.len() < WINDOW;
+        self.gather_until = is_stream.then(|| time::deadline(GATHER));
         if self.rests_in().is_some_and(|wait| wait.is_zero()) {
             self.quiet_since = None;
             self.outbox.rest()?;
@@ -161,7 +175,8 @@ impl Sending {
 
     /// How soon `pump` has something to do by the clock.
     pub(super) fn next_look(&self) -> Option<Duration> {
-        self.rests_in().into_iter().chain(self.next_round.filter(|_| !self.queue_changed)).min()
+        let otherwise = self.rests_in().into_iter().chain(self.next_round.filter(|_| !self.queue_changed)).min();
+        self.gather_until.map(time::left).or(otherwise)
     }
 
     /// A peer that answers inquiries says how its messages end. Another is waited for only until they expire.
