@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use axiowl_core::{Error, Result};
+use axiowl_core::{
+    Error, Result,
+    text::{hide_surrogates, show_surrogates},
+};
 use jsonc_parser::{
     ParseOptions,
     cst::{CstInputValue, CstObject, CstRootNode},
@@ -58,7 +61,7 @@ pub(crate) fn parse(path: &Path, text: &str) -> Result<CstRootNode> {
         allow_unary_plus_numbers: false,
         ..ParseOptions::default()
     };
-    CstRootNode::parse(text, &strict).map_err(|error| {
+    CstRootNode::parse(&hide_surrogates(text), &strict).map_err(|error| {
         Error::invalid(format!("{}:{}: {}", path.display(), error.line_display(), error.kind()))
             .hint("correct that line, then try again")
     })
@@ -120,7 +123,7 @@ impl Place<'_> {
                 }
             }
         }
-        Ok(root.to_string())
+        Ok(show_surrogates(&root.to_string()))
     }
 
     pub(crate) fn unset(&self, text: &str, displaced: Option<&str>) -> Result<String> {
@@ -149,7 +152,7 @@ impl Place<'_> {
                 container.remove();
             }
         }
-        Ok(root.to_string())
+        Ok(show_surrogates(&root.to_string()))
     }
 }
 
@@ -173,7 +176,7 @@ mod tests {
 
     #[test]
     fn comments_line_ends_and_what_the_user_changed_meanwhile_survive() {
-        let text = "// mine\r\n{\r\n\t\"x\": 1, // why\r\n\t\"z\": [2,],\r\n}\r\n";
+        let text = "// mine\r\n{\r\n\t\"x\": 1, // why\r\n\t\"z\": [\"\\ud83d \\\\uD8\",],\r\n}\r\n";
         for (kind, value) in [(Kind::Entry, json!({"k": "ours"})), (Kind::Item, json!("ours"))] {
             assert_eq!(round_trip(kind, &value, text, |it| it.replace(": 1", ": 5")), text.replace(": 1", ": 5"));
         }

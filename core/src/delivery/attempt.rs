@@ -54,7 +54,7 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
     // What a provider starts after the claim only finishes this attempt, and must not fail for want of room.
     let admit = || if claim.get().is_some() { Ok(()) } else { slot.take() };
     let outcome = recipient.and_then(|(_, provider)| {
-        let mut host = mail.providers.host(provider);
+        let mut host = mail.providers.host_of(provider, &row);
         let found = first.life.may_have_gone.then(|| provider.confirm(&host, &delivery.chat, id));
         host.admission = Some(&admit);
         match found {

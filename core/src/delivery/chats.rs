@@ -83,11 +83,18 @@ impl Chats<'_> {
             last_output = Some(text::cut(text, LONGEST_OUTPUT));
             ControlFlow::Break(())
         });
-        let launcher = self.0.providers.get(&row.provider).ok().and_then(|provider| provider.about().launcher.as_ref());
+        let provider = self.0.providers.get(&row.provider).ok();
+        let launcher = provider.and_then(|provider| provider.about().launcher.as_ref());
         let open_command = launcher.filter(|_| !row.unstarted).and_then(|launcher| {
             let folder = row.cwd.as_ref().map(|cwd| format!("cd {} && ", text::shell_word(&cwd.to_string_lossy())));
             let session = text::shell_word(&row.provider_session_id);
-            Some(format!("{}{} {}{session}", folder.unwrap_or_default(), launcher.program, launcher.resume?))
+            let host = self.0.providers.host_of(provider?, row);
+            let locations = launcher.location_variables.iter().filter(|_| row.profile.is_some());
+            let locations = locations.filter_map(|name| {
+                Some(format!("{name}={} ", text::shell_word(&host.location(name)?.to_string_lossy())))
+            });
+            let (folder, locations) = (folder.unwrap_or_default(), String::from_iter(locations));
+            Some(format!("{folder}{locations}{} {}{session}", launcher.program, launcher.resume?))
         });
         Look { last_output, open_command, hosted_turn: self.0.directory.hosted_turn(&row.key()).is_some() }
     }

@@ -83,10 +83,11 @@ impl Chats<'_> {
     }
 
     fn make_chat(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
-        let provider = self.0.providers.get(&create.provider)?;
-        if !provider.can(Ability::Create) {
-            return Err(provider.unsupported("create chats"));
-        }
+        let named = self.0.providers.get(&create.provider)?;
+        // A vendor's short name may also be the id of one of its providers that creates nothing.
+        let of_vendor = self.0.providers.all().filter(|it| it.about().short == named.id());
+        let provider = [named].into_iter().chain(of_vendor).find(|it| it.can(Ability::Create));
+        let provider = provider.ok_or_else(|| named.unsupported("create chats"))?;
         if create.model.as_ref().is_some_and(|model| model.starts_with('-') || model.contains(char::is_control)) {
             return Err(
                 Error::invalid("that is not a model's name").hint("spell it as the provider's own --model option does")
@@ -98,8 +99,9 @@ impl Chats<'_> {
         let namer = if create.by_agent { Namer::Model } else { Namer::Person };
         self.0.directory.check_name_is_free(&self.0.directory.agent_rows()?, &create.name, namer, None, None)?;
         let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
-        let session_id = provider.create(&self.0.providers.host(provider), &chat)?;
-        let mut row = AgentRow::new(chat.name.clone(), provider.id(), &session_id, Source::User);
+        let host = self.0.providers.host(provider);
+        let mut row = AgentRow::new(chat.name.clone(), provider.id(), &provider.create(&host, &chat)?, Source::User);
+        row.profile = host.profile_name().map(Into::into);
         row.give_name(chat.name, namer);
         match by {
             Creator::Local(party) => row.created_by.clone_from(&party.key),

@@ -47,7 +47,7 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
         loop {
             // A program that outlived its worker may still take the message, and the next must not overtake it.
             let deadline = if mail.directory.hosted_turn(&row.key()).is_some() { latest } else { written_by };
-            match provider.confirm(&mail.providers.host(provider), &row.chat(), stored.id()) {
+            match provider.confirm(&mail.providers.host_of(provider, &row), &row.chat(), stored.id()) {
                 Ok(true) => break true,
                 _ if time::left(deadline).is_zero() => break false,
                 _ => thread::sleep(LOOK),
@@ -128,8 +128,8 @@ fn follow_by_provider(
     time_left: Duration,
 ) -> Option<Status> {
     let tracker = Tracker::resume(mail, stored, row);
-    let outcome =
-        provider.follow(&mail.providers.host(provider), &tracker.delivery(stored.id(), String::new(), time_left))?;
+    let outcome = provider
+        .follow(&mail.providers.host_of(provider, row), &tracker.delivery(stored.id(), String::new(), time_left))?;
     tracker.verdict(outcome)
 }
 
@@ -141,7 +141,7 @@ fn fate(
     provider: &'static dyn Provider,
     given: (&str, bool, Timestamp),
 ) -> Result<Fate> {
-    let (host, id, (session_id, was_hosted, since)) = (mail.providers.host(provider), stored.id(), given);
+    let (host, id, (session_id, was_hosted, since)) = (mail.providers.host_of(provider, row), stored.id(), given);
     let then = AgentRow { provider_session_id: session_id.into(), ..row.clone() };
     let fate = match provider.fate(&host, &then.chat(), id, since)? {
         // A window takes its queue along when the chat changes its id.

@@ -179,7 +179,11 @@ impl Directory {
         except: Option<usize>,
     ) -> Result<()> {
         // Such a name could catch the mail that is meant for that session.
-        if name.as_str().split_once(':').is_some_and(|(provider, _)| self.about(provider).is_ok()) {
+        if name
+            .as_str()
+            .split_once(':')
+            .is_some_and(|(provider, _)| self.about(provider).is_ok_and(|it| it.id.eq_ignore_ascii_case(provider)))
+        {
             return Err(Error::invalid(format!(
                 "the name `{name}` is taken, as an address of the form PROVIDER:SESSION-ID"
             ))

@@ -68,11 +68,16 @@ impl Directory {
     fn discover_one(&self, provider: &'static About) -> Result<(usize, bool)> {
         // An older scan that merged after a newer one would downgrade the chats that it missed.
         let _in_turn = self.root.lock(&format!("discover-{}", provider.id))?;
-        let (found, db) = (self.vendors.chats(provider)?, self.store.read()?);
+        let ((profiles, found), db): ((Vec<_>, Vec<_>), _) =
+            (self.vendors.chats(provider)?.into_iter().unzip(), self.store.read()?);
         let earlier_owner = |handle: &str| Some(db.mark(Mark::Handle, handle, "").ok()??.0);
         self.update_agents(|rows| {
             take_over(rows, provider, &found, |id| self.has_chats(id));
             merge(rows, provider, &found);
+            let mut profiles: HashMap<_, _> = found.iter().map(|chat| &chat.session_id).zip(profiles).collect();
+            for row in rows.iter_mut().filter(|row| row.is_local() && row.provider == provider.id) {
+                row.profile = profiles.remove(&row.provider_session_id).unwrap_or(row.profile.take());
+            }
             give_handles(rows, provider, earlier_owner);
             Ok((found.len(), rows.iter().any(|row| can_be_forgotten(row, provider))))
         })
@@ -163,9 +168,7 @@ fn refresh(row: &mut AgentRow, chat: &Found) {
         row.retitle(AgentName::from_title(text));
         row.title_chosen = matches!(title, Title::Chosen(_));
     }
-    if row.source == Source::Discovery || row.cwd.is_none() {
-        row.cwd = chat.cwd.clone().or(row.cwd.take());
-    }
+    row.cwd = chat.cwd.clone().or(row.cwd.take());
     if row.source == Source::Discovery && !row.sendable {
         (row.sendable, row.last_error, row.last_verified_at) = (true, None, None);
     }

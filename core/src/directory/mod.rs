@@ -35,14 +35,18 @@ pub(crate) use turns::HostedTurn;
 /// What the directory needs of the providers, which come after it.
 pub(crate) trait Vendors: Send + Sync {
     fn abouts(&self) -> Vec<&'static About>;
-    fn chats(&self, provider: &About) -> Result<Vec<Found>>;
+    /// Each with the name of its profile, unless that is the first.
+    fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>>;
     /// Checks and normalises the session id that a user gives to `agent add`.
     fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String>;
     /// The sessions in whose shells this process runs.
     fn shell_sessions(&self) -> Vec<String>;
 
+    /// By its id, or by its vendor's short name, which stands for that vendor's first provider.
     fn about(&self, id: &str, node: &NodeName) -> Result<&'static About> {
-        self.abouts().into_iter().find(|about| about.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
+        let by =
+            |name: fn(&About) -> &str| self.abouts().into_iter().find(|about| name(about).eq_ignore_ascii_case(id));
+        by(|about| about.id).or_else(|| by(|about| about.short)).ok_or_else(|| {
             let known: Vec<_> = self.abouts().iter().map(|about| about.id).collect();
             Error::new(Reason::UnknownProvider, format!("{node} has no provider `{}`", text::excerpt(id, 40)))
                 .hint(format!("use one of {}; `axiowl list providers` describes them", known.join(", ")))

@@ -53,7 +53,7 @@ impl Directory {
         }
         // Rows that spell out the old name would otherwise turn into a peer's.
         self.rewrite_agents()?;
-        self.root.configure(&[(vec!["name"], name.to_string())])
+        self.root.configure(&[(vec!["name"], Some(name.to_string()))])
     }
 
     /// Changes a peer's row, making it if need be.

@@ -64,6 +64,19 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// JSON with its escaped surrogates in a form that any parser takes. JavaScript writes and reads half a pair, as when it
+/// cuts a text within an emoji. `show_surrogates` undoes this.
+pub fn hide_surrogates(json: &str) -> String {
+    SURROGATE_STARTS.iter().fold(json.into(), |json, (start, mark)| json.replace(start, &format!("\\u0000{mark}")))
+}
+
+pub fn show_surrogates(json: &str) -> String {
+    SURROGATE_STARTS.iter().fold(json.into(), |json, (start, mark)| json.replace(&format!("\\u0000{mark}"), start))
+}
+
+/// Each with a code point that Unicode keeps for a program's own use.
+const SURROGATE_STARTS: [(&str, char); 2] = [("\\ud", '\u{fdd0}'), ("\\uD", '\u{fdd1}')];
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,11 +1,11 @@
 //! The providers of this build, and the built-in `mailbox`.
 
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use super::{Delivery, Host, NewChat, Provider, Said, Undelivered};
 use crate::{
     directory::{AgentRow, Vendors},
-    model::{Ability, About, AgentName, Found, MAILBOX, Result, names},
+    model::{Ability, About, AgentName, Found, MAILBOX, Presence, Result, names},
     store::Root,
 };
 
@@ -60,7 +60,7 @@ impl Providers {
     /// A record that cannot be read says nothing.
     pub(crate) fn read_back(&self, row: &AgentRow, mut visit: impl FnMut(Said) -> ControlFlow<()>) {
         if let Ok(provider) = self.get(&row.provider) {
-            provider.read_back(&self.host(provider), &row.chat(), &mut visit).ok();
+            provider.read_back(&self.host_of(provider, row), &row.chat(), &mut visit).ok();
         }
     }
 }
@@ -70,8 +70,16 @@ impl Vendors for Providers {
         self.all().map(Provider::about).collect()
     }
 
-    fn chats(&self, provider: &About) -> Result<Vec<Found>> {
-        self.get(provider.id).and_then(|provider| provider.discover(&self.host(provider)))
+    fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>> {
+        let (provider, mut chats) = (self.get(provider.id)?, vec![]);
+        for host in self.hosts(provider) {
+            chats.extend(provider.discover(&host)?.into_iter().map(|chat| (host.profile_name().map(Into::into), chat)));
+        }
+        // Of a chat that two profiles show, the open one counts, and else the first.
+        chats.sort_by_key(|(_, chat)| chat.presence == Presence::Closed);
+        let mut seen = HashSet::new();
+        chats.retain(|(_, chat)| seen.insert(chat.session_id.clone()));
+        Ok(chats)
     }
 
     fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String> {

@@ -6,32 +6,34 @@ use std::{
     process::Command,
 };
 
-use super::{Provider, Providers};
-use crate::os::terminal::Variables;
+use super::{Provider, Providers, profiles::Profile};
 use crate::{
     directory::{AGENT_VARIABLE, MESSAGE_VARIABLE},
     model::{Error, Limits, Reason, Result},
-    os::{Bell, Environment, Signal, look_up},
+    os::{Bell, Environment, Signal, look_up, terminal::Variables},
     store::{ProviderSettings, Root, Topic},
 };
 
+#[derive(Clone)]
 pub struct Host<'a> {
-    providers: &'a Providers,
-    root: &'a Root,
-    provider: &'static dyn Provider,
-    settings: Option<&'a ProviderSettings>,
+    pub(super) providers: &'a Providers,
+    pub(super) root: &'a Root,
+    pub(super) provider: &'static dyn Provider,
+    pub(super) settings: Option<&'a ProviderSettings>,
+    pub(super) profile: Profile,
     /// During a delivery: takes one of the places that `limits.programs` allows.
     pub(crate) admission: Option<&'a (dyn Fn() -> Result<()> + Sync)>,
 }
 
 impl Providers {
-    pub fn host(&self, provider: &'static dyn Provider) -> Host<'_> {
+    /// The provider under its first profile.
+    pub(super) fn first_host(&self, provider: &'static dyn Provider) -> Host<'_> {
         let program = |it: &dyn Provider| it.about().launcher.as_ref().map(|launcher| launcher.program);
         let shares =
             |it: &&dyn Provider| it.about().short == provider.about().short && program(*it) == program(provider);
         let mut sharers = [provider].into_iter().chain(self.all().filter(shares));
         let settings = sharers.find_map(|it| self.root.config.providers.get(it.id()));
-        Host { providers: self, root: &self.root, provider, settings, admission: None }
+        Host { providers: self, root: &self.root, provider, settings, profile: Profile::First, admission: None }
     }
 
     /// A new terminal's variables, less any that would tie a program to the chat in whose shell it was started.
@@ -65,6 +67,12 @@ impl Host<'_> {
         self.root.join("runtime/providers").join(self.provider.id())
     }
 
+    /// Like `runtime_folder`, for what is true of only one of the vendor's profiles.
+    pub fn profile_folder(&self) -> PathBuf {
+        self.profile_name()
+            .map_or_else(|| self.runtime_folder(), |name| self.runtime_folder().join("profiles").join(name))
+    }
+
     /// Listens for `ring`, in a process of ours that the vendor keeps running.
     pub fn listen(&self) -> Result<Bell> {
         self.root.listen(&Topic::Provider(self.provider.id()))
@@ -75,13 +83,18 @@ impl Host<'_> {
         self.root.ring(&Topic::Provider(self.provider.id()), signal)
     }
 
-    fn configured(&self, name: &str) -> Option<&OsStr> {
-        self.settings.and_then(|settings| settings.env.get(name)).map(OsStr::new)
+    pub(super) fn configured(&self, name: &str) -> Option<&OsStr> {
+        let variables = match &self.profile {
+            Profile::Further { locations, .. } if self.location_variables().contains(&name) => locations,
+            _ => &self.settings?.env,
+        };
+        variables.get(name).map(OsStr::new)
     }
 
-    /// A variable that moves the vendor's files: as `install` recorded it, or else as this process has it.
+    /// A variable that moves the vendor's files: as `install` recorded it, or before that as this process has it.
     pub fn location(&self, name: &str) -> Option<&OsStr> {
-        self.configured(name).or_else(|| self.environment().variable(name))
+        let is_recorded = self.is_recorded() && self.location_variables().contains(&name);
+        self.configured(name).or_else(|| self.environment().variable(name).filter(|_| !is_recorded))
     }
 
     /// A variable that a chat has set for the shell in which this process runs.
@@ -123,11 +136,11 @@ impl Host<'_> {
         self.find_with(program, &self.environment().variables)
     }
 
-    fn program_name(&self) -> &'static str {
+    pub(super) fn program_name(&self) -> &'static str {
         self.provider.about().launcher.as_ref().map_or(self.provider.id(), |launcher| launcher.program)
     }
 
-    fn recorded_program(&self) -> Option<&Path> {
+    pub(super) fn recorded_program(&self) -> Option<&Path> {
         self.settings.and_then(|settings| settings.program.as_deref())
     }
 
@@ -143,13 +156,13 @@ impl Host<'_> {
         self.admission.map_or(Ok(()), |admit| admit())
     }
 
-    /// The vendor's program, to be started: the recorded one, or else the first on a new terminal's PATH.
+    /// The vendor's program, to be started: the recorded one or, if that has gone, the first on a new terminal's PATH.
     pub fn program(&self) -> Result<PathBuf> {
         self.make_room()?;
         let recorded = self.recorded_program();
-        let found =
-            self.find_with(recorded.unwrap_or(self.program_name().as_ref()), &self.providers.terminal_variables());
-        found.ok_or_else(|| self.missing(recorded))
+        let variables = self.providers.terminal_variables();
+        let mut candidates = recorded.into_iter().chain([self.program_name().as_ref()]);
+        candidates.find_map(|program| self.find_with(program, &variables)).ok_or_else(|| self.missing(recorded))
     }
 
     /// `program`, ready to start in the user's home. It gets a new terminal's variables, then those of `config.toml`,
@@ -168,26 +181,24 @@ impl Host<'_> {
         command.env_clear().envs(variables).current_dir(&self.environment().home);
         command.env("AXIOWL_HOME", &self.environment().root).env("PATH", self.search_path(variables));
         command.envs(self.settings.iter().flat_map(|settings| &settings.env));
+        // A terminal may be set to another of the user's accounts.
+        for name in self.location_variables().iter().filter(|_| self.is_recorded()) {
+            match self.configured(name) {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
     }
 
-    /// Writes into `config.toml` how this shell starts the vendor's program, for workers that have no login PATH.
-    pub fn record_launcher(&self) -> Result<()> {
-        let Some(launcher) = &self.provider.about().launcher else { return Ok(()) };
-        let text = |name: &str| self.environment().variable(name).map(|value| value.to_string_lossy().into_owned());
-
-        let keys = |rest: &[&'static str]| [&["providers", self.provider.id()], rest].concat();
-        let mut values: Vec<_> =
-            self.locate().iter().map(|it| (keys(&["program"]), it.display().to_string())).collect();
-        values.extend(text("PATH").map(|path| (keys(&["path"]), path)));
-        values.extend(launcher.location_variables.iter().filter_map(|name| Some((keys(&["env", name]), text(name)?))));
-        self.root.configure(&values)
+    pub(super) fn find_in_this_shell(&self) -> Option<PathBuf> {
+        Host { settings: None, ..self.clone() }.find(self.program_name().as_ref())
     }
 
     /// Where the vendor's program is: as recorded or, if that has gone, on this shell's PATH. It starts no shell.
     pub fn locate(&self) -> Result<PathBuf> {
         let name = Path::new(self.program_name());
         let recorded = self.find(self.recorded_program().unwrap_or(name));
-        recorded.or_else(|| Host { settings: None, ..*self }.find(name)).ok_or_else(|| self.missing(None))
+        recorded.or_else(|| self.find_in_this_shell()).ok_or_else(|| self.missing(None))
     }
 }

@@ -5,6 +5,7 @@ mod handover;
 mod hook;
 mod host;
 mod integration;
+mod profiles;
 
 use std::{ops::ControlFlow, path::PathBuf};
 
@@ -22,6 +23,7 @@ pub(crate) use handover::{Progress, Stage};
 pub use hook::Hook;
 pub use host::Host;
 pub use integration::{CommandStep, Step};
+pub use profiles::steps_for;
 
 pub use crate::model::{Ability, About, Access, Found, Launcher, Presence, Title, UNNAMED_CHAT};
 

@@ -55,6 +55,8 @@ pub(crate) struct ProviderSettings {
     pub program: Option<PathBuf>,
     pub path: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// Further accounts, by a name of ours. Each has the location variables that take the place of those in `env`.
+    pub profiles: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Config {
@@ -89,7 +91,8 @@ pub fn edit_toml(path: &Path, source: &str, edit: impl FnOnce(&mut DocumentMut) 
 
 impl Root {
     /// Sets values in `config.toml`, each named by its path of keys, and leaves the rest of the file as it is.
-    pub(crate) fn configure(&self, values: &[(Vec<&str>, String)]) -> Result<()> {
+    /// `None` makes a table.
+    pub(crate) fn configure(&self, values: &[(Vec<&str>, Option<String>)]) -> Result<()> {
         let _lock = self.lock("config")?;
         let path = self.join(CONFIG_FILE);
         let source = text::read(&path)?;
@@ -104,8 +107,10 @@ impl Root {
                     })?;
                     item = table.entry(key).or_insert(implicit.into());
                 }
-                if item.as_str() != Some(value) {
-                    *item = toml_edit::value(value);
+                match value {
+                    Some(value) if item.as_str() != Some(value) => *item = toml_edit::value(value),
+                    None => item.as_table_mut().into_iter().for_each(|table| table.set_implicit(false)),
+                    _ => {}
                 }
             }
             Ok(())

@@ -97,7 +97,12 @@ impl Views<'_> {
             db.queues_in_use()?.iter().map(|queue| self.queue(&db, queue, &rows)).collect::<Result<Vec<_>>>()?;
         queues.sort_by(|a, b| a.destination.cmp(&b.destination));
         let mut problems = directory.registry_problems()?;
-        let misspelt = root.config.providers.keys().filter_map(|id| providers.get(id.borrow()).err());
+        let misspelt =
+            root.config.providers.keys().map(Borrow::<str>::borrow).filter_map(|id| match providers.get(id) {
+                Ok(provider) if provider.id() == id => None,
+                Ok(provider) => Some(format!("write the provider `{id}` as `{}`", provider.id())),
+                Err(error) => Some(error.to_string()),
+            });
         problems.extend(misspelt.map(|error| format!("{}: {error}", root.join(CONFIG_FILE).display())));
         let damaged = store.damaged_messages()?.into_iter();
         problems.extend(damaged.map(|path| format!("{}: a damaged message was set aside", path.display())));

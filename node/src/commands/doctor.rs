@@ -3,7 +3,7 @@ use std::thread;
 use axiowl_core::{
     Error, LinkState, Node, QueueSummary, Reason, Result,
     os::{self, terminal::ASKER_VARIABLE},
-    provider::{Ability, Provider},
+    provider::{Ability, Provider, steps_for},
 };
 use axiowl_installer::{Plan, Run};
 use serde::Serialize;
@@ -145,30 +145,34 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
         Ok(installed) => installed.contains(id),
         Err(error) => return vec![finding(id, "set-up", Err(error))],
     };
-    // A recorded program that has gone is a fault, even if there is another.
-    let program = host.program().or_else(|gone| if host.locate().is_ok() { Err(gone) } else { provider.locate(&host) });
+    let program = host.program().or_else(|_| provider.locate(&host));
     if !is_installed && provider.locate(&host).is_err() {
         return vec![finding(id, "program", Ok("not on this machine".into()))];
     }
-    let set_up = provider.integration(&host).and_then(|steps| Plan::new(node, id, &steps)).and_then(|plan| {
-        let first = plan.changes.first().map(|change| change.path.as_path()).or(plan.runs.first().map(Run::program));
-        let fault = match first {
-            Some(_) if !is_installed => "AxiOwl is not set up in it".into(),
-            Some(path) => format!("{} is not as `install` would leave it", path.display()),
-            None => return Ok("its files are in place".into()),
-        };
-        Err(Error::new(Reason::IntegrationMissing, fault).hint(format!("run `axiowl install --provider {id}`")))
-    });
+    let set_up = steps_for(&node.providers().hosts_to_install(provider))
+        .and_then(|steps| Plan::new(node, id, &steps))
+        .and_then(|plan| {
+            let first =
+                plan.changes.first().map(|change| change.path.as_path()).or(plan.runs.first().map(Run::program));
+            let fault = match first {
+                Some(_) if !is_installed => "AxiOwl is not set up in it".into(),
+                Some(path) => format!("{} is not as `install` would leave it", path.display()),
+                None => return Ok("its files are in place".into()),
+            };
+            Err(Error::new(Reason::IntegrationMissing, fault).hint(format!("run `axiowl install --provider {id}`")))
+        });
     // A missing set-up is one fault, not two.
     let mut asked = if program.is_ok() { provider.checkup(&host) } else { vec![] };
     asked.retain(|check| check.what != "integration" || set_up.is_ok());
     let ours = [finding(id, "program", program.map(|path| path.display().to_string())), finding(id, "set-up", set_up)];
     let caveat = provider.caveat().map(|caveat| finding(id, "support", Ok(caveat.into())));
-    let approvals = provider.approves_creating(&host).map(|file| {
-        let cause = format!("{} lets a window create agents without asking its user", file.display());
-        let fix = format!("run `axiowl install --provider {id}`; if the rule stays, it is your own, so take it out");
-        finding(id, "approvals", Err(Error::new(Reason::NotAllowed, cause).hint(fix)))
-    });
+    let approvals =
+        node.providers().hosts(provider).iter().find_map(|host| provider.approves_creating(host)).map(|file| {
+            let cause = format!("{} lets a window create agents without asking its user", file.display());
+            let fix =
+                format!("run `axiowl install --provider {id}`; if the rule stays, it is your own, so take it out");
+            finding(id, "approvals", Err(Error::new(Reason::NotAllowed, cause).hint(fix)))
+        });
     ours.into_iter()
         .chain(approvals)
         .chain(caveat)

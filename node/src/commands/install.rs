@@ -1,6 +1,6 @@
 use axiowl_core::{
     Error, Node, Result,
-    provider::{Ability, Provider},
+    provider::{Ability, Host, Provider, steps_for},
 };
 use axiowl_installer::{Action, Plan};
 use serde_json::json;
@@ -28,12 +28,12 @@ impl Args {
             output.note("no provider's program is on the PATH; `axiowl list providers` shows which there are");
         }
         self.each("install", output, &chosen, |provider| {
-            let host = node.providers().host(provider);
-            let steps = provider.integration(&host)?;
+            let hosts = node.providers().hosts_to_install(provider);
+            let (host, steps) = (node.providers().host(provider), steps_for(&hosts)?);
             host.locate().or_else(|_| provider.locate(&host))?;
             let mut plan = Plan::new(node, provider.id(), &steps)?;
             if !self.dry_run {
-                host.record_launcher()?;
+                hosts.iter().try_for_each(Host::record_launcher)?;
                 plan.apply(node)?;
             }
             Ok(plan)

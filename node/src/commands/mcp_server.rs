@@ -22,11 +22,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node) -> Result<Exit> {
-        let by_short_name = |name: &str| node.providers().all().find(|provider| provider.about().short == name);
         let provider = match (&self.provider, &self.host) {
-            (Some(name), _) => Some(node.providers().get(name).or_else(|error| by_short_name(name).ok_or(error))?),
-            (None, Some(host)) => node.providers().get(host).ok().or_else(|| by_short_name(host)),
-            (None, None) => None,
+            (Some(name), _) => Some(node.providers().get(name)?),
+            (None, host) => host.as_ref().and_then(|host| node.providers().get(host).ok()),
         };
         let client = match (provider, self.name) {
             (Some(provider), Some(name)) if provider.id() == "mailbox" => {

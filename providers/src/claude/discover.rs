@@ -65,7 +65,7 @@ impl Summary {
 }
 
 pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
-    let cache = host.runtime_folder().join("transcripts.json");
+    let cache = host.profile_folder().join("transcripts.json");
     let mut transcripts = summaries::scan::<Summary>(&cache, Home::of(host).transcripts()?);
     // Of one session's copies in two projects, the newer counts.
     transcripts.sort_by_key(|transcript| transcript.modified);

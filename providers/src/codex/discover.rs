@@ -25,7 +25,7 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     // Asked before the rollouts are listed, so that a thread whose first message comes in between is in one or both.
     let mut in_daemon = ask_daemon(host, held.iter());
     let mut names = home.names()?;
-    let rollouts = summaries::scan::<Opening>(&host.runtime_folder().join("rollouts.json"), home.rollouts()?);
+    let rollouts = summaries::scan::<Opening>(&host.profile_folder().join("rollouts.json"), home.rollouts()?);
 
     let mut found = vec![];
     for rollout in rollouts {

@@ -45,7 +45,7 @@ impl Summary for Opening {
 }
 
 pub(super) fn chats(host: &Host) -> Result<Vec<Found>> {
-    let cache = host.runtime_folder().join("transcripts.json");
+    let cache = host.profile_folder().join("transcripts.json");
     let mut transcripts = summaries::scan::<Opening>(&cache, home::transcripts(host)?);
     // Of two for one chat, the later is kept.
     transcripts.sort_by_key(|it| it.modified);

@@ -7,7 +7,7 @@ use axiowl_core::{os, provider::Host};
 
 /// A file here is named after an id that we began a chat with, and holds the id that the chat had until then.
 fn folder(host: &Host) -> PathBuf {
-    host.runtime_folder().join("begun")
+    host.profile_folder().join("begun")
 }
 
 pub(super) fn is_pending(host: &Host, session_id: &str) -> bool {

@@ -11,7 +11,7 @@ pub(crate) fn settings(path: &Path) -> Value {
 }
 
 pub(crate) fn parse(source: &str) -> Value {
-    jsonc_parser::parse_to_serde_value(source, &Default::default()).unwrap_or_default()
+    jsonc_parser::parse_to_serde_value(&text::hide_surrogates(source), &Default::default()).unwrap_or_default()
 }
 
 /// Lays `above` over `below`. Objects are merged, and lists joined.

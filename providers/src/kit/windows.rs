@@ -26,7 +26,7 @@ pub(crate) struct Window {
 const MOST_EARLIER: usize = 16;
 
 fn folder(host: &Host) -> PathBuf {
-    host.runtime_folder().join("windows")
+    host.profile_folder().join("windows")
 }
 
 fn path(host: &Host, process: Process) -> PathBuf {

@@ -57,7 +57,7 @@ pub(super) fn owns(window: &Window, file: &Path) -> bool {
 }
 
 pub(super) fn chats(host: &Host) -> Vec<Found> {
-    let (windows, cache) = (editors::windows(host), host.runtime_folder().join("outlines.json"));
+    let (windows, cache) = (editors::windows(host), host.profile_folder().join("outlines.json"));
     let (old, mut new): (HashMap<PathBuf, Outline>, _) = (files::read_json(&cache).unwrap_or_default(), HashMap::new());
     let mut found: HashMap<String, Found> = unsaved(host).into_iter().map(|it| (it.session_id.clone(), it)).collect();
     for (session_id, file) in chat_folders(host, &windows).iter().flat_map(|folder| files_in(folder)) {

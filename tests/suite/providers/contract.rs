@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, Vendor};
-use crate::harness::{machine::signal, model::DONE, new_id, until};
+use crate::harness::{Run, machine::signal, model::DONE, new_id, until};
 
 /// `contract!(Vendor, "needs …")` runs every case; add `closed` or `open` for only those about such chats.
 macro_rules! contract {
@@ -14,6 +14,7 @@ macro_rules! contract {
     ($vendor:ty, $needs:literal, closed) => {
         contract!($vendor, $needs, closed_without_doctor);
         contract!($vendor, $needs: doctor_finds_no_fault_until_the_set_up_is_undone);
+        contract!($vendor, $needs, before_install: a_program_that_moves_is_found_again);
     };
     ($vendor:ty, $needs:literal, closed_without_doctor) => {
         contract!($vendor, $needs:
@@ -38,6 +39,14 @@ macro_rules! contract {
             a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
             a_windows_turn_is_followed_again_after_its_worker_dies
         );
+    };
+    ($vendor:ty, $needs:literal, before_install: $case:ident) => {
+        #[test]
+        #[ignore = $needs]
+        fn $case() {
+            let machine = $crate::harness::Machine::named("desk");
+            $crate::providers::contract::$case($crate::providers::rig::Rig::<$vendor>::before_install(machine));
+        }
     };
     ($vendor:ty, $needs:literal: $($case:ident)*) => {$(
         #[test]
@@ -301,4 +310,44 @@ pub(super) fn a_windows_turn_is_followed_again_after_its_worker_dies(rig: &Rig<i
         assert_eq!(ask.join().unwrap().exits(3).one()["captured"], DONE);
     });
     rig.ran(&id);
+}
+
+pub(super) fn a_program_that_moves_is_found_again<V: Vendor>(mut rig: Rig<V>) {
+    rig.install();
+    rig.closed_chat("worker");
+    let [old, new] = ["tools", "newer"].map(|folder| rig.machine.home.join(folder).display().to_string());
+    Run::of(rig.machine.command("cp").args(["-a", &old, &new]), b"").ok();
+    rig.machine.env.entry("PATH".into()).and_modify(|path| *path = path.replace(&old, &new));
+    let config = rig.machine.read(rig.machine.state("config.toml"));
+    rig.install();
+    assert!(!rig.machine.read(rig.machine.state("config.toml")).contains(&old));
+
+    rig.machine.write(rig.machine.state("config.toml"), config);
+    std::fs::remove_dir_all(old).unwrap();
+    rig.ran(&rig.deliver("worker", "still there?"));
+}
+
+pub(super) fn two_accounts_add_up<V: Vendor>(mut rig: Rig<V>) {
+    let (variable, files) = V::PROFILE;
+    let work = rig.machine.home.join("work");
+    std::fs::create_dir(&work).unwrap();
+    Run::of(rig.machine.command("cp").arg("-a").args(files).arg(&work), b"").ok();
+    rig.install();
+    rig.closed_chat("own");
+    rig.machine.env.insert(variable.into(), work.display().to_string());
+    rig.install();
+    rig.closed_chat("works");
+    rig.create("fresh", &[]);
+    let command = rig.machine.json(&["agent", "show", "works"]).ok().one()["open_command"].clone();
+    assert!(command.as_str().unwrap().contains(&format!("{variable}={}", work.display())), "{command}");
+
+    // Each chat is reached whichever account the user's terminals are set to.
+    replies_as_itself(&rig, "own");
+    rig.machine.env.remove(variable);
+    ["works", "fresh"].into_iter().for_each(|name| replies_as_itself(&rig, name));
+    let chats = rig.chats();
+    assert!(chats.len() == 3 && chats.iter().all(|chat| chat["sendable"] == true), "{chats:#?}");
+    assert_eq!(rig.machine.json(&["install", "--provider", V::PROVIDER]).ok().one()["changes"], json!([]));
+    let fresh = chats.iter().find(|chat| chat["name"] == "fresh").unwrap()["session_id"].as_str().unwrap();
+    Run::of(rig.machine.command("grep").args(["-rq", fresh]).arg(&work), b"").ok();
 }

@@ -35,6 +35,9 @@ pub(crate) trait Vendor {
     /// `false` if it has no mode for `read`, so that a chat of its user's gets no turn until it is given more.
     const CAN_READ: bool = true;
 
+    /// The variable that moves its files to another account's folder, and what the first account has in the home.
+    const PROFILE: (&str, &[&str]) = ("", &[]);
+
     fn program() -> PathBuf {
         real_program(Self::HEADLESS[0])
     }

@@ -73,6 +73,8 @@ row! {
     pub(crate) removed: bool = false,
     /// Derived from provider and session id when empty.
     pub(crate) key: Option<AgentKey> = None,
+    /// Which of the user's accounts with its vendor it is in, unless that is the first.
+    pub(crate) profile: Option<String> = None,
     ; in the store:
     pub(crate) presence: Option<Presence>,
     pub(crate) last_seen_at: Option<Timestamp>,
@@ -107,6 +109,7 @@ impl AgentRow {
             unstarted: false,
             removed: false,
             key: None,
+            profile: None,
             foreign: vec![],
         }
     }

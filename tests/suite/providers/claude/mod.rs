@@ -30,15 +30,18 @@ impl Vendor for Claude {
     const HEADLESS: &[&str] = &["claude", "-p"];
     const WINDOW: &[&str] = &["claude"];
     const READY: &str = "shift+tab to cycle";
+    const PROFILE: (&str, &[&str]) = ("CLAUDE_CONFIG_DIR", &[".claude/.", ".claude.json"]);
 
     fn configure(machine: &mut Machine, model: &Model) {
         let project = machine.home.join(PROJECT).display().to_string();
         let config = json!({
             "hasCompletedOnboarding": true,
+            "lastPrompt": "HALF",
             "customApiKeyResponses": {"approved": ["scripted-key"], "rejected": []},
             "projects": {project: {"hasTrustDialogAccepted": true}},
         });
-        machine.write(CONFIG, format!("{config:#}"));
+        // Claude Code leaves half a surrogate pair where it cuts a prompt within an emoji.
+        machine.write(CONFIG, format!("{config:#}").replace("HALF", "\\ud83d"));
         machine.write(SETTINGS, "{\n  \"permissions\": {\"allow\": [\"Bash(axiowl *)\"]}\n}\n");
         let variables = [
             ("ANTHROPIC_BASE_URL", &*model.url),
@@ -65,6 +68,7 @@ fn session_of(rig: &Rig, name: &str) -> String {
     rig.chats().iter().find(|chat| chat["name"] == name).unwrap()["session_id"].as_str().unwrap().into()
 }
 
+contract!(Claude, "needs Claude Code", before_install: two_accounts_add_up);
 contract!(Claude, "needs Claude Code", closed);
 // Messages that waited for a turn share the next one, so `inbox` has its own case for a busy window.
 contract!(Claude, "needs Claude Code and tmux":
@@ -72,4 +76,5 @@ contract!(Claude, "needs Claude Code and tmux":
     a_body_stays_text_in_a_window
     two_windows_in_one_folder_reply_as_themselves
     a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
+    a_windows_turn_is_followed_again_after_its_worker_dies
 );

@@ -54,7 +54,7 @@ fn a_busy_thread_of_the_app_gets_its_mail_there_and_replies_as_itself() {
     assert_eq!([&reply["from"], &reply["identity"], &reply["body"]], ["desktop@desk", "verified", "from the app"]);
     rig.ran(&id);
     assert!(rig.machine.json(&["doctor"]).ok().stdout.contains("in the app's place"));
-    rig.machine.json(&["create", "--provider", "codex", "--name", "x"]).refused("unsupported", &[]);
+    assert_eq!(rig.machine.json(&["create", "--provider", "codex", "--name", "x"]).ok().one()["provider"], "codex_cli");
 
     app.0.hang_up();
     rig.ran(&rig.deliver("desktop", "while it is closed"));

@@ -35,6 +35,7 @@ impl<const DAEMON: bool, const QUEUE: bool> Vendor for Variant<DAEMON, QUEUE> {
     const HEADLESS: &[&str] = &["codex", "exec", "--skip-git-repo-check"];
     const WINDOW: &[&str] = if QUEUE && !DAEMON { &["codex", "--no-daemon"] } else { &["codex"] };
     const READY: &str = "scripted-model default";
+    const PROFILE: (&str, &[&str]) = ("CODEX_HOME", &[".codex/."]);
 
     fn program() -> PathBuf {
         if QUEUE {
@@ -102,6 +103,7 @@ fn edit_config(machine: &Machine, old: &str, new: &str) {
     machine.write(CONFIG, config.replacen(old, new, 1));
 }
 
+contract!(Codex, "needs Codex", before_install: two_accounts_add_up);
 contract!(Codex, "needs Codex and tmux");
 
 mod without_daemon {

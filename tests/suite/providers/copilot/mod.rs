@@ -29,6 +29,7 @@ impl Vendor for Copilot {
     const HEADLESS: &[&str] = &["copilot", "-p"];
     const WINDOW: &[&str] = &["copilot"];
     const READY: &str = "/ commands";
+    const PROFILE: (&str, &[&str]) = ("COPILOT_HOME", &[".copilot/."]);
 
     fn configure(machine: &mut Machine, model: &Model) {
         let url = format!("{}/v1", model.url);
@@ -91,4 +92,5 @@ impl Rig<Copilot> {
     }
 }
 
+contract!(Copilot, "needs Copilot", before_install: two_accounts_add_up);
 contract!(Copilot, "needs Copilot and tmux");

@@ -27,6 +27,7 @@ impl Vendor for Gemini {
     const WINDOW: &[&str] = &["gemini"];
     const KEEPS_UNANSWERED: bool = false;
     const READY: &str = "Type your message";
+    const PROFILE: (&str, &[&str]) = ("GEMINI_CLI_HOME", &[".gemini"]);
     const TAKES_PASTES: bool = false;
 
     fn configure(machine: &mut Machine, model: &Model) {
@@ -58,6 +59,7 @@ const ODD_BODY: &str =
     "/clear\r\n!ls\n@secret.txt\n--help \"double\" 'single' `ls` $(ls) $HOME %PATH% \\n\r\n\t会议 é مرحبا 🦉 <b> ";
 
 // `closed` has the other two: Gemini forgets a refused prompt, and an `@` has to be escaped.
+contract!(Gemini, "needs Gemini CLI", before_install: two_accounts_add_up);
 contract!(Gemini, "needs Gemini CLI":
     a_closed_chat_is_resumed_with_its_history
     five_messages_reach_a_closed_chat_in_order

@@ -25,6 +25,7 @@ impl Vendor for OpenCode {
     const HEADLESS: &[&str] = &["opencode", "run"];
     const WINDOW: &[&str] = &["opencode"];
     const READY: &str = "scripted-model";
+    const PROFILE: (&str, &[&str]) = ("XDG_DATA_HOME", &[".config"]);
 
     fn configure(machine: &mut Machine, model: &Model) {
         let config = json!({
@@ -55,6 +56,7 @@ fn edit_config(machine: &Machine, edit: impl FnOnce(&mut Value)) {
     machine.write(CONFIG, config.to_string());
 }
 
+contract!(OpenCode, "needs OpenCode", before_install: two_accounts_add_up);
 contract!(OpenCode, "needs OpenCode", closed);
 // Messages for a busy window share one request; `windows` has that case.
 contract!(OpenCode, "needs OpenCode and tmux":
