@@ -6,7 +6,7 @@ use super::{Slot, Tracker, last_words};
 use crate::{
     directory::{AgentRow, Resolved},
     mail::Mail,
-    model::{Ability, Error, Event, Phase, Reason, Result, State, Status},
+    model::{Error, Event, Phase, Reason, Result, State, Status},
     provider::{Provider, Undelivered},
     store::Stored,
 };
@@ -14,14 +14,16 @@ use crate::{
 /// The row and provider that a stored message is bound to.
 pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'static dyn Provider), Undelivered> {
     let (directory, to) = (&mail.directory, &stored.envelope.to);
+    let mut row = directory.local_row(to).map_err(Undelivered::Retry)?;
     // The chat may have changed its id since, and its old one must not be resumed.
-    if let Some(provider) =
-        to.provider.as_ref().and_then(|id| mail.providers.get(id).ok()).filter(|it| it.can(Ability::Follow))
+    if let Some(known) = &row
+        && let Ok(provider) = mail.providers.get(&known.provider)
+        && provider.has_moved(&mail.providers.host_of(provider, known), &known.chat()).map_err(Undelivered::Retry)?
     {
         let failure = directory.discover(Some(provider.about())).into_iter().find_map(|found| found.error);
-        failure.map_or(Ok(()), |error| Err(Undelivered::Retry(error)))?;
+        row = failure.map_or_else(|| directory.local_row(to), Err).map_err(Undelivered::Retry)?;
     }
-    let Some(row) = directory.local_row(to).map_err(Undelivered::Retry)? else {
+    let Some(row) = row else {
         // Its row may be the one that someone is just now mistyping.
         return Err(match directory.registry_problems().map_err(Undelivered::Retry)?.into_iter().next() {
             Some(problem) => Undelivered::Retry(Error::invalid(problem).hint("correct that line")),

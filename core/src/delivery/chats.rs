@@ -100,7 +100,11 @@ impl Chats<'_> {
     }
 
     pub(crate) fn stop_turn(&self, row: &AgentRow) -> Result<()> {
-        let turn = self.0.directory.hosted_turn(&row.key()).ok_or_else(|| {
+        let (turn, provider) = (self.0.directory.hosted_turn(&row.key()), self.0.providers.get(&row.provider)?);
+        if turn.is_none() && provider.stop(&self.0.providers.host_of(provider, row), &row.chat())? {
+            return Ok(());
+        }
+        let turn = turn.ok_or_else(|| {
             let agent = row.party(|_| false).address(&self.0.root.name);
             Error::new(Reason::Unsupported, format!("AxiOwl hosts no turn of {agent}"))
                 .hint("a turn in the chat's own window is stopped there; `axiowl agent show` says how to open it")

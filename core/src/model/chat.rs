@@ -69,7 +69,7 @@ pub enum Ability {
     Discover,
     Create,
     Install,
-    /// Its chats can change their ids, so discovery runs before each delivery.
+    /// A chat's name follows it to a new id.
     Follow,
 }
 

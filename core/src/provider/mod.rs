@@ -154,6 +154,17 @@ pub trait Provider: Sync {
         Err(self.unsupported("discover chats"))
     }
 
+    /// Whether the chat may have another id or folder than its row says. Only then does a delivery run `discover`, so it
+    /// must not read the other chats.
+    fn has_moved(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Ends the chat's turn if a message of ours began it in a process of the vendor's. Says whether it did.
+    fn stop(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Hands one message to one chat, reporting each step to `delivery`, and returns when the turn has ended or can no
     /// longer be seen.
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered>;

@@ -20,7 +20,7 @@ const NO_LOGIN: Meaning = Meaning {
 };
 
 const NO_QUOTA: Meaning = Meaning {
-    words: &["(429)", "error: 429", "rate limit", "usage limit", "hit your", "credit balance"],
+    words: &["(429)", "error: 429", "rate limit", "usage limit", "hit your", "out of usage", "credit balance"],
     reason: Reason::ProviderRejected,
     cause: "Claude Code is out of quota",
     hint: "`/usage` in `claude` shows the limits; send again when they reset",

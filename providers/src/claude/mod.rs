@@ -67,6 +67,10 @@ impl Provider for Cli {
         discover::sessions(host)
     }
 
+    fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        discover::has_moved(host, chat)
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let session_id = session_id(&delivery.chat.session_id)?;
         if headless::is_hosted(host, &session_id) {

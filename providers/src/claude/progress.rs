@@ -85,6 +85,7 @@ impl Progress {
             }
             (Some(Row::Held { .. }), _) => Verdict::Parked(errors::held()),
             (Some(Row::Queued), _) => Verdict::Queued(is_waiting.then(errors::behind_a_question)),
+            (Some(Row::InHistory), _) if is_waiting => Verdict::Parked(errors::behind_a_question()),
             (Some(Row::InHistory), _) => Verdict::Accepted,
         }
     }

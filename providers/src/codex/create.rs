@@ -29,6 +29,8 @@ pub(super) fn thread(host: &Host, chat: &NewChat) -> Result<String> {
     let thread = thread_id(started["thread"]["id"].as_str().unwrap_or_default())?;
     // Naming writes the rollout. Without one the thread would vanish with this server.
     server.call("thread/name/set", json!({"threadId": thread, "name": chat.name}))?;
+    // Some versions write it only when its turns are asked for. Those that refuse this have written it already.
+    server.call("thread/read", json!({"threadId": thread, "includeTurns": true})).ok();
     // Until its first turn a thread forgets what `thread/start` was given, but not an update.
     let sandbox = chat.access.map(|access| if access == Access::Read { Sandbox::ReadOnly } else { Sandbox::Workspace });
     let settings = json!({"threadId": thread, "model": chat.model, "permissions": sandbox.map(Sandbox::profile)});

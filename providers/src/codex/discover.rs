@@ -1,6 +1,10 @@
 //! Lists threads from Codex's files, without starting Codex.
 
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+    time::Duration,
+};
 
 use axiowl_core::{
     Result,
@@ -27,10 +31,17 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     let mut names = home.names()?;
     let rollouts = summaries::scan::<Opening>(&host.profile_folder().join("rollouts.json"), home.rollouts()?);
 
-    let mut found = vec![];
-    for rollout in rollouts {
+    let mut threads = BTreeMap::<String, summaries::Transcript<Opening>>::new();
+    for mut rollout in rollouts {
         // Until its first line is written, nothing says where it began.
         let Some(id) = home::thread_of(&rollout.path).filter(|_| rollout.summary.cwd.is_some()) else { continue };
+        if let Some(earlier) = threads.remove(&id) {
+            (rollout.summary.title, rollout.summary.by_app) = (earlier.summary.title, earlier.summary.by_app);
+        }
+        threads.insert(id, rollout);
+    }
+    let mut found = vec![];
+    for (id, rollout) in threads {
         let presence = match in_daemon.remove(&id) {
             _ if rollout.summary.internal || rollout.summary.by_app != (began_in == Codex::App) => continue,
             Some(thread) => thread.status.presence(),

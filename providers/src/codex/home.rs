@@ -10,7 +10,7 @@ use axiowl_core::{Result, os, provider::Host};
 use serde::Deserialize;
 
 use super::thread_id;
-use crate::kit::{lines, processes};
+use crate::kit::{files, lines, processes};
 
 /// Rollouts lie in `sessions/YEAR/MONTH/DAY/`.
 const DATE_LEVELS: usize = 3;
@@ -49,12 +49,12 @@ impl Home {
         self.0.join("thread-writer-locks")
     }
 
-    /// The rollout of every thread that is not archived, oldest first.
+    /// The rollouts of every thread that is not archived, oldest first, each under its name when it is not compressed.
     pub(super) fn rollouts(&self) -> Result<Vec<PathBuf>> {
-        let mut rollouts = vec![];
+        let (mut rollouts, compressed) = (vec![], format!(".{}", lines::COMPRESSED));
         let mut folders = vec![(self.sessions(), 0)];
         while let Some((folder, level)) = folders.pop() {
-            for path in os::list(&folder)?.into_iter().map(|name| folder.join(name)) {
+            for path in os::list(&folder)?.into_iter().map(|name| folder.join(name.trim_end_matches(&compressed))) {
                 if thread_of(&path).is_some() {
                     rollouts.push(path);
                 } else if level < DATE_LEVELS && path.is_dir() {
@@ -66,8 +66,16 @@ impl Home {
         Ok(rollouts)
     }
 
+    /// A thread goes on in a further rollout each time that its user edits an earlier prompt.
+    pub(super) fn rollouts_of(&self, thread: &str) -> Result<Vec<PathBuf>> {
+        let mut rollouts = self.rollouts()?;
+        rollouts.retain(|path| thread_of(path).as_deref() == Some(thread));
+        Ok(rollouts)
+    }
+
+    /// The one that the thread goes on in.
     pub(super) fn rollout(&self, thread: &str) -> Result<Option<PathBuf>> {
-        Ok(self.rollouts()?.into_iter().rfind(|path| thread_of(path).as_deref() == Some(thread)))
+        Ok(self.rollouts_of(thread)?.pop())
     }
 
     /// The latest name of each thread that has one.
@@ -107,9 +115,25 @@ impl Home {
     }
 }
 
-/// The thread in `rollout-<time>-<thread>.jsonl`.
+/// A further rollout of the same thread that has been begun since `current`. It lies in the newest day's folder.
+pub(super) fn successor(current: &Path) -> Option<PathBuf> {
+    let newest = |folder: PathBuf| files::children(&folder).into_iter().filter(|path| path.is_dir()).max();
+    let today =
+        (0..DATE_LEVELS).try_fold(current.ancestors().nth(DATE_LEVELS + 1)?.into(), |folder, _| newest(folder))?;
+    let thread = thread_of(current)?;
+    files::children(&today)
+        .into_iter()
+        .filter(|path| **path > *current && thread_of(path).as_ref() == Some(&thread))
+        .max()
+}
+
+pub(super) fn is_continuation(rollout: &Path) -> bool {
+    rollout.file_name().is_some_and(|name| name.to_string_lossy().contains('_'))
+}
+
+/// The thread in `rollout-<time>-<thread>.jsonl` or `rollout-<time>-<thread>_<another id>.jsonl`.
 pub(super) fn thread_of(rollout: &Path) -> Option<String> {
-    let stem = rollout.file_name()?.to_str()?.strip_prefix("rollout-")?.strip_suffix(".jsonl")?;
+    let stem = rollout.file_name()?.to_str()?.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
     thread_id(stem.get(stem.len().checked_sub(UUID_LENGTH)?..)?).ok()
 }
 

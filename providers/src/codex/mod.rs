@@ -98,7 +98,10 @@ impl Provider for Codex {
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
         let thread = thread_id(&chat.session_id)?;
-        let in_history = || Home::of(host).rollout(&thread)?.map_or(Ok(false), |path| rollout::has_message(&path, id));
+        let in_history = || -> Result<bool> {
+            let mut rollouts = Home::of(host).rollouts_of(&thread)?.into_iter().rev();
+            rollouts.try_fold(false, |is_found, path| Ok(is_found || rollout::has_message(&path, id)?))
+        };
         let in_queue = || -> Result<bool> {
             let mut server = Server::connect(host, time::deadline(host.limits().acceptance))?;
             Ok(server.queued(&thread, id)?.is_some())
@@ -107,9 +110,28 @@ impl Provider for Codex {
         Ok(in_history()? || in_queue().unwrap_or(false) || in_history()?)
     }
 
+    fn stop(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        let thread = thread_id(&chat.session_id)?;
+        let turn =
+            Home::of(host).rollout(&thread)?.map(|path| rollout::running_turn_of_ours(&path)).transpose()?.flatten();
+        let daemon = turn.as_ref().and_then(|_| Server::daemon(host, time::deadline(host.limits().acceptance)));
+        let Some(mut daemon) = daemon else { return Ok(false) };
+        if !daemon.thread(&thread)?.is_loaded() {
+            return Ok(false);
+        }
+        daemon.call("turn/interrupt", json!({"threadId": thread, "turnId": turn}))?;
+        // An interruption pauses the queue. This is refused if nothing waits there.
+        daemon.call("thread/queue/start", json!({"threadId": thread})).ok();
+        Ok(true)
+    }
+
     fn follow(&self, host: &Host, delivery: &Delivery) -> Option<Result<(), Undelivered>> {
         let thread = thread_id(&delivery.chat.session_id).ok()?;
-        let progress = Progress::from_start(delivery.id, &thread, Home::of(host).rollout(&thread).ok()??);
+        let progress = Progress::from_start(
+            delivery.id,
+            &thread,
+            Home::of(host).rollouts_of(&thread).ok().filter(|it| !it.is_empty())?,
+        );
         Some(follow::to_its_end(host, delivery, progress, None))
     }
 

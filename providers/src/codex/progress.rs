@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    errors,
+    errors, home,
     rollout::{self, End, Turn},
     server::{Status, Thread},
 };
@@ -54,14 +54,26 @@ impl Progress {
     }
 
     /// For a message that was queued at some earlier time.
-    pub(super) fn from_start(message: MessageId, id: &str, rollout: PathBuf) -> Self {
-        let mut progress = Self { thread: id.into(), message: Some(message), rollout, ..Self::default() };
-        progress.catch_up();
+    pub(super) fn from_start(message: MessageId, id: &str, rollouts: Vec<PathBuf>) -> Self {
+        let mut progress = Self { thread: id.into(), message: Some(message), ..Self::default() };
+        rollouts.into_iter().for_each(|rollout| progress.go_on_in(rollout));
         progress
     }
 
     /// Takes in what the rollout has gained. A read that fails is made again at the next look.
     pub(super) fn catch_up(&mut self) {
+        // Looked for first, so that the earlier rollout is read to its end.
+        let successor = home::successor(&self.rollout);
+        self.read_on();
+        successor.into_iter().for_each(|rollout| self.go_on_in(rollout));
+    }
+
+    fn go_on_in(&mut self, rollout: PathBuf) {
+        (self.rollout, self.read_to) = (rollout, 0);
+        self.read_on();
+    }
+
+    fn read_on(&mut self) {
         let read_to = lines::forwards(&self.rollout.clone(), self.read_to, |line| {
             self.take_line(line);
             ControlFlow::Continue(())

@@ -84,6 +84,17 @@ pub(super) fn last_turn(path: &Path) -> Result<Option<Turn>> {
     Ok(lines::latest(path, turn)?)
 }
 
+/// The id of the turn that has not ended, if its only prompt is mail.
+pub(super) fn running_turn_of_ours(path: &Path) -> Result<Option<Value>> {
+    let mut prompts = vec![];
+    let last = lines::latest(path, |line| {
+        prompts.extend(prompt(line));
+        turn(line).map(|_| record(line, &["task_started"]))
+    })?;
+    let is_ours = matches!(&prompts[..], [only] if envelope::is_mail(only));
+    Ok(last.flatten().filter(|_| is_ours).map(|mut start| start["payload"]["turn_id"].take()))
+}
+
 pub(super) fn last_turn_was_by_exec(path: &Path) -> Result<bool> {
     let by_exec = |line: &str| if let Turn::Started { by_exec } = turn(line)? { Some(by_exec) } else { None };
     Ok(lines::latest(path, by_exec)? == Some(true))
@@ -108,7 +119,8 @@ pub(super) fn settings_of_users_last_turn(path: &Path) -> Result<Option<Value>> 
 
 /// Whether anyone has typed into the thread.
 pub(super) fn has_users_prompt(path: &Path) -> Result<bool> {
-    Ok(lines::earliest(path, |line| prompt(line).filter(|text| !envelope::is_mail(text)))?.is_some())
+    let typed = |line: &str| prompt(line).filter(|text| !envelope::is_mail(text));
+    Ok(super::home::is_continuation(path) || lines::earliest(path, typed)?.is_some())
 }
 
 /// What a rollout's first lines say about its thread.
@@ -145,6 +157,12 @@ impl Summary for Opening {
 
     fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// A thread can be resumed in another folder.
+    fn take_end(&mut self, path: &Path) {
+        let latest = last_settings(path).ok().flatten().and_then(|settings| Some(settings["cwd"].as_str()?.into()));
+        self.cwd = self.cwd.take().map(|first| latest.unwrap_or(first));
     }
 }
 

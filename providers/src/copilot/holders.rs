@@ -112,6 +112,12 @@ impl<'a> Holders<'a> {
         self.logs.iter().any(in_log) || self.unlogged.iter().any(|window| window.session_id == session.id)
     }
 
+    /// Whether a window has gone on from this session to another.
+    pub(super) fn may_have_replaced(&self, session: &Session) -> bool {
+        let has_left = |log: &Log| log.sessions.shown.iter().rev().skip(1).any(|(id, _)| *id == session.id);
+        self.logs.iter().any(has_left) || self.unlogged.iter().any(|window| window.earlier.contains(&session.id))
+    }
+
     pub(super) fn earlier_ids(&self, session: &Session) -> Vec<String> {
         let created_at = |id: &str| Home::of(self.host).session(id).ok()?.workspace().created_at;
         let showing = self.logs.iter().find(|log| log.sessions.shown.last().is_some_and(|(id, _)| *id == session.id));

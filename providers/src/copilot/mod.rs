@@ -73,6 +73,13 @@ impl Provider for Cli {
         Ok(found.collect())
     }
 
+    fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        let session = Home::of(host).session(&chat.session_id)?;
+        Ok(Holders::now(host).may_have_replaced(&session)
+            || session.is_in_editor()
+            || session.workspace().cwd != chat.cwd)
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         deliver::deliver(host, delivery)
     }

@@ -63,6 +63,11 @@ impl Provider for Cli {
         discover::chats(host)
     }
 
+    fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        let earlier = kit::windows::open(host).into_iter().flat_map(|window| window.earlier);
+        Ok(earlier.chain(restarts::all(host).into_iter().map(|(_, earlier)| earlier)).any(|id| id == chat.session_id))
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         deliver::deliver(host, delivery)
     }

@@ -1,17 +1,37 @@
 //! Reading a transcript that its owner is still writing: whole lines only, and never the whole file at once.
 
 use std::{
+    fs::{File, Metadata},
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     ops::ControlFlow,
     path::Path,
 };
 
 use axiowl_core::os;
-use fs_err::File;
+use ruzstd::decoding::StreamingDecoder;
 
 /// A longer line, such as one with a pasted image, is skipped.
 const LONGEST_LINE: usize = 16 << 20;
 const BLOCK: usize = 64 << 10;
+
+/// A vendor may have compressed an old transcript, under its name with this after it.
+pub(crate) const COMPRESSED: &str = "zst";
+
+pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
+    path.metadata().or_else(|_| path.with_added_extension(COMPRESSED).metadata())
+}
+
+fn open(path: &Path) -> io::Result<Option<File>> {
+    if let Some(plain) = os::optional(fs_err::File::open(path))? {
+        return Ok(Some(plain.into()));
+    }
+    let Some(compressed) = os::optional(fs_err::File::open(path.with_added_extension(COMPRESSED)))? else {
+        return Ok(None);
+    };
+    let mut plain = tempfile::tempfile()?;
+    io::copy(&mut StreamingDecoder::new(BufReader::new(compressed)).map_err(io::Error::other)?, &mut plain)?;
+    Ok(Some(plain))
+}
 
 /// Gives `visit` each finished line from `offset` on, until it breaks. Returns where to go on. A missing file has no lines.
 pub(crate) fn forwards(
@@ -19,7 +39,7 @@ pub(crate) fn forwards(
     mut offset: u64,
     mut visit: impl FnMut(&str) -> ControlFlow<()>,
 ) -> io::Result<u64> {
-    let Some(mut file) = os::optional(File::open(path))? else { return Ok(offset) };
+    let Some(mut file) = open(path)? else { return Ok(offset) };
     file.seek(SeekFrom::Start(offset))?;
     let mut reader = BufReader::with_capacity(BLOCK, file);
     let mut line = Vec::new();
@@ -41,7 +61,7 @@ pub(crate) fn forwards(
 
 /// Gives `visit` each line from the last to the first, until it breaks. The last may be unfinished.
 pub(super) fn backwards(path: &Path, mut visit: impl FnMut(&str) -> ControlFlow<()>) -> io::Result<()> {
-    let Some(mut file) = os::optional(File::open(path))? else { return Ok(()) };
+    let Some(mut file) = open(path)? else { return Ok(()) };
     let mut start = file.metadata()?.len();
     // The end of a line whose beginning has not been read yet.
     let mut rest = Vec::new();

@@ -17,6 +17,9 @@ pub(crate) trait Summary: Clone + Default + Serialize + DeserializeOwned {
 
     /// Whether no later line could change it.
     fn is_complete(&self) -> bool;
+
+    /// Takes in what only the last lines say. It is called whenever the file has changed.
+    fn take_end(&mut self, _path: &Path) {}
 }
 
 pub(crate) struct Transcript<S> {
@@ -27,6 +30,7 @@ pub(crate) struct Transcript<S> {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Entry<S> {
+    length: u64,
     read_to: u64,
     summary: S,
 }
@@ -36,19 +40,22 @@ pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcr
     let mut old: HashMap<String, Entry<S>> = files::read_json(cache).unwrap_or_default();
     let (mut new, mut transcripts, mut changed) = (HashMap::new(), vec![], false);
     for path in paths {
-        let Ok(metadata) = path.metadata() else { continue };
+        let Ok(metadata) = lines::metadata(&path) else { continue };
         let key = path.to_string_lossy().into_owned();
-        // A file that shrank was written anew.
-        let mut entry = old.remove(&key).filter(|entry| entry.read_to <= metadata.len()).unwrap_or_default();
-        if entry.read_to < metadata.len() && !entry.summary.is_complete() {
+        // A file that shrank was written anew, or compressed.
+        let mut entry = old.remove(&key).filter(|entry| entry.length <= metadata.len()).unwrap_or_default();
+        let has_grown = std::mem::replace(&mut entry.length, metadata.len()) < metadata.len();
+        if has_grown && !entry.summary.is_complete() {
             let read_to = lines::forwards(&path, entry.read_to, |line| {
                 entry.summary.take_in(line);
                 if entry.summary.is_complete() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
             // One file that cannot be read must not hide the others.
-            let read_to = read_to.unwrap_or(entry.read_to);
-            changed |= read_to != entry.read_to;
-            entry.read_to = read_to;
+            (entry.length, entry.read_to) = read_to.map_or((0, entry.read_to), |read_to| (entry.length, read_to));
+        }
+        if has_grown {
+            entry.summary.take_end(&path);
+            changed = true;
         }
         let modified = metadata.modified().ok().and_then(|time| time.try_into().ok());
         transcripts.push(Transcript { path, modified, summary: entry.summary.clone() });
@@ -58,7 +65,7 @@ pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcr
         && let Ok(bytes) = serde_json::to_vec(&new)
     {
         // Without it the next scan is only slower.
-        os::replace(cache, &bytes).ok();
+        os::overwrite(cache, &bytes).ok();
     }
     transcripts
 }

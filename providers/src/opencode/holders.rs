@@ -49,6 +49,10 @@ impl Holder {
         self.state.shown.split_first().filter(|(shown, _)| *shown == session_id).map_or(&[], |(_, earlier)| earlier)
     }
 
+    pub(super) fn has_replaced(&self, session_id: &str) -> bool {
+        self.state.shown.iter().skip(1).any(|earlier| earlier == session_id)
+    }
+
     /// What the session is doing by now. `None` once the process has gone.
     pub(super) fn activity(&self, session_id: &str) -> Option<Activity> {
         Process::with_id(self.bridge.process_id)?;

@@ -74,6 +74,10 @@ impl Provider for Cli {
         Ok(sessions.into_iter().filter_map(found).collect())
     }
 
+    fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        Ok(holders::all(host).iter().any(|holder| holder.has_replaced(&chat.session_id)))
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let database = Database::open(host).map_err(Undelivered::Retry)?.ok_or_else(errors::no_such_session)?;
         let session = database.session(&delivery.chat.session_id).map_err(Undelivered::Retry)?;

@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use super::{Rig, session_of, set};
-use crate::harness::{mcp::Mcp, until};
+use super::{Claude, Rig, session_of, set};
+use crate::{
+    harness::{Run, mcp::Mcp, model::DONE, tmux::Window, until},
+    providers::rig::Vendor,
+};
 
 #[track_caller]
 fn replies_as(rig: &Rig, name: &str) -> String {
@@ -116,4 +119,38 @@ fn a_chat_replies_by_a_server_that_connected_after_its_first_prompt() {
     let id = rig.deliver("worker", "REPLY here");
     let result = rig.model.tool_result(&id);
     assert!(result.contains("accepted_by"), "{result}");
+}
+
+#[test]
+#[ignore = "needs Claude Code and tmux"]
+fn a_name_from_the_window_means_the_chat_that_it_showed_last() {
+    let rig = Rig::new();
+    let window = Window::open(&rig.machine, &rig.project(), &["claude", "--name", "helper"]);
+    window.shows(Claude::READY);
+    window.submit("the first prompt");
+    window.shows(DONE);
+    window.submit("/clear");
+    until("there are two chats", || rig.chats().len() == 2);
+    window.shows(&replies_as(&rig, "helper"));
+    drop(window);
+    until("both are closed", || rig.chats().iter().all(|chat| chat["presence"] == "closed"));
+    assert!(!rig.model.hears(&replies_as(&rig, "helper")).whole.contains("the first prompt"));
+}
+
+#[test]
+#[ignore = "needs Claude Code and tmux"]
+fn a_chats_folder_is_where_it_last_ran() {
+    let rig = Rig::new();
+    let window = rig.open_chat("worker");
+    let other = rig.machine.write(rig.project().join("other/file"), "").parent().unwrap().display().to_string();
+    window.submit(&format!("/cd {other}"));
+    let projects = rig.machine.home.join(".claude/projects");
+    until("it has moved", || {
+        Run::of(rig.machine.command("grep").args(["-rq", "relocated"]).arg(&projects), b"").code == Some(0)
+    });
+    drop(window);
+    until("it is closed", || rig.machine.processes("claude").is_empty());
+    rig.ran(&rig.deliver("worker", "where am I"));
+    assert!(rig.model.hears("where am I").whole.contains(&format!("orking directory: {other}")));
+    assert!(rig.chats().len() == 1 && rig.chats()[0]["cwd"] == other);
 }

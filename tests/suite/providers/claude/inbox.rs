@@ -209,3 +209,18 @@ fn a_turn_that_the_user_interrupts_is_reported() {
     window.press("Escape");
     rig.ended(&id, "degraded", "turn_failed", &["interrupted"]);
 }
+
+#[test]
+#[ignore = "needs Claude Code and tmux"]
+fn an_approval_in_the_messages_own_turn_shows_on_its_receipt() {
+    let rig = Rig::new();
+    set(&rig, "permissions", json!({"ask": ["Bash"]}));
+    let window = rig.open_chat("worker");
+    let id = rig.machine.send("worker", r#"CALL Bash {"command": "touch made"}"#);
+    assert_eq!(rig.machine.receipt_with(&id, "reason", "awaiting_approval")["state"], "degraded");
+    until("the user has approved", || {
+        window.press("Enter");
+        rig.project().join("made").exists()
+    });
+    rig.ran(&id);
+}

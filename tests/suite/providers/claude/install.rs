@@ -86,3 +86,16 @@ fn odd_paths_and_a_moved_folder_work_for_the_server_and_the_hook() {
     assert_eq!(rig.machine.mail(1)[0]["body"], "found you");
     assert!(!home.join(CONFIG).exists() && !rig.machine.state("").exists());
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_file_with_half_a_surrogate_pair_is_set_up_and_given_back() {
+    let rig = Rig::before_install(Machine::named("desk"));
+    // Claude Code leaves one where it cuts a prompt within an emoji.
+    let original = rig.machine.read(CONFIG).replacen('{', r#"{"lastPrompt": "\ud83d","#, 1);
+    rig.machine.write(CONFIG, &original);
+    rig.install();
+    assert!(rig.machine.read(CONFIG).contains("mcp-server"));
+    rig.machine.axiowl(&["uninstall"]).ok();
+    assert_eq!(rig.machine.read(CONFIG), original);
+}

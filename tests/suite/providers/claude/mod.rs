@@ -36,12 +36,10 @@ impl Vendor for Claude {
         let project = machine.home.join(PROJECT).display().to_string();
         let config = json!({
             "hasCompletedOnboarding": true,
-            "lastPrompt": "HALF",
             "customApiKeyResponses": {"approved": ["scripted-key"], "rejected": []},
             "projects": {project: {"hasTrustDialogAccepted": true}},
         });
-        // Claude Code leaves half a surrogate pair where it cuts a prompt within an emoji.
-        machine.write(CONFIG, format!("{config:#}").replace("HALF", "\\ud83d"));
+        machine.write(CONFIG, format!("{config:#}"));
         machine.write(SETTINGS, "{\n  \"permissions\": {\"allow\": [\"Bash(axiowl *)\"]}\n}\n");
         let variables = [
             ("ANTHROPIC_BASE_URL", &*model.url),

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-impl<const DAEMON: bool, const QUEUE: bool> Powers for Variant<DAEMON, QUEUE> {
+impl<const DAEMON: bool, const QUEUE: bool, const PINNED: usize> Powers for Variant<DAEMON, QUEUE, PINNED> {
     const UNRESTRICTED: &[&str] =
         &["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"];
     const ASKS: &str = "Allow the axiowl MCP server";

@@ -220,3 +220,18 @@ fn what_a_power_cut_left_in_the_queue_is_run() {
     rig.machine.axiowl(&["status"]).ok();
     rig.ran(&id);
 }
+
+#[test]
+#[ignore = "needs Codex and tmux"]
+fn a_turn_of_ours_in_the_daemon_can_be_stopped_and_its_users_cannot() {
+    let rig = Rig::<Codex>::new();
+    let window = rig.open_chat("worker");
+    let [held, next] = ["HOLD on", "the next task"].map(|body| rig.deliver("worker", body));
+    rig.model.hears("HOLD on");
+    rig.machine.axiowl(&["agent", "stop", "worker"]).ok();
+    rig.ran(&next);
+    rig.ended(&held, "degraded", "turn_failed", &["interrupted"]);
+    window.submit("HOLD for me");
+    rig.model.hears("HOLD for me");
+    rig.machine.json(&["agent", "stop", "worker"]).refused("unsupported", &["own window"]);
+}

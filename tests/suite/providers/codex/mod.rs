@@ -16,7 +16,6 @@ use super::{
 use crate::harness::{
     Machine,
     model::Model,
-    real_program,
     wire::{Wire, responses::Responses},
 };
 
@@ -25,11 +24,13 @@ const CONFIG: &str = ".codex/config.toml";
 /// Codex as its user starts it: a window runs its thread in the shared daemon.
 pub(crate) type Codex = Variant<true, true>;
 type WithoutDaemon = Variant<false, true>;
-type WithoutQueue = Variant<false, false>;
+type WithoutQueue = Variant<false, false, 1>;
+type Between = Variant<false, true, 2>;
 
-pub(crate) struct Variant<const DAEMON: bool, const QUEUE: bool>;
+/// `PINNED` counts the versions in tests/programs.
+pub(crate) struct Variant<const DAEMON: bool, const QUEUE: bool, const PINNED: usize = 0>;
 
-impl<const DAEMON: bool, const QUEUE: bool> Vendor for Variant<DAEMON, QUEUE> {
+impl<const DAEMON: bool, const QUEUE: bool, const PINNED: usize> Vendor for Variant<DAEMON, QUEUE, PINNED> {
     const PROVIDER: &str = "codex_cli";
     const WIRE: &dyn Wire = &Responses;
     const HEADLESS: &[&str] = &["codex", "exec", "--skip-git-repo-check"];
@@ -38,12 +39,9 @@ impl<const DAEMON: bool, const QUEUE: bool> Vendor for Variant<DAEMON, QUEUE> {
     const PROFILE: (&str, &[&str]) = ("CODEX_HOME", &[".codex/."]);
 
     fn program() -> PathBuf {
-        if QUEUE {
-            return real_program("codex");
-        }
         let pinned = std::env::var_os("AXIOWL_TEST_PATH").unwrap_or_default();
         let mut programs = std::env::split_paths(&pinned).map(|folder| folder.join("codex")).filter(|it| it.is_file());
-        programs.nth(1).expect("the older Codex is missing; `tests/run` installs it")
+        programs.nth(PINNED).expect("that Codex is missing; `tests/run` installs it")
     }
 
     fn configure(machine: &mut Machine, model: &Model) {
@@ -116,4 +114,14 @@ mod without_queue {
     use super::contract;
 
     contract!(super::WithoutQueue, "needs an older Codex", closed);
+}
+
+mod between {
+    use super::contract;
+
+    contract!(super::Between, "needs an older Codex":
+        a_created_chat_can_be_messaged_at_once
+        a_closed_chat_is_resumed_with_its_history
+        a_reply_comes_from_the_verified_chat
+    );
 }
