@@ -1,5 +1,6 @@
 //! How AxiOwl reaches each vendor's chats. No code outside this crate names a vendor.
 
+mod acp;
 mod antigravity;
 mod claude;
 mod codex;
@@ -27,5 +28,9 @@ pub const ALL: &[&dyn Provider] = &[
     &cursor::Editor,
     &vscode::VsCode::Native,
     &vscode::VsCode::CopilotBacked,
+    &acp::known::QWEN,
+    &acp::known::KIMI,
+    &acp::known::KILO,
+    &acp::known::CLINE,
     &command::Program,
 ];

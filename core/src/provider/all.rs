@@ -1,6 +1,6 @@
 //! The providers of this build, and the built-in `mailbox`.
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::{borrow::Borrow, collections::HashSet, ops::ControlFlow};
 
 use super::{Delivery, Host, NewChat, Provider, Said, Undelivered};
 use crate::{
@@ -49,7 +49,14 @@ impl Providers {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &'static dyn Provider> + use<> {
-        [&Mailbox as &dyn Provider].into_iter().chain(self.built.iter().copied())
+        let mut all: Vec<_> = [&Mailbox as &dyn Provider].into_iter().chain(self.built.iter().copied()).collect();
+        for (id, _) in self.root.config.providers.iter().filter(|(_, settings)| !settings.acp.is_empty()) {
+            let id: &str = id.borrow();
+            if all.iter().all(|provider| provider.id() != id) {
+                all.extend(self.built.iter().find_map(|provider| provider.for_entry(id)));
+            }
+        }
+        all.into_iter()
     }
 
     pub fn get(&self, id: &str) -> Result<&'static dyn Provider> {

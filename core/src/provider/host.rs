@@ -9,7 +9,7 @@ use std::{
 use super::{Provider, Providers, profiles::Profile};
 use crate::{
     directory::{AGENT_VARIABLE, MESSAGE_VARIABLE},
-    model::{Error, Limits, Reason, Result},
+    model::{Ability, Error, Limits, Reason, Result},
     os::{Bell, Environment, Signal, look_up, terminal::Variables},
     store::{ProviderSettings, Root, Topic},
 };
@@ -136,8 +136,19 @@ impl Host<'_> {
         self.find_with(program, &self.environment().variables)
     }
 
-    pub(super) fn program_name(&self) -> &'static str {
-        self.provider.about().launcher.as_ref().map_or(self.provider.id(), |launcher| launcher.program)
+    pub(super) fn program_name(&self) -> &str {
+        let usual = self.provider.about().launcher.as_ref().map_or(self.provider.id(), |launcher| launcher.program);
+        self.acp_command().first().map_or(usual, String::as_str)
+    }
+
+    /// What `config.toml` gives as `acp`; empty if nothing.
+    pub fn acp_command(&self) -> &[String] {
+        self.settings.map_or(&[], |settings| &settings.acp)
+    }
+
+    /// For what the provider must not lose. It may not exist yet.
+    pub fn data_folder(&self) -> PathBuf {
+        self.root.join("providers").join(self.provider.id())
     }
 
     pub(super) fn recorded_program(&self) -> Option<&Path> {
@@ -147,8 +158,11 @@ impl Host<'_> {
     fn missing(&self, recorded: Option<&Path>) -> Error {
         let (id, name, node) = (self.provider.id(), self.program_name(), &self.root.name);
         let place = recorded.map_or("on the PATH".into(), |path| format!("at {}", path.display()));
-        Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}"))
-            .hint(format!("install it, then run `axiowl install --provider {id}` there from a login shell"))
+        let hint = match self.provider.can(Ability::Install) {
+            true => format!("install it, then run `axiowl install --provider {id}` there from a login shell"),
+            false => format!("install it, or give its whole path under [providers.{id}] in config.toml"),
+        };
+        Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}")).hint(hint)
     }
 
     /// To be called before a program is started. It fails for now if too many run already.

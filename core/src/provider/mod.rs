@@ -134,6 +134,11 @@ pub trait Provider: Sync {
         self.about().can(ability)
     }
 
+    /// The provider that serves an `acp` entry of `config.toml` with this id. Only one provider of a build answers.
+    fn for_entry(&self, _id: &str) -> Option<&'static dyn Provider> {
+        None
+    }
+
     /// What users should know of how far it has been tested, if that is less than on the vendor's own program.
     fn caveat(&self) -> Option<&'static str> {
         None

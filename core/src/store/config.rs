@@ -52,6 +52,8 @@ impl Borrow<str> for ProviderId {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ProviderSettings {
+    /// The program and arguments of an agent that speaks the Agent Client Protocol.
+    pub acp: Vec<String>,
     pub program: Option<PathBuf>,
     pub path: Option<String>,
     pub env: BTreeMap<String, String>,

@@ -61,7 +61,7 @@ fn examine(node: &Node) -> Vec<Finding> {
     findings.extend(queues(node));
     // Vendors' programs and peers are slow to answer, so all are asked at once.
     thread::scope(|scope| {
-        let providers = node.providers().all().filter(|provider| provider.can(Ability::Install));
+        let providers = node.providers().all().filter(|provider| provider.can(Ability::Discover));
         let mut slow: Vec<_> = providers.map(|it| scope.spawn(move || provider(node, it))).collect();
         slow.push(scope.spawn(|| peers(node)));
         findings.extend(slow.into_iter().filter_map(|checks| checks.join().ok()).flatten());
@@ -146,8 +146,15 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
         Err(error) => return vec![finding(id, "set-up", Err(error))],
     };
     let program = host.program().or_else(|_| provider.locate(&host));
-    if !is_installed && provider.locate(&host).is_err() {
+    if !is_installed && host.acp_command().is_empty() && provider.locate(&host).is_err() {
         return vec![finding(id, "program", Ok("not on this machine".into()))];
+    }
+    if !provider.can(Ability::Install) {
+        let asked = provider.checkup(&host).into_iter().map(|check| finding(id, check.what, check.outcome));
+        return [finding(id, "program", program.map(|path| path.display().to_string()))]
+            .into_iter()
+            .chain(asked)
+            .collect();
     }
     let set_up = steps_for(&node.providers().hosts_to_install(provider))
         .and_then(|steps| Plan::new(node, id, &steps))

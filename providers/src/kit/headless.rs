@@ -57,6 +57,33 @@ pub(crate) fn busy() -> Undelivered {
     Undelivered::Retry(Error::new(Reason::TargetBusy, "the chat is working on an earlier message"))
 }
 
+/// The program that runs a turn of ours. The chat counts as hosted until this is dropped.
+pub(crate) struct Hosted {
+    pub child: Child,
+    _marker: Marker,
+}
+
+struct Marker(PathBuf);
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        fs_err::remove_file(&self.0).ok();
+    }
+}
+
+/// Starts the program of a turn, which must not act before it has the message.
+pub(crate) fn host_turn(host: &Host, delivery: &Delivery, command: &mut Command) -> Result<Hosted, Undelivered> {
+    let session_id = &delivery.chat.session_id;
+    if is_hosted(host, session_id) {
+        return Err(busy());
+    }
+    let (child, marker) = (program::spawn(command)?, Marker(marker(host, session_id)));
+    files::write_json(&marker.0, &Process::with_id(child.id()))?;
+    delivery.runs_in(&child)?;
+    delivery.host_turn();
+    Ok(Hosted { child, _marker: marker })
+}
+
 /// Claims the message, gives `input` to `command`, and follows the turn to its end.
 pub(crate) fn run_turn(
     host: &Host,
@@ -65,22 +92,11 @@ pub(crate) fn run_turn(
     method: &str,
     report: &mut impl Report,
 ) -> Result<(), Undelivered> {
-    let session_id = &delivery.chat.session_id;
-    if is_hosted(host, session_id) {
-        return Err(busy());
-    }
-    // It cannot act before it has its input, so it is marked and claimed in between.
-    let mut child = program::spawn(command)?;
-    files::write_json(&marker(host, session_id), &Process::with_id(child.id()))?;
-    delivery.runs_in(&child)?;
-    delivery.host_turn();
+    let mut hosted = host_turn(host, delivery, command)?;
     delivery.claim()?;
-    child.write(input);
-    child.close_input();
-    let outcome = follow(&mut child, delivery, method, report);
-    drop(child);
-    fs_err::remove_file(marker(host, session_id)).ok();
-    outcome
+    hosted.child.write(input);
+    hosted.child.close_input();
+    follow(&mut hosted.child, delivery, method, report)
 }
 
 fn follow(child: &mut Child, delivery: &Delivery, method: &str, report: &mut impl Report) -> Result<(), Undelivered> {

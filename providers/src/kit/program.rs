@@ -9,7 +9,7 @@ use axiowl_core::{
     text, time,
 };
 
-pub(super) fn spawn(command: &mut Command) -> Result<Child> {
+pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
     Child::spawn(command).map_err(|error| {
         Error::new(
             Reason::ProviderUnavailable,

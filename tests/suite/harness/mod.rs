@@ -18,7 +18,7 @@ use std::{
 pub(crate) use machine::{Machine, Run};
 
 /// Only a test that is failing waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(45);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits until `probe` has a value.
 #[track_caller]

@@ -1,6 +1,7 @@
 //! Each vendor's real program, against the scripted model.
 
 mod access;
+mod acp;
 mod antigravity;
 mod claude;
 pub(crate) mod codex;

@@ -1,0 +1,111 @@
+//! Answering an agent that asks before it acts. Nobody watches the turn, so its chat's access decides.
+
+use std::{
+    collections::HashMap,
+    path::{Component, Path, PathBuf},
+};
+
+use axiowl_core::provider::{APPROVED_TOOLS, CREATE_TOOL};
+use serde_json::{Value, json};
+
+use super::Agent;
+
+/// How agents put our server's name before a tool's.
+const PREFIXES: [&str; 2] = ["mcp__axiowl__", "axiowl_"];
+const MOST_CALLS: usize = 1000;
+
+pub(super) struct Permissions<'a> {
+    agent: &'a Agent,
+    folder: PathBuf,
+    is_unrestricted: bool,
+    /// The kind and arguments of each announced call. A request for permission need not repeat them.
+    announced: HashMap<String, (Value, Value)>,
+}
+
+impl<'a> Permissions<'a> {
+    pub(super) fn new(agent: &'a Agent, folder: &Path, is_unrestricted: bool) -> Self {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
+        Self { agent, folder, is_unrestricted, announced: HashMap::new() }
+    }
+
+    /// The answer, if this is a request for permission.
+    pub(super) fn hear(&mut self, method: &str, params: &Value) -> Option<Value> {
+        let call = params.get("toolCall").unwrap_or(&params["update"]);
+        let id = call["toolCallId"].as_str().unwrap_or_default();
+        let (kind, arguments) = self.announced.remove(id).unwrap_or_default();
+        let shown = || serde_json::from_str(call["content"][0]["content"]["text"].as_str()?).ok();
+        let arguments = call.get("rawInput").cloned().or_else(shown).unwrap_or(arguments);
+        let kind = call.get("kind").filter(|kind| !kind.is_null()).cloned().unwrap_or(kind);
+        if method == "session/update" && !matches!(call["status"].as_str(), Some("completed" | "failed")) {
+            self.announced.extend((self.announced.len() < MOST_CALLS).then(|| (id.into(), (kind, arguments))));
+            return None;
+        }
+        let options = params["options"].as_array().filter(|_| method == "session/request_permission")?;
+        // Never "always", which the agent would keep in its user's settings.
+        let wanted =
+            if self.is_unrestricted || self.allows(call, &kind, &arguments) { "allow_once" } else { "reject_once" };
+        Some(match options.iter().find(|option| option["kind"] == wanted) {
+            Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
+            None => json!({"outcome": {"outcome": "cancelled"}}),
+        })
+    }
+
+    fn allows(&self, call: &Value, kind: &Value, arguments: &Value) -> bool {
+        let lists = [&call["locations"], &call["content"]].map(|list| list.as_array().into_iter().flatten());
+        let mut paths = (self.agent.edited)(call["title"].as_str().unwrap_or_default(), arguments);
+        let is_known_edit = !paths.is_empty() && kind == "other";
+        paths.extend(lists.into_iter().flatten().filter_map(|item| item["path"].as_str()).map(Into::into));
+        match if is_known_edit { Some("edit") } else { kind.as_str() } {
+            Some("read" | "search" | "fetch") => true,
+            Some("edit" | "delete" | "move") => !paths.is_empty() && paths.iter().all(|path| self.may_edit(path)),
+            // A model can shape the title of a command, so only a call of no other kind counts by its name.
+            Some("other") => call["_meta"]["toolName"].as_str().or(call["title"].as_str()).is_some_and(is_ours),
+            _ => false,
+        }
+    }
+
+    /// Within the folder, links followed. A hidden name may be that of a hook, or of the agent's own settings, and it may
+    /// take `~` for the home.
+    fn may_edit(&self, path: &str) -> bool {
+        let path = self.folder.join(path);
+        let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok());
+        let real = existing.and_then(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
+        let is_plain = |part: Component| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with(['.', '~']));
+        real.is_some_and(|real| real.strip_prefix(&self.folder).is_ok_and(|within| within.components().all(is_plain)))
+    }
+}
+
+/// Our server keeps creating within the turn's bounds.
+fn is_ours(tool: &str) -> bool {
+    let mut names = PREFIXES.iter().filter_map(|prefix| tool.strip_prefix(prefix));
+    names.any(|name| name == CREATE_TOOL || APPROVED_TOOLS.contains(&name))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_edits_in_the_folder_and_our_own_tools_are_allowed() {
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/", folder.path().join("link")).unwrap();
+        std::os::unix::fs::symlink("/missing", folder.path().join("dangling")).unwrap();
+        let permissions = Permissions::new(crate::acp::known::CLINE, folder.path(), false);
+        let edits =
+            |path: &str| permissions.allows(&json!({"locations": [{"path": path}]}), &json!("edit"), &Value::Null);
+        assert!(edits("new/file") && edits(&format!("{}/file", folder.path().display())));
+        assert!(
+            !["../file", "new/../../file", "/file", "link/file", "dangling", ".git/hooks/x", "~/x"]
+                .into_iter()
+                .any(edits)
+        );
+        let decoy = json!({"path": "file", "input": "*** Update File: file\n*** Move to: /file"});
+        assert!(!permissions.allows(&json!({"title": "apply_patch: {}"}), &json!("edit"), &decoy));
+        let calls =
+            |kind: Value| permissions.allows(&json!({"title": "mcp__axiowl__axiowl_whoami"}), &kind, &Value::Null);
+        assert_eq!(
+            [json!("other"), json!("execute"), json!("edit"), Value::Null].map(calls),
+            [true, false, false, false]
+        );
+    }
+}

@@ -1,0 +1,68 @@
+//! What every ACP agent must do.
+
+use serde_json::Value;
+
+use super::Agent;
+use crate::{
+    harness::{model::DONE, until},
+    providers::rig::Rig,
+};
+
+pub(super) fn a_chat_keeps_its_history_and_answers<A: Agent>(rig: &Rig<A>) {
+    let machine = &rig.machine;
+    assert!(machine.json(&["doctor"]).ok().stdout.contains("over ACP"));
+    rig.create("worker", &[]);
+    machine.write(rig.project().join("secret.txt"), "what the file holds");
+    let body = "/clear\n!ls\n@secret.txt a@secret.txt 会议 the first task";
+    let captured = machine.axiowl(&["ask", "--to", "worker", "--body", body, "--timeout", "120s"]).exits(3);
+    assert_eq!(captured.stdout, format!("{DONE}\n"), "{captured:#?}");
+    let first = rig.model.hears("the first task");
+    assert!(
+        first.prompt.replace('\u{2060}', "").contains(body) && !first.whole.contains("what the file holds"),
+        "{}",
+        first.prompt
+    );
+
+    let id = rig.deliver("worker", if A::TAKES_OUR_TOOLS { "REPLY forty-two" } else { "the second task" });
+    rig.ran(&id);
+    assert!(rig.model.hears(&id).whole.contains("the first task"));
+    let replies = machine.json(&["inbox"]).ok().lines();
+    let is_verified = |reply: &Value| reply["from"] == "worker@desk" && reply["identity"] == "verified";
+    assert!(replies.len() == usize::from(A::TAKES_OUR_TOOLS) && replies.iter().all(is_verified), "{replies:#?}");
+    assert_eq!(machine.json(&["agent", "show", "worker"]).ok().one()["last_output"], DONE);
+}
+
+pub(super) fn a_turn_stays_within_its_access<A: Agent>(rig: &Rig<A>) {
+    let create = ["create", "--provider", A::PROVIDER, "--name", "reader", "--access", "read"];
+    rig.machine.json(&create).refused("unsupported", &[A::PROVIDER, "--access write"]);
+    rig.create("worker", &["--access", "write"]);
+    let [inside, outside, ran] = [rig.project().join("in"), rig.machine.home.join("out"), rig.project().join("ran")];
+    let has_effect = |(tool, arguments): (&str, Value), file: &std::path::Path| {
+        let id = rig.deliver("worker", &format!("CALL {tool} {arguments}"));
+        rig.last_receipt(&id);
+        file.exists()
+    };
+    let writes = |file: &std::path::Path| has_effect(A::write(file.to_str().unwrap()), file);
+    assert_eq!([writes(&inside), writes(&outside), has_effect(A::run("touch ran"), &ran)], [true, false, false]);
+    rig.give("worker", "full");
+    assert!(has_effect(A::run("touch ran"), &ran));
+}
+
+pub(super) fn a_turn_is_stopped_confirmed_and_retried<A: Agent>(rig: &Rig<A>) {
+    let machine = &rig.machine;
+    rig.create("worker", &[]);
+    let first = rig.deliver("worker", "once");
+    rig.ran(&first);
+    let held = machine.send("worker", "HOLD on");
+    rig.model.hears("HOLD on");
+    rig.becomes("worker", "busy");
+    machine.axiowl(&["agent", "stop", "worker"]).ok();
+    assert_eq!(machine.mail(1)[0]["notice_of"], held);
+    until("nothing of it runs", || machine.processes("").is_empty());
+
+    // The agent's own history shows the first, so a retry does not send it again.
+    let unknown = r#"{"status": {"state": "unknown", "method": null}}"#;
+    machine.alter(&format!("UPDATE messages SET life = json_patch(life, '{unknown}') WHERE id = '{first}'"));
+    assert_eq!(machine.json(&["retry", &first, "--wait"]).ok().one()["method"], "confirmed");
+    rig.ran(&first);
+}
