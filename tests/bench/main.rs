@@ -3,6 +3,8 @@
 #![cfg(test)]
 
 #[cfg(unix)]
+mod chats;
+#[cfg(unix)]
 #[expect(dead_code, reason = "the suites use the rest")]
 #[path = "../suite/harness/mod.rs"]
 mod harness;
@@ -13,6 +15,16 @@ mod local;
 #[cfg(unix)]
 mod measure;
 #[cfg(unix)]
+#[expect(dead_code, reason = "the suites use the rest")]
+#[path = "../suite/providers"]
+mod providers {
+    #[path = "claude/vendor.rs"]
+    pub(crate) mod claude;
+    #[path = "codex/vendor.rs"]
+    pub(crate) mod codex;
+    pub(crate) mod rig;
+}
+#[cfg(unix)]
 mod remote;
 #[cfg(unix)]
 mod resting;
@@ -20,11 +32,12 @@ mod resting;
 fn main() {
     #[cfg(unix)]
     {
-        let parts: [(&str, fn()); 9] = [
+        let parts: [(&str, fn()); 10] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
             ("history", history::a_million_against_a_thousand),
             ("depth", history::deep_against_shallow),
+            ("chats", chats::against_their_own_ways),
             ("link", remote::against_ssh),
             ("stream", remote::stream_and_backlog),
             ("backlog", remote::backlog_against_the_last_release),

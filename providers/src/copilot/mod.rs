@@ -74,7 +74,7 @@ impl Provider for Cli {
     }
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
-        let session = Home::of(host).session(&chat.session_id)?;
+        let Ok(session) = Home::of(host).session(&chat.session_id) else { return Ok(false) };
         Ok(Holders::now(host).may_have_replaced(&session)
             || session.is_in_editor()
             || session.workspace().cwd != chat.cwd)

@@ -13,6 +13,7 @@ use std::{
     net::TcpListener,
     sync::{Arc, Condvar, Mutex, OnceLock},
     thread,
+    time::Instant,
 };
 
 use serde_json::{Value, json};
@@ -42,6 +43,7 @@ pub(crate) enum Answer {
 #[derive(Default)]
 struct Stage {
     requests: Mutex<Vec<Request>>,
+    last_heard: Mutex<Option<Instant>>,
     released: Mutex<bool>,
     on_release: Condvar,
     standing_reply: OnceLock<String>,
@@ -84,6 +86,12 @@ impl Model {
         eventually(&format!("the model hears `{words}`"), || self.turns(words).into_iter().next())
     }
 
+    /// When the latest request of a turn began to come in.
+    #[allow(dead_code, clippy::allow_attributes, reason = "only the benchmark uses it")]
+    pub(crate) fn last_heard(&self) -> Instant {
+        self.stage.last_heard.lock().unwrap().unwrap()
+    }
+
     /// The result of the tool that a prompt with `words` made it call, once there is one.
     #[track_caller]
     pub(crate) fn tool_result(&self, words: &str) -> String {
@@ -109,9 +117,11 @@ impl Drop for Model {
 
 impl Stage {
     fn serve(&self, wire: &dyn Wire, mut http: tiny_http::Request) {
+        let came_at = Instant::now();
         let body = serde_json::from_reader(http.as_reader()).unwrap_or_default();
         let answer = match wire.read(http.url(), &body) {
             Ok(mut request) => {
+                *self.last_heard.lock().unwrap() = Some(came_at);
                 self.requests.lock().unwrap().push(request.clone());
                 if request.prompt.contains("HOLD") {
                     drop(self.on_release.wait_while(self.released.lock().unwrap(), |released| !*released));

@@ -64,10 +64,6 @@ impl<V: Vendor> Rig<V> {
         self.ran(&id);
         self.model.tool_result(&id)
     }
-
-    pub(crate) fn give(&self, name: &str, access: &str) {
-        assert_eq!(self.machine.json(&["agent", "set", name, "--access", access]).ok().one()["access"], access);
-    }
 }
 
 /// A folder that no vendor's sandbox counts as scratch space.

@@ -153,6 +153,10 @@ impl<V: Vendor> Rig<V> {
         self.machine.json(&[&create, options].concat()).ok().one()["session_id"].as_str().unwrap().into()
     }
 
+    pub(crate) fn give(&self, name: &str, access: &str) {
+        assert_eq!(self.machine.json(&["agent", "set", name, "--access", access]).ok().one()["access"], access);
+    }
+
     #[track_caller]
     pub(crate) fn becomes(&self, name: &str, presence: &str) {
         let is_so = |chat: &Value| chat["name"] == name && chat["presence"] == presence;

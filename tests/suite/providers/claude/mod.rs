@@ -5,54 +5,15 @@ mod closed;
 mod identity;
 mod inbox;
 mod install;
+mod vendor;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{
-    contract::contract,
-    rig::{self, PROJECT, Vendor},
-};
-use crate::harness::{
-    Machine,
-    model::Model,
-    wire::{Wire, anthropic::Anthropic},
-};
+pub(super) use self::vendor::Claude;
+use self::vendor::{CONFIG, SETTINGS};
+use super::{contract::contract, rig};
 
-const CONFIG: &str = ".claude.json";
-const SETTINGS: &str = ".claude/settings.json";
-
-pub(super) struct Claude;
 type Rig = rig::Rig<Claude>;
-
-impl Vendor for Claude {
-    const PROVIDER: &str = "claude_code_cli";
-    const WIRE: &dyn Wire = &Anthropic;
-    const HEADLESS: &[&str] = &["claude", "-p"];
-    const WINDOW: &[&str] = &["claude"];
-    const READY: &str = "shift+tab to cycle";
-    const PROFILE: (&str, &[&str]) = ("CLAUDE_CONFIG_DIR", &[".claude/.", ".claude.json"]);
-
-    fn configure(machine: &mut Machine, model: &Model) {
-        let project = machine.home.join(PROJECT).display().to_string();
-        let config = json!({
-            "hasCompletedOnboarding": true,
-            "customApiKeyResponses": {"approved": ["scripted-key"], "rejected": []},
-            "projects": {project: {"hasTrustDialogAccepted": true}},
-        });
-        machine.write(CONFIG, format!("{config:#}"));
-        machine.write(SETTINGS, "{\n  \"permissions\": {\"allow\": [\"Bash(axiowl *)\"]}\n}\n");
-        let variables = [
-            ("ANTHROPIC_BASE_URL", &*model.url),
-            ("ANTHROPIC_API_KEY", "scripted-key"),
-            ("CLAUDE_CODE_MAX_RETRIES", "0"),
-            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            // Keeps the inbox sockets and scratch files inside the home.
-            ("XDG_RUNTIME_DIR", &machine.env["TMPDIR"].clone()),
-            ("CLAUDE_CODE_TMPDIR", &machine.env["TMPDIR"].clone()),
-        ];
-        machine.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
-    }
-}
 
 /// Changes one of the user's settings, which open windows pick up by themselves.
 fn set(rig: &Rig, key: &str, value: Value) {

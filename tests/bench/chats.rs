@@ -1,0 +1,68 @@
+//! Mail into the vendors' real chats, with many old chats on disk.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    harness::{Run, new_id, until},
+    measure::{compare, median, peak_memory, report, time_one},
+    providers::{
+        claude::Claude,
+        codex::Variant,
+        rig::{Rig, Vendor},
+    },
+};
+
+/// Copies a closed chat's record, under as many other ids.
+fn add_old_chats(rig: &Rig<impl Vendor>, session: &str, count: usize) {
+    let found = Run::of(rig.machine.command("find").args([".", "-name", &format!("*{session}.jsonl")]), b"").ok();
+    let (path, record) = (found.stdout.trim(), rig.machine.read(found.stdout.trim()));
+    for id in (0..count).map(|_| new_id()) {
+        rig.machine.write(path.replace(session, &id), record.replace(session, &id));
+    }
+    assert!(rig.chats().len() > count);
+    Run::of(&mut rig.machine.command("sync"), b"").ok();
+}
+
+/// `prepare` gets a new prompt, and returns what gives it to the chat. That is timed until the model is asked.
+fn time_to_model<F: FnOnce()>(rig: &Rig<impl Vendor>, prepare: impl FnOnce(String) -> F) -> Duration {
+    let words = new_id();
+    let give = prepare(words.clone());
+    // Whatever the last round left to do must not fall into this one.
+    std::thread::sleep(Duration::from_secs(1));
+    let began = Instant::now();
+    give();
+    rig.model.hears(&words);
+    let taken = rig.model.last_heard() - began;
+    until("the turn is over", || rig.machine.processes("delivery-worker").is_empty());
+    taken
+}
+
+fn measure<V: Vendor>(resume: &[&str]) {
+    let rig = Rig::<V>::new();
+    let session = rig.closed_chat("closed");
+    add_old_chats(&rig, &session, 2000);
+    rig.give("closed", "write");
+    let (rig, name) = (&rig, V::HEADLESS[0]);
+    let send = |to: &str| time_to_model(rig, |words| move || drop(rig.machine.send(to, &words)));
+    let by_hand = || time_to_model(rig, |words| || drop(rig.run(&[resume, &[&session, &{ words }]].concat()).ok()));
+    compare(&format!("{name}: into a closed chat, against its own resume"), 11, || send("closed"), by_hand);
+    let window = rig.open_chat("open");
+    let typed = || {
+        time_to_model(rig, |words| {
+            window.write(&words);
+            || window.press("Enter")
+        })
+    };
+    compare(&format!("{name}: into a window, against pressing Enter"), 21, || send("open"), typed);
+}
+
+pub(crate) fn against_their_own_ways() {
+    measure::<Claude>(&["-p", "--resume"]);
+    measure::<Variant<true, true>>(&["exec", "--skip-git-repo-check", "resume"]);
+
+    let rig = Rig::<Claude>::new();
+    add_old_chats(&rig, &rig.closed_chat("closed"), 20_000);
+    let mut list = rig.machine.axiowl_command(&["list", "agents"]);
+    let taken = median((0..5).map(|_| time_one(&mut list)).collect());
+    report("list agents, with 20,000 chats", format!("{taken:.2?}, {}", peak_memory(&rig.machine, &list)));
+}
