@@ -10,6 +10,7 @@ mod cursor;
 mod gemini;
 mod kit;
 mod opencode;
+mod pi;
 mod vscode;
 
 use axiowl_core::provider::Provider;
@@ -22,6 +23,7 @@ pub const ALL: &[&dyn Provider] = &[
     &opencode::Cli,
     &copilot::Cli,
     &gemini::Cli,
+    &pi::Cli,
     &antigravity::Surface::App,
     &antigravity::Surface::Cli,
     &cursor::Cli,

@@ -116,6 +116,8 @@ impl Host<'_> {
     /// The recorded PATH, then that of `variables`, then our own folder, so that the program can call `axiowl`.
     fn search_path(&self, variables: &Variables) -> OsString {
         let recorded = self.settings.and_then(|settings| settings.path.as_deref()).map(OsStr::new);
+        // Once the program has moved, the recorded PATH may lead to an interpreter that is too old for it.
+        let recorded = recorded.filter(|_| self.recorded_program().is_none_or(|it| it.is_relative() || it.exists()));
         let lists = recorded.into_iter().chain(look_up(variables, "PATH"));
         let ours = self.environment().program.parent().map(Path::to_path_buf);
         let mut folders: Vec<PathBuf> = vec![];

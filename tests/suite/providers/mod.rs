@@ -10,6 +10,7 @@ mod copilot;
 mod cursor;
 mod gemini;
 mod opencode;
+mod pi;
 mod recipes;
 pub(crate) mod rig;
 mod ring;

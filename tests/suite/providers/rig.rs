@@ -66,6 +66,12 @@ pub(crate) fn equip<V: Vendor>(machine: &mut Machine) -> Model {
     model
 }
 
+pub(crate) fn use_node_22(machine: &Machine) {
+    let node = machine.home.join("tools/node");
+    fs::remove_file(&node).unwrap();
+    symlink(std::env::var_os("AXIOWL_TEST_NODE_22").expect("`tests/run` installs Node.js 22"), node).unwrap();
+}
+
 pub(crate) struct Rig<V: Vendor> {
     pub machine: Machine,
     pub model: Model,

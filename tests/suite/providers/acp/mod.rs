@@ -5,7 +5,7 @@ mod contract;
 
 use serde_json::{Value, json};
 
-use super::rig::Vendor;
+use super::rig::{Vendor, use_node_22};
 use crate::harness::{
     Machine, Run,
     model::Model,
@@ -33,9 +33,7 @@ macro_rules! agent {
             const READY: &str = "";
 
             fn configure(machine: &mut Machine, model: &Model) {
-                let node = machine.home.join("tools/node");
-                std::fs::remove_file(&node).unwrap();
-                std::os::unix::fs::symlink(std::env::var_os("AXIOWL_TEST_NODE_22").unwrap(), node).unwrap();
+                use_node_22(machine);
                 $configure(machine, &format!("{}/v1", model.url));
             }
         }

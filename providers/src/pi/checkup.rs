@@ -1,0 +1,34 @@
+//! What `doctor` asks Pi.
+
+use axiowl_core::{
+    Error, Reason, Result,
+    provider::{Check, Host},
+};
+
+use super::ACCESS_FLAG;
+use crate::kit::program;
+
+pub(super) fn all(host: &Host) -> Vec<Check> {
+    vec![
+        Check { what: "version", outcome: program::version(host) },
+        Check { what: "login", outcome: login(host) },
+        Check { what: "integration", outcome: integration(host) },
+    ]
+}
+
+/// It lists only the models that it has a login for, in a table.
+fn login(host: &Host) -> Result<String> {
+    match program::ask(host, &["--list-models"])?.stdout.starts_with("provider") {
+        true => Ok("it has a model that it can use".into()),
+        false => Err(Error::new(Reason::AuthBlocked, "Pi has no model that it can use").hint("run `/login` in `pi`")),
+    }
+}
+
+/// Its help has the flags of the extensions that it loads.
+fn integration(host: &Host) -> Result<String> {
+    match program::ask(host, &["--help"])?.stdout.contains(ACCESS_FLAG) {
+        true => Ok("Pi loads AxiOwl's extension".into()),
+        false => Err(Error::new(Reason::IntegrationMissing, "Pi does not load AxiOwl's extension")
+            .hint("run `axiowl install --provider pi_cli`, and see that `pi config` has it enabled")),
+    }
+}

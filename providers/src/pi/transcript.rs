@@ -1,0 +1,152 @@
+//! Pi's session files: one JSON entry a line, in `sessions/--FOLDER--/TIME_ID.jsonl`.
+
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use axiowl_core::{
+    MessageId, envelope,
+    provider::{Found, Host, Said, Title},
+    text,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::kit::{self, files, lines, summaries};
+
+/// Names one folder for the sessions of all projects.
+pub(super) const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
+
+/// Where Pi keeps the sessions of a project.
+pub(super) fn folder_for(host: &Host, project: &Path) -> PathBuf {
+    let spelled = project.to_string_lossy().trim_start_matches(['/', '\\']).replace(['/', '\\', ':'], "-");
+    host.location(FOLDER_VARIABLE).map_or_else(|| super::home(host).join(format!("sessions/--{spelled}--")), Into::into)
+}
+
+fn all(host: &Host) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = files::children(&super::home(host).join("sessions"))
+        .into_iter()
+        .chain(host.location(FOLDER_VARIABLE).map(Into::into));
+    Vec::from_iter(folders).into_iter().flat_map(|folder| files::children(&folder))
+}
+
+fn session_of(path: &Path) -> Option<&str> {
+    Some(path.file_name()?.to_str()?.strip_suffix(".jsonl")?.split_once('_')?.1)
+}
+
+pub(super) fn find(host: &Host, session_id: &str) -> Option<PathBuf> {
+    all(host).find(|path| session_of(path) == Some(session_id))
+}
+
+/// The message in a line, if it has that role.
+fn message(line: &str, role: &str) -> Option<Value> {
+    let mut entry: Value = line.contains(role).then(|| serde_json::from_str(line).ok())??;
+    (entry["type"] == "message" && entry["message"]["role"] == role).then(|| entry["message"].take())
+}
+
+fn words(message: &Value) -> String {
+    match &message["content"] {
+        Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
+        content => content.as_str().unwrap_or_default().into(),
+    }
+}
+
+pub(super) fn said(line: &str) -> Option<Said> {
+    let prompt = message(line, "user").map(|prompt| {
+        let at = prompt["timestamp"].as_i64().and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
+        Said::Prompt { text: words(&prompt), at, joined: false }
+    });
+    prompt.or_else(|| Some(Said::Answer(words(&message(line, "assistant")?))))
+}
+
+pub(super) fn parts_turns(line: &str) -> bool {
+    message(line, "assistant").is_some_and(|answer| answer["stopReason"] != "toolUse")
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Summary {
+    cwd: Option<PathBuf>,
+    name: Option<String>,
+    first_prompt: Option<String>,
+}
+
+impl summaries::Summary for Summary {
+    fn take_in(&mut self, line: &str) {
+        let entry: Value = line
+            .starts_with(r#"{"type":"session"#)
+            .then(|| serde_json::from_str(line).ok())
+            .flatten()
+            .unwrap_or_default();
+        match entry["type"].as_str() {
+            Some("session") => self.cwd = entry["cwd"].as_str().map(Into::into),
+            Some("session_info") => self.name = entry["name"].as_str().map(|name| text::excerpt(name, 80)),
+            _ if self.first_prompt.is_some() => {}
+            // Another's message would make a poor title.
+            _ => {
+                self.first_prompt = message(line, "user")
+                    .map(|it| words(&it))
+                    .map(|it| if envelope::is_mail(&it) { String::new() } else { text::excerpt(&it, 60) })
+            }
+        }
+    }
+
+    /// It can be renamed at any time.
+    fn is_complete(&self) -> bool {
+        false
+    }
+}
+
+pub(super) fn chats(host: &Host) -> Vec<Found> {
+    let paths = all(host).filter(|path| session_of(path).is_some()).collect();
+    let found = |summaries::Transcript { path, modified, summary: Summary { cwd, name, first_prompt } }| {
+        let has_text = |text: &String| !text.is_empty();
+        let title = name.filter(has_text).map(Title::Chosen).or(first_prompt.filter(has_text).map(Title::Private));
+        Some(Found { title, cwd: Some(cwd?), updated_at: modified, ..kit::bare_chat(session_of(&path)?.into()) })
+    };
+    summaries::scan(&host.profile_folder().join("sessions.json"), paths).into_iter().filter_map(found).collect()
+}
+
+/// Follows one message through its session's file, which may not exist yet.
+pub(super) struct Turn<'a> {
+    host: &'a Host<'a>,
+    session_id: &'a str,
+    id: MessageId,
+    path: Option<PathBuf>,
+    read_to: u64,
+    is_recorded: bool,
+    /// The model's latest message in that turn. Pi tries again after some errors, so only a good end is the last.
+    pub last_answer: Option<Value>,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn anywhere(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
+        Self { host, session_id, id, path: find(host, session_id), read_to: 0, is_recorded: false, last_answer: None }
+    }
+
+    /// For a message that is about to be given.
+    pub(super) fn upcoming(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
+        let turn = Self::anywhere(host, session_id, id);
+        Self { read_to: turn.path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len()), ..turn }
+    }
+
+    pub(super) fn has_ended_well(&self) -> bool {
+        self.last_answer.as_ref().is_some_and(|answer| matches!(answer["stopReason"].as_str(), Some("stop" | "length")))
+    }
+
+    /// Reads on, and says whether the file shows the message.
+    pub(super) fn is_recorded(&mut self) -> bool {
+        self.path = self.path.take().or_else(|| find(self.host, self.session_id));
+        let read = lines::forwards(&self.path.clone().unwrap_or_default(), self.read_to, |line| {
+            if !self.is_recorded {
+                self.is_recorded =
+                    message(line, "user").is_some_and(|prompt| envelope::carries(&words(&prompt), self.id));
+            } else if !self.has_ended_well() {
+                self.last_answer = message(line, "assistant").or(self.last_answer.take());
+            }
+            ControlFlow::Continue(())
+        });
+        self.read_to = read.unwrap_or(self.read_to);
+        self.is_recorded
+    }
+}
