@@ -107,6 +107,11 @@ fn linux_dials_the_exes_own_listener() {
 fn an_open_claude_code_window_is_reached_through_its_own_mcp_server() {
     let mut desk = Machine::windows("desk");
     desk.env.insert("CLAUDE_CONFIG_DIR".into(), windows_path(&desk.home.join("claude")));
+    // As `install` records it for the workers.
+    let config = desk.state("config.toml");
+    let recorded =
+        format!("[providers.claude_code_cli.env]\nCLAUDE_CONFIG_DIR = '{}'\n", desk.env["CLAUDE_CONFIG_DIR"]);
+    desk.write(&config, desk.read(&config) + &recorded);
     let stand_in = Path::new(&std::env::var("AXIOWL_TEST_STAND_INS").unwrap()).join("claude-stand-in.exe");
     let shim = desk.write("claude.cmd", format!("@\"{}\" %*\r\n", windows_path(&stand_in)));
     let (exe, root) = (windows_path(&released("stage").join("axiowl.exe")), windows_path(&desk.state("")));
