@@ -59,10 +59,12 @@ fn measure<V: Vendor>(resume: &[&str]) {
 pub(crate) fn against_their_own_ways() {
     measure::<Claude>(&["-p", "--resume"]);
     measure::<Variant<true, true>>(&["exec", "--skip-git-repo-check", "resume"]);
+}
 
+pub(crate) fn listing() {
     let rig = Rig::<Claude>::new();
     add_old_chats(&rig, &rig.closed_chat("closed"), 20_000);
-    let mut list = rig.machine.axiowl_command(&["list", "agents"]);
+    let mut list = rig.machine.axiowl_command(&["--json", "list", "agents"]);
     let taken = median((0..5).map(|_| time_one(&mut list)).collect());
     report("list agents, with 20,000 chats", format!("{taken:.2?}, {}", peak_memory(&rig.machine, &list)));
 }

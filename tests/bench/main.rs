@@ -32,12 +32,13 @@ mod resting;
 fn main() {
     #[cfg(unix)]
     {
-        let parts: [(&str, fn()); 10] = [
+        let parts: [(&str, fn()); 11] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
             ("history", history::a_million_against_a_thousand),
             ("depth", history::deep_against_shallow),
             ("chats", chats::against_their_own_ways),
+            ("listing", chats::listing),
             ("link", remote::against_ssh),
             ("stream", remote::stream_and_backlog),
             ("backlog", remote::backlog_against_the_last_release),

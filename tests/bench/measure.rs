@@ -56,7 +56,8 @@ pub(crate) fn mebibytes(kibibytes: u64) -> String {
 pub(crate) fn peak_memory(machine: &Machine, command: &Command) -> String {
     let mut timed = machine.command(real_program("time"));
     timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());
-    mebibytes(median((0..21).map(|_| Run::of(&mut timed, b"").ok().stderr.trim().parse().unwrap()).collect()))
+    let peak = |_| Run::of(&mut timed, b"").ok().stderr.lines().last().unwrap().parse().unwrap();
+    mebibytes(median((0..21).map(peak).collect()))
 }
 
 /// The processes' sum, in KiB, of `Rss` (resident) or `Pss` (the same, with each shared page counted once).

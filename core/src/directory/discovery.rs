@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::LazyLock,
     thread,
 };
 
@@ -48,7 +49,13 @@ impl Directory {
     }
 
     pub(super) fn discover_among(&self, providers: Vec<&'static About>) -> Vec<Discovered> {
-        let outcomes = in_parallel(providers, |provider| (provider, self.discover_one(provider)));
+        // Most providers have neither a chat nor a row here, and need not each read the registry to learn that.
+        let with_rows = LazyLock::new(|| {
+            let local = self.agent_rows().ok()?.into_iter().filter(AgentRow::is_local);
+            Some(local.map(|row| row.provider).collect::<HashSet<_>>())
+        });
+        let may_have_rows = |id: &str| with_rows.as_ref().is_none_or(|ids| ids.contains(id));
+        let outcomes = in_parallel(providers, |provider| (provider, self.discover_one(provider, may_have_rows)));
         // A chat may have moved to another of its vendor's providers, so all of those must have answered.
         let has_answered =
             |about: &&About| outcomes.iter().any(|(asked, outcome)| asked.id == about.id && outcome.is_ok());
@@ -65,11 +72,14 @@ impl Directory {
     }
 
     /// Returns how many chats the provider has, and whether a row could be forgotten.
-    fn discover_one(&self, provider: &'static About) -> Result<(usize, bool)> {
+    fn discover_one(&self, provider: &'static About, may_have_rows: impl Fn(&str) -> bool) -> Result<(usize, bool)> {
         // An older scan that merged after a newer one would downgrade the chats that it missed.
         let _in_turn = self.root.lock(&format!("discover-{}", provider.id))?;
         let ((profiles, found), db): ((Vec<_>, Vec<_>), _) =
             (self.vendors.chats(provider)?.into_iter().unzip(), self.store.read()?);
+        if found.is_empty() && !may_have_rows(provider.id) {
+            return Ok((0, false));
+        }
         let earlier_owner = |handle: &str| Some(db.mark(Mark::Handle, handle, "").ok()??.0);
         self.update_agents(|rows| {
             take_over(rows, provider, &found, |id| self.has_chats(id));
