@@ -65,6 +65,7 @@ fn mail_waits_for_a_turn_a_draft_and_an_approval() {
     editor.reached(&id, &session);
     assert_eq!(editor.prompts("half a thought")[0]["prompt"], "half a thought");
 
+    desk.axiowl(&["agent", "rename", "worker", "worker"]).ok();
     let laptop = Machine::named("laptop");
     let _sshd = sshd::join(&laptop, desk, "desk");
     let question = laptop.send("worker@desk", "REPLY forty-two");
