@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 use super::{errors, server::Server};
 use crate::kit::program;
 
+pub(super) const OLDEST: &str = "0.130.0";
+
 pub(super) fn all(host: &Host) -> Vec<Check> {
     vec![
-        Check { what: "version", outcome: program::version(host) },
+        Check { what: "version", outcome: program::version_since(host, OLDEST) },
         Check { what: "login", outcome: login(host) },
         Check { what: "integration", outcome: integration(host) },
     ]

@@ -62,3 +62,21 @@ pub(crate) fn version(host: &Host) -> Result<String> {
         .hint("install it again, then run `axiowl install` from a login shell")),
     }
 }
+
+/// Like `version`, but an error that names it if it is older than `oldest`. A version that we cannot read passes.
+pub(crate) fn version_since(host: &Host, oldest: &str) -> Result<String> {
+    let line = version(host)?;
+    if release(&line).is_some_and(|found| Some(found) < release(oldest)) {
+        let old = format!("its program is too old: it says `{line}`, and AxiOwl needs {oldest} or later");
+        return Err(Error::new(Reason::ProviderUnavailable, old).hint("upgrade it, then run `axiowl install`"));
+    }
+    Ok(line)
+}
+
+/// The first three numbers in `line` that have only dots between them.
+pub(crate) fn release(line: &str) -> Option<[u64; 3]> {
+    line.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| {
+        let mut numbers = word.split('.').map(|number| number.parse().ok());
+        Some([numbers.next()??, numbers.next()??, numbers.next()??])
+    })
+}
