@@ -19,11 +19,11 @@ mod store;
 mod views;
 
 pub use delivery::{Chats, Look, Workers};
-pub use directory::{Agent, AgentChange, Author, Directory, Discovered, NewAgent, NodeRow, Sender};
+pub use directory::{Agent, Author, Criteria, Directory, Discovered, NewAgent, NodeRow, Sender};
 pub use mail::{Answer, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
 pub use model::{
-    AgentKey, AgentName, Create, Destination, Error, Identity, Limits, Message, MessageId, NodeName, Party, Reason,
-    Receipt, Result, State, Status, envelope, text,
+    AgentChange, AgentKey, AgentName, AllowedCommand, Create, Denial, Destination, Error, Identity, Kind, Limits,
+    Message, MessageId, NodeName, Party, Reason, Receipt, Result, Role, Settings, State, Status, Turn, envelope, text,
 };
 pub use node::Node;
 pub use os::{Environment, time};

@@ -49,7 +49,7 @@ fn with_agents(names: &[String], titles: &[(String, bool)]) -> (tempfile::TempDi
 
 fn check(names: &[String], titles: &[(String, bool)], spellings: fn(&str) -> Vec<String>) {
     let (_home, node) = with_agents(names, titles);
-    for agent in node.directory().agents(true).unwrap() {
+    for agent in node.directory().agents(true).unwrap().0 {
         let address = agent.address.as_str();
         for spelled in
             [vec![address.into(), address.nfd().collect(), address.nfc().collect()], spellings(address)].concat()

@@ -35,7 +35,7 @@ fn with_names(command: clap::Command) -> clap::Command {
 }
 
 fn agents(node: &Node) -> Result<Vec<String>> {
-    let agents = node.directory().agents(false)?.into_iter().filter(|agent| agent.sendable);
+    let agents = node.directory().agents(false)?.0.into_iter().filter(|agent| agent.sendable);
     let names = agents.flat_map(|agent| {
         let spoken = agent.address.rsplit_once('@').map(|(name, _)| name.to_owned()).filter(|name| is_word(name));
         let names = spoken

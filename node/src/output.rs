@@ -163,11 +163,16 @@ impl Output {
     }
 
     pub(crate) fn error(&self, error: &Error) -> Exit {
+        self.error_as(error, &refusal(error))
+    }
+
+    /// `object` is what `--json` prints of it.
+    pub(crate) fn error_as(&self, error: &Error, object: &impl Serialize) -> Exit {
         if *error == reader_gone() {
             return Exit::Done;
         }
         if self.json {
-            self.object(&refusal(error)).ok();
+            self.object(object).ok();
         }
         self.complain("error", error);
         Exit::Failed

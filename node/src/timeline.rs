@@ -1,6 +1,6 @@
 //! A trace in words, for `trace` and `watch`.
 
-use axiowl_core::{Listed, Milestone, Trace, text};
+use axiowl_core::{Listed, Milestone, State, Trace, Turn, text};
 use jiff::Timestamp;
 
 use crate::words::state_of;
@@ -19,6 +19,7 @@ pub(crate) fn lines(trace: &Trace) -> Vec<String> {
         lines.push("Thread:".into());
         lines.extend(trace.thread.iter().map(|member| in_thread(member, trace)));
     }
+    lines.extend(trace.receipt.denied.iter().map(|denial| format!("Denied: {denial}")));
     lines.extend(trace.advice.iter().map(|advice| format!("Next: {advice}")));
     lines
 }
@@ -34,6 +35,7 @@ fn offset(start: Timestamp, at: Timestamp) -> String {
 fn step(event: &Milestone) -> String {
     let what = match (event.event, event.state) {
         ("captured", _) => return "its turn ended with no reply".into(),
+        (_, Some(State::AcceptedByProvider)) if event.turn == Some(Turn::Ended) => "its turn ended".into(),
         (_, Some(state)) => state.to_string(),
         (event, None) => event.into(),
     };

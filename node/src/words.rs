@@ -1,6 +1,6 @@
 //! How states, times and receipts read to a person.
 
-use axiowl_core::{Agent, Receipt, State, time};
+use axiowl_core::{Agent, Error, Reason, Receipt, State, time};
 use jiff::Timestamp;
 
 #[derive(Clone, Copy)]
@@ -43,6 +43,12 @@ pub(crate) fn agent_state(agent: &Agent) -> String {
         (_, false) => "stale".into(),
         _ => or_dash(agent.presence),
     }
+}
+
+pub(crate) fn lacks_tools(agent: &Agent) -> Error {
+    let cause = format!("{} was open before `install`, so it has no AxiOwl tools", agent.address);
+    Error::new(Reason::IntegrationMissing, cause)
+        .hint("close it and open it again; until then it gets mail, and its last words are the answer")
 }
 
 pub(crate) fn state_of(receipt: &Receipt) -> String {

@@ -26,6 +26,10 @@ impl Provider for Program {
         }
     }
 
+    fn has_turns(&self) -> bool {
+        false
+    }
+
     fn adopt(&self, host: &Host, _: &AgentName, session_id: Option<&str>) -> Result<String> {
         let program = session_id.ok_or_else(|| {
             Error::invalid("a command agent needs a program")

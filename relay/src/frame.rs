@@ -1,14 +1,12 @@
 //! The frames. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
-    AgentKey, AgentName, Error, MessageId, Node, NodeName, Reason, Result,
-    peer::{ACCESS_FEATURE, Ack, AgentList, Parcel, PeerAnswer, Report, Request},
+    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, Reason, Result,
+    peer::{Ack, AgentList, Feature, Parcel, PeerAnswer, Report, Request},
     text,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// The speaker answers `inquire`, and keeps the order of the messages that its full queues refuse.
-pub(crate) const RECONCILE_FEATURE: &str = "reconcile";
 pub(crate) const PROTOCOL: u32 = 1;
 
 #[derive(Clone, Debug, Serialize)]
@@ -100,7 +98,7 @@ impl Hello {
             protocol: PROTOCOL,
             node: node.name().clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            features: ["directory", "ping", "ages", ACCESS_FEATURE, RECONCILE_FEATURE].map(Into::into).into(),
+            features: Feature::ALL.iter().map(ToString::to_string).collect(),
             visit,
             frame_bytes: Some(node.limits().frame_bytes),
             instance,
@@ -110,11 +108,11 @@ impl Hello {
 
     /// A result, as the speaker of this hello wants it.
     pub(crate) fn result(&self, report: Report) -> Frame {
-        Frame::DeliverResult(Report { age_ms: report.age_ms.filter(|_| self.has("ages")), ..report })
+        Frame::DeliverResult(Report { age_ms: report.age_ms.filter(|_| self.has(Feature::Ages)), ..report })
     }
 
-    pub(crate) fn has(&self, feature: &str) -> bool {
-        self.features.iter().any(|offered| offered == feature)
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature.to_string())
     }
 }
 
@@ -203,6 +201,8 @@ impl Frame {
             "create" => call(Request::Create(read(line)?))?,
             "show" => call(Request::Show { key: read::<Key>(line)?.key })?,
             "stop" => call(Request::Stop { key: read::<Key>(line)?.key })?,
+            "change" => read(line)
+                .and_then(|Change { key, change, by_agent }| call(Request::Change { key, change, by_agent }))?,
             "error" => {
                 // These words end up in the receipt of every message that waits for this peer.
                 let (Error { reason, detail, hint }, short) =
@@ -240,6 +240,14 @@ struct Protocol {
 #[derive(Deserialize)]
 struct Key {
     key: AgentKey,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    key: AgentKey,
+    change: AgentChange,
+    #[serde(default)]
+    by_agent: bool,
 }
 
 /// The optional fields of the small frames.

@@ -64,7 +64,11 @@ fn install_sets_up_what_it_finds_once_and_uninstall_leaves_no_trace() {
     assert_eq!(changed_providers(&desk.json(&["install"]).ok()), [""; 0]);
     assert_eq!(snapshot(&desk), installed);
     let providers = desk.json(&["list", "providers"]).ok().lines();
-    assert!(providers.iter().all(|provider| provider["installed"] == provider["found"]), "{providers:?}");
+    let needs_set_up = |provider: &&Value| provider["abilities"].to_string().contains("install");
+    assert!(
+        providers.iter().filter(needs_set_up).all(|provider| provider["installed"] == provider["found"]),
+        "{providers:?}"
+    );
 
     desk.axiowl(&["uninstall", "--dry-run"]).ok();
     assert_eq!(snapshot(&desk), installed);

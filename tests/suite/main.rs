@@ -13,6 +13,7 @@ mod editors;
 mod faults;
 mod formats;
 mod install;
+mod jobs;
 mod mcp;
 mod mesh;
 mod packages;

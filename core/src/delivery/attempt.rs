@@ -1,12 +1,12 @@
-//! One attempt to hand one message, or a batch of notices, to a provider.
+//! One attempt to hand one message or a batch of notices, with the mail that is kept for them, to a provider.
 
 use std::time::Instant;
 
-use super::{Slot, Tracker, last_words};
+use super::{Slot, Tracker, prompt::visible_body, results::Ending};
 use crate::{
     directory::{AgentRow, Resolved},
     mail::Mail,
-    model::{Error, Event, Phase, Reason, Result, State, Status},
+    model::{Error, Event, Phase, Reason, Result, State, Status, Turn},
     provider::{Provider, Undelivered},
     store::Stored,
 };
@@ -40,16 +40,16 @@ pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'sta
 /// Runs one attempt to its end. `on_handed` is told when the provider has the message, and whether we host its turn.
 /// Returns the message's status if it still waits.
 pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dyn Fn(bool)) -> Result<Option<Status>> {
-    let mut texts = vec![];
-    for stored in batch {
-        let Some(body) = mail.store.body_to_pass_on(stored)? else { return Ok(None) };
-        texts.push(stored.envelope.visible_body(&body, &mail.root.name));
-    }
     let Some(first) = batch.first() else { return Ok(None) };
     let (id, started) = (first.id(), Instant::now());
     let _span = tracing::info_span!("attempt", %id, queue = %first.envelope.queue).entered();
     let recipient = recipient(mail, first);
     let row = recipient.as_ref().map_or_else(|_| AgentRow::me(None), |(row, _)| row.clone());
+    let mut texts = vec![];
+    for stored in batch {
+        let Some(body) = mail.store.body_to_pass_on(stored)? else { return Ok(None) };
+        texts.push(visible_body(mail, &mail.store.read()?, stored, &body, &row)?);
+    }
     let tracker = Tracker::new(mail, batch, &row, on_handed);
     let delivery = tracker.delivery(id, texts.join("\n\n"), mail.root.limits().turn);
     let claim = &tracker.claim;
@@ -69,21 +69,24 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
     let saw_its_end = outcome.is_ok() && Instant::now() < delivery.finish_by;
     let Some(mut status) = tracker.verdict(outcome) else { return Ok(None) };
     if saw_its_end && status.state == State::AcceptedByProvider {
-        status.captured = last_words(mail, &first.envelope, &row, tracker.is_hosting.get());
+        status.turn = status.turn.map(|_| Turn::Ended);
     }
     if claim.get().is_some() || !status.is_like(&first.life.status) {
         let (ms, reason) = (started.elapsed().as_millis() as u64, status.reason.map(tracing::field::display));
         tracing::info!(target: "delivery", event = "attempt", %id, provider = row.provider, state = %status.state, reason, ms);
     }
-    let event = claim
-        .get()
-        .map_or_else(|| Event::Tried(status.clone()), |claim| Event::Settled(Some(claim.clone()), status.clone()));
-    let settled = mail.store.write(|tx| {
-        claim.get().map_or(Ok(()), |_| mail.note_turn_end(tx, &row.key()))?;
-        tracker.apply(tx, &event)
-    })?;
-    if claim.get().is_some() {
-        tracker.presence_changed();
+    let messages = tracker.messages();
+    match claim.get() {
+        None => mail.store.write(|tx| tracker.apply(tx, &Event::Tried(status))).map(drop)?,
+        // We have lost sight of a turn that goes on. The worker picks it up again.
+        Some(claim) if status.is_at_work() && !status.is_open() => {
+            mail.store.write(|tx| tracker.apply(tx, &Event::Handed(claim.clone(), status))).map(drop)?;
+        }
+        Some(claim) => {
+            let ending = Ending::read(mail, &row, &messages, (Some(claim.clone()), status), tracker.is_hosting.get());
+            mail.store.write(|tx| mail.note_turn_end(tx, &row.key()).and_then(|()| ending.commit(tx)))?;
+            tracker.presence_changed();
+        }
     }
-    Ok(settled.filter(|it| it.life.phase == Phase::Waiting).map(|it| it.life.status))
+    Ok(mail.store.message(id)?.filter(|it| it.life.phase == Phase::Waiting).map(|it| it.life.status))
 }

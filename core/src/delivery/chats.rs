@@ -5,9 +5,9 @@ use std::{ops::ControlFlow, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    directory::{Agent, AgentRow, Listing, Resolved},
+    directory::{Agent, AgentRow, Listing, Resolved, Sender},
     mail::Mail,
-    model::{Error, LONGEST_OUTPUT, NodeName, Party, Presence, Reason, Request, Result, text},
+    model::{Error, LONGEST_OUTPUT, NodeName, Presence, Reason, Request, Result, text},
     provider::Said,
 };
 
@@ -46,11 +46,17 @@ impl Chats<'_> {
     pub fn show_agent(&self, address: &str) -> Result<(Agent, Look)> {
         self.0.directory.discover(None);
         let found = self.0.directory.resolve(address)?;
-        let creator = found.row.created_by.clone().map(|key| Party { key: Some(key), ..Party::me() });
+        let creator = self.0.directory.creator_of(&found.row)?;
         let may_read = self.0.directory.acts_for(&found.party)
             || creator.is_some_and(|creator| self.0.directory.acts_for(&creator));
         let (agent, look) = self.show(found)?;
         Ok((agent, Look { last_output: look.last_output.filter(|_| may_read), ..look }))
+    }
+
+    /// Shows an agent that `by` has created.
+    pub fn show_own(&self, address: &str, by: &Sender) -> Result<(Agent, Look)> {
+        self.0.directory.discover(None);
+        self.show(self.created_by(address, by)?)
     }
 
     fn show(&self, found: Resolved) -> Result<(Agent, Look)> {
@@ -66,7 +72,15 @@ impl Chats<'_> {
     }
 
     pub fn stop_agent(&self, address: &str) -> Result<Agent> {
-        let found = self.0.directory.resolve(address)?;
+        self.stop(self.0.directory.resolve(address)?)
+    }
+
+    /// Stops the turn of an agent that `by` has created.
+    pub fn stop_own(&self, address: &str, by: &Sender) -> Result<Agent> {
+        self.stop(self.created_by(address, by)?)
+    }
+
+    fn stop(&self, found: Resolved) -> Result<Agent> {
         match &found.row.node_id {
             None => self.stop_turn(&found.row)?,
             Some(node) => {

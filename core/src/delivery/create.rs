@@ -23,7 +23,7 @@ impl Chats<'_> {
     /// Creates a chat on `node`, or here. It can be messaged as soon as this returns.
     pub fn create(&self, node: Option<&NodeName>, mut create: Create, by: &Sender) -> Result<Agent> {
         let (node, is_agents) = (node.filter(|node| **node != self.0.root.name), !by.party.is_person());
-        create.by_agent = is_agents;
+        (create.by_agent, create.creator) = (is_agents, by.party.key.clone());
         create.access = create.access.or(is_agents.then_some(Access::Read));
         let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
         self.0.check_may_create(by, &create, folder.as_deref())?;
@@ -36,7 +36,9 @@ impl Chats<'_> {
                 let patience = self.0.root.limits().connect.saturating_add(self.0.root.limits().acceptance);
                 let listing = self.ask(node, &Request::Create(create), patience)?.agent;
                 let listing = listing.ok_or_else(|| Error::invalid(format!("{node} did not say what it created")))?;
-                self.0.directory.remember_agent(&peer.node_id, listing, true)?
+                let row = self.0.directory.remember_agent(&peer.node_id, listing, true)?;
+                by.party.key.iter().try_for_each(|lead| self.0.directory.note_creator(&row, lead))?;
+                row
             }
         };
         let party = row.party(|_| false);
@@ -98,20 +100,31 @@ impl Chats<'_> {
         let _in_turn = self.0.root.lock("create")?;
         let namer = if create.by_agent { Namer::Model } else { Namer::Person };
         self.0.directory.check_name_is_free(&self.0.directory.agent_rows()?, &create.name, namer, None, None)?;
-        let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
-        let host = self.0.providers.host(provider);
-        let mut row = AgentRow::new(chat.name.clone(), provider.id(), &provider.create(&host, &chat)?, Source::User);
+        let (host, mut row) =
+            (self.0.providers.host(provider), AgentRow::new(create.name.clone(), provider.id(), "", Source::User));
         row.profile = host.profile_name().map(Into::into);
-        row.give_name(chat.name, namer);
+        row.give_name(create.name.clone(), namer);
         match by {
             Creator::Local(party) => row.created_by.clone_from(&party.key),
-            Creator::Peer(peer) => row.created_from = Some((*peer).clone()),
+            Creator::Peer(peer) => (row.created_from, row.created_by) = (Some((*peer).clone()), create.creator.clone()),
         }
-        if !row.is_mailbox() {
-            (row.cwd, row.model, row.access) = (Some(chat.cwd), chat.model, chat.access);
+        let mut settings = create.settings();
+        if row.is_mailbox() {
+            settings.access = None;
+        } else {
+            (row.cwd, row.model) = (Some(cwd.clone()), create.model.clone());
             (row.presence, row.unstarted) = (Some(Presence::Closed), true);
         }
-        self.0.directory.insert_named(row, provider.can(Ability::Discover))
+        self.check_settings(provider, &row, &settings)?;
+        row.apply(&settings);
+        let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
+        row.provider_session_id = provider.create(&host, &chat)?;
+        let row = self.0.directory.insert_named(row, provider.can(Ability::Discover))?;
+        if let Some(lead) = row.creator().filter(|_| create.by_agent) {
+            // Whatever its access, it may write to its lead.
+            self.0.store.write(|tx| tx.set_mark(Mark::ChatWriter, row.key().as_str(), &lead.label(), ()))?;
+        }
+        Ok(row)
     }
 
     fn working_folder(&self, asked: Option<&str>) -> Result<PathBuf> {

@@ -7,11 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Slot, attempt, confirm_claim, follow_again};
+use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail};
 use crate::store::migration;
 use crate::{
     mail::{Gate, Mail, POLL, Stop},
-    model::{Claim, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
+    model::{Claim, Claimer, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
     os::time,
     store::{Backlog, Db, Due, Installed, SOON, Stored, Topic},
 };
@@ -131,11 +131,28 @@ impl Drain {
             self.throttle(&throttled, wait, gate.holds_some())?;
             waits.push(Some(wait));
         }
-        match first {
+        let urgent =
+            db.first_urgent(&queue)?.filter(|it| !self.running.contains_key(&it.id()) && gate.stops(it).is_none());
+        urgent.iter().try_for_each(|urgent| self.make_way_for(urgent))?;
+        match urgent.or(first) {
             Some(first) => waits.push(self.attempt_or_hold(&db, first)?),
             None => (self.pause, self.slot) = (None, None),
         }
         Ok(waits.into_iter().flatten().min())
+    }
+
+    /// Stops the turn that we host, unless its provider puts an urgent message into it.
+    fn make_way_for(&self, urgent: &Stored) -> Result<()> {
+        let Mail { directory, providers, store, .. } = &self.mail;
+        let Some(row) = directory.local_row(&urgent.envelope.to)? else { return Ok(()) };
+        let Some(turn) = directory.hosted_turn(&row.key()).filter(|turn| turn.bounds.is_some()) else { return Ok(()) };
+        let begun_by = turn.message.map(|id| store.message(id)).transpose()?.flatten();
+        let is_steered = self.hosted.is_some() && providers.get(&row.provider).is_ok_and(|it| it.steers());
+        // A turn is left alone until its own message is in the history.
+        if is_steered || begun_by.is_none_or(|it| it.life.phase != Phase::Running || it.id() == urgent.id()) {
+            return Ok(());
+        }
+        directory.end_turn(&row.key(), &turn)
     }
 
     /// Settles the claims and follows the turns that nobody here is busy with. Says whether a reader has a claim.
@@ -147,8 +164,11 @@ impl Drain {
         {
             let stored = stored?;
             let is_recent = |claim: &Claim| time::since(claim.at) < mail.root.limits().acceptance;
+            let is_hosts = matches!(stored.life.claim, Some(Claim { by: Claimer::Worker { hosts: true, .. }, .. }));
             match stored.life.phase {
                 _ if self.running.contains_key(&stored.id()) => {}
+                // The turn that we host has taken it in.
+                _ if is_hosts && stored.envelope.manner.urgent && self.hosted.is_some() => {}
                 Phase::Claimed if stored.is_being_read() && stored.life.claim.as_ref().is_some_and(is_recent) => {
                     return Ok(true);
                 }
@@ -186,7 +206,8 @@ impl Drain {
             self.backlog.hold(&self.mail.store, &self.queue, first.position - 1, &why, until)?;
             return Ok(Some(wait));
         }
-        let (batch, wait) = self.batch(db, first)?;
+        let (mut batch, wait) = self.batch(db, first)?;
+        batch.extend(kept_mail(db, &self.queue)?);
         let Some(id) = batch.first().map(Stored::id).filter(|_| wait.is_zero()) else { return Ok(Some(wait)) };
         let woken = self.sender.clone();
         let slot =

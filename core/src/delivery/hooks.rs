@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::prompt::{kept_mail, visible_body};
 use crate::{
     directory::AgentRow,
     mail::{Gate, Mail},
@@ -38,7 +39,8 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
         mail.directory.discover(Some(provider.about()));
         row = mail.directory.agent_rows()?.into_iter().find(is_it);
     }
-    let Some(queue) = row.filter(|row| row.enabled).map(|row| Destination::Chat(row.key())) else { return Ok(vec![]) };
+    let Some(row) = row.filter(|row| row.enabled) else { return Ok(vec![]) };
+    let queue = Destination::Chat(row.key());
     let claim = Claim { by: Claimer::Hook { method: method.into() }, at: time::now() };
     mail.store.write(|tx| {
         let is_hooks = |stored: &Stored| matches!(stored.life.claim, Some(Claim { by: Claimer::Hook { .. }, .. }));
@@ -47,18 +49,24 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
             return Ok(vec![]);
         }
         let mut gate = Gate::new(mail, tx, &queue, true)?;
-        let waiting =
+        let mut waiting =
             tx.queue(&queue, Phase::Waiting, 0).take(MOST_MESSAGES + MOST_NOTICES).collect::<Result<Vec<_>>>()?;
+        waiting.sort_by_key(|stored| !stored.envelope.manner.urgent);
+        waiting.extend(kept_mail(tx, &queue)?);
         let (mut texts, mut messages) = (vec![], 0);
         for mut stored in waiting.into_iter().filter(|stored| gate.stops(stored).is_none()) {
-            messages += usize::from(!stored.envelope.is_own_notice());
+            let wakes = stored.envelope.manner.kind.wakes();
+            if texts.is_empty() && !wakes {
+                break;
+            }
+            messages += usize::from(wakes && !stored.envelope.is_own_notice());
             // A damaged one is left for its worker to set aside.
             let Some(body) = tx.body(&stored)?.filter(|_| messages <= MOST_MESSAGES) else { break };
             if mail.claim(tx, &mut stored, &claim)? {
-                if texts.is_empty() || !stored.envelope.is_own_notice() {
+                if texts.is_empty() || (wakes && !stored.envelope.is_own_notice()) {
                     mail.count_wake(tx, &stored)?;
                 }
-                texts.push(stored.envelope.visible_body(&body, &mail.root.name));
+                texts.push(visible_body(mail, tx, &stored, &body, &row)?);
                 tx.wake(&queue)?;
             }
         }

@@ -2,17 +2,19 @@
 
 mod attempt;
 mod capture;
+mod change;
 mod chats;
 mod create;
 mod drain;
 mod hooks;
 mod progress;
+mod prompt;
 mod recover;
+mod results;
 mod slots;
 mod workers;
 
 pub(crate) use attempt::{attempt, recipient};
-pub(crate) use capture::last_words;
 pub use chats::{Chats, Look, PeerAnswer};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;

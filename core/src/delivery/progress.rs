@@ -7,18 +7,22 @@ use std::{
     time::Duration,
 };
 
+use super::prompt::visible_body;
 use crate::{
     directory::{AgentRow, HostedTurn},
-    mail::Mail,
-    model::{Bounds, Claim, Claimer, Error, Event, MessageId, Reason, Result, State, Status},
+    mail::{Gate, Mail},
+    model::{
+        Access, Action, AllowedCommand, Bounds, Claim, Claimer, Denial, Destination, Error, Event, MOST_DENIALS,
+        MessageId, Reason, Result, State, Status, Turn, text,
+    },
     os::{self, Child, Process, time},
-    provider::{Delivery, Progress, Stage, Undelivered},
+    provider::{Delivery, Progress, Stage, Undelivered, Urgent},
     store::{Stored, Tx},
 };
 
 pub(crate) struct Tracker<'a> {
     mail: &'a Mail,
-    /// One message, or several notices that go in together.
+    /// One message or several notices, and the kept mail that goes in with them.
     batch: &'a [Stored],
     row: &'a AgentRow,
     /// Told when the provider has the message, and whether we host its turn.
@@ -28,6 +32,9 @@ pub(crate) struct Tracker<'a> {
     is_marked: Cell<bool>,
     pub is_hosting: Cell<bool>,
     handed: RefCell<Option<(Stage, Status)>>,
+    /// The urgent messages that have joined the turn.
+    steered: RefCell<Vec<Stored>>,
+    denied: RefCell<Vec<Denial>>,
 }
 
 impl<'a> Tracker<'a> {
@@ -41,6 +48,8 @@ impl<'a> Tracker<'a> {
             is_marked: false.into(),
             is_hosting: false.into(),
             handed: None.into(),
+            steered: RefCell::default(),
+            denied: RefCell::default(),
         }
     }
 
@@ -48,22 +57,69 @@ impl<'a> Tracker<'a> {
     pub(super) fn resume(mail: &'a Mail, stored: &'a Stored, row: &'a AgentRow) -> Self {
         let tracker = Self::new(mail, std::slice::from_ref(stored), row, &|_| {});
         tracker.handed.replace(Some((Stage::OnRecord, stored.life.status.clone())));
+        tracker.denied.replace(stored.life.status.denied.clone());
         Self { claim: stored.life.claim.clone().map(OnceLock::from).unwrap_or_default(), ..tracker }
     }
 
     pub(super) fn delivery(&self, id: MessageId, text: String, turn: Duration) -> Delivery<'_> {
         let (accept_by, finish_by) = (time::deadline(self.mail.root.limits().acceptance), time::deadline(turn));
-        Delivery { id, chat: self.row.chat(), text, accept_by, finish_by, key: self.row.key(), progress: self }
+        let is_urgent = self.batch.first().is_some_and(|first| first.envelope.manner.urgent);
+        Delivery {
+            id,
+            chat: self.row.chat(),
+            text,
+            is_urgent,
+            accept_by,
+            finish_by,
+            key: self.row.key(),
+            progress: self,
+        }
     }
 
     fn marker(&self) -> PathBuf {
         self.mail.directory.turn_marker(&self.row.key())
     }
 
-    /// Applies an event to the whole batch, and returns the first message as it is then.
+    /// All that are in the turn.
+    pub(super) fn messages(&self) -> Vec<Stored> {
+        self.batch.iter().chain(self.steered.borrow().iter()).cloned().collect()
+    }
+
+    /// What a status that the provider gives says of the turn.
+    fn turn_at(&self, stage: Stage, status: &Status) -> Option<Turn> {
+        let has_turns = self.mail.providers.get(&self.row.provider).is_ok_and(|provider| provider.has_turns());
+        match (status.state, status.reason) {
+            _ if !has_turns => None,
+            (_, Some(Reason::AwaitingApproval)) => Some(Turn::Blocked),
+            (State::AcceptedByProvider, _) if stage == Stage::OnRecord => Some(Turn::Running),
+            _ => None,
+        }
+    }
+
+    /// The command with which a person would let the chat do this.
+    fn remedy(&self, action: &Action) -> Option<String> {
+        let provider = self.mail.providers.get(&self.row.provider).ok()?;
+        let (host, mut options) = (self.mail.providers.host_of(provider, self.row), String::new());
+        if self.row.turn_access() == Some(Access::Read)
+            || (self.row.access.is_none() && matches!(action, Action::Tool(_)))
+        {
+            options += " --access write";
+        }
+        if let Action::Command(line) = action {
+            let is_new = |command: &AllowedCommand| !self.row.allowed().iter().any(|own| own.covers(command));
+            let helps = |command: &AllowedCommand| is_new(command) && provider.check_allowed(&host, command).is_ok();
+            for command in AllowedCommand::suggestions_for(line).into_iter().filter(helps).take(4) {
+                options += &format!(" --allow {}", text::shell_word(command.as_str()));
+            }
+        }
+        let agent = text::shell_word(&self.row.party(|_| false).address(&self.mail.root.name));
+        (!options.is_empty()).then(|| format!("axiowl agent set {agent}{options}"))
+    }
+
+    /// Applies an event to all that are in the turn, and returns the first message as it is then.
     pub(super) fn apply(&self, tx: &mut Tx, event: &Event) -> Result<Option<Stored>> {
         let mut first = None;
-        for id in self.batch.iter().map(Stored::id) {
+        for id in self.messages().iter().map(Stored::id) {
             let mut stored = tx.known(id)?;
             tx.apply(&mut stored, event.clone())?;
             first.get_or_insert(stored);
@@ -80,14 +136,27 @@ impl<'a> Tracker<'a> {
 
     /// The status that `outcome` leaves, given how far the provider got. `None` if the message was not ours to deliver.
     pub(super) fn verdict(&self, outcome: Result<(), Undelivered>) -> Option<Status> {
+        self.judge(outcome).map(|status| Status { denied: self.denied.borrow().clone(), ..status })
+    }
+
+    fn judge(&self, outcome: Result<(), Undelivered>) -> Option<Status> {
         use Undelivered::{Fault, Hold, Rejected, Retry, Unread, Withdrawn};
         let (handed, is_claimed) = (self.handed.take(), self.claim.get().is_some());
         let was_stopped = self.is_marked.get() && fs_err::remove_file(self.marker()).is_err();
         if was_stopped && is_claimed {
-            let cause =
-                Error::new(Reason::Interrupted, "its turn was ended by `axiowl agent stop` or `axiowl shutdown`");
+            let cause = "its turn was ended by an urgent message, `axiowl agent stop`, `agent remove` or `shutdown`";
+            let cause = Error::new(Reason::Interrupted, cause);
+            let is_answered = |stored: &Stored| {
+                self.mail.store.read().and_then(|db| db.answer_to(&stored.envelope)).is_ok_and(|it| it.is_some())
+            };
             return Some(match handed.map(|(_, status)| status) {
                 Some(status) if status.state == State::Failed => Status::because(State::Failed, &cause),
+                // Its sender has what it asked for, and has most likely ended the turn itself.
+                Some(Status { method: Some(method), .. })
+                    if self.messages().iter().filter(|it| it.envelope.manner.kind.wakes()).all(is_answered) =>
+                {
+                    Status { turn: Some(Turn::Ended), ..Status::accepted(&method) }
+                }
                 Some(status) => turn_failed(status.method, cause),
                 None => Status::because(State::Unknown, &cause),
             });
@@ -121,7 +190,7 @@ pub(crate) fn returned() -> Status {
 
 pub(crate) fn turn_failed(method: Option<String>, error: Error) -> Status {
     let reason = if error.reason == Reason::AuthBlocked { error.reason } else { Reason::TurnFailed };
-    Status { method, ..Status::because(State::Degraded, &Error { reason, ..error }) }
+    Status { method, turn: Some(Turn::Failed), ..Status::because(State::Degraded, &Error { reason, ..error }) }
 }
 
 impl Progress for Tracker<'_> {
@@ -136,7 +205,7 @@ impl Progress for Tracker<'_> {
         let claimed = self.mail.store.write(|tx| {
             for (index, id) in self.batch.iter().map(Stored::id).enumerate() {
                 let mut stored = tx.known(id)?;
-                if index == 0 && tx.has_earlier(&stored, self.is_hosting.get())? {
+                if index == 0 && !stored.envelope.manner.urgent && tx.has_earlier(&stored, self.is_hosting.get())? {
                     return Err(Error::new(Reason::TargetBusy, "an earlier message of its sender's goes first"));
                 }
                 self.mail.claim(tx, &mut stored, &claim)?.then_some(()).ok_or_else(taken)?;
@@ -156,8 +225,8 @@ impl Progress for Tracker<'_> {
 
     fn runs_in(&self, child: &Child) -> Result<()> {
         let Some(process) = Process::with_id(child.id()) else { return Ok(()) };
-        let bounds =
-            self.mail.directory.access_of(self.row).map(|access| Bounds { access, folder: self.row.cwd.clone() });
+        let bounds = |access| Bounds { access, allow: self.row.allowed(), folder: self.row.cwd.clone() };
+        let bounds = self.mail.directory.access_of(self.row).map(bounds);
         let turn = HostedTurn { process, bounds, message: self.batch.first().map(Stored::id) };
         os::overwrite(&self.marker(), &serde_json::to_vec(&turn)?)?;
         self.is_marked.set(true);
@@ -167,6 +236,7 @@ impl Progress for Tracker<'_> {
     fn hand_over(&self, stage: Stage, mut status: Status) {
         let first_method = self.batch.first().and_then(|stored| stored.life.status.method.clone());
         status.method = status.method.map(|method| first_method.unwrap_or(method));
+        (status.turn, status.denied) = (self.turn_at(stage, &status), self.denied.borrow().clone());
         let earlier = self.handed.replace(Some((stage, status.clone())));
         let is_news = earlier.as_ref().is_none_or(|(was_at, was)| (*was_at, was) != (stage, &status));
         // A message that was dropped is settled when `deliver` returns.
@@ -188,5 +258,43 @@ impl Progress for Tracker<'_> {
             }
             (self.on_handed)(self.is_hosting.get());
         }
+    }
+
+    fn deny(&self, action: &Action) {
+        let denial = Denial::new(action.text(), self.remedy(action).as_deref());
+        if self.denied.borrow().len() < MOST_DENIALS && !self.denied.borrow().contains(&denial) {
+            self.denied.borrow_mut().push(denial);
+            let handed = self.handed.borrow().clone();
+            handed.into_iter().for_each(|(stage, status)| self.hand_over(stage, status));
+        }
+    }
+
+    fn take_urgent(&self) -> Option<Urgent> {
+        let (mail, queue) = (self.mail, Destination::Chat(self.row.key()));
+        let claim = self.claim.get().filter(|_| self.is_hosting.get() && self.handed.borrow().is_some())?;
+        mail.store.read().ok()?.first_urgent(&queue).ok()??;
+        let taken = mail.store.write(|tx| {
+            let mut gate = Gate::new(mail, tx, &queue, true)?;
+            let Some(mut stored) = tx.first_urgent(&queue)?.filter(|it| gate.stops(it).is_none()) else {
+                return Ok(None);
+            };
+            let Some(body) = tx.body(&stored)? else { return Ok(None) };
+            let text = visible_body(mail, tx, &stored, &body, self.row)?;
+            Ok(mail.claim(tx, &mut stored, claim)?.then(|| Urgent { id: stored.id(), text }))
+        });
+        taken.ok()?
+    }
+
+    fn steered(&self, id: MessageId, was_taken: bool) {
+        let (Some(claim), Some((_, status))) = (self.claim.get().cloned(), self.handed.borrow().clone()) else {
+            return;
+        };
+        let event = if was_taken { Event::Handed(claim, status) } else { Event::Released(claim) };
+        let written = self.mail.store.write(|tx| {
+            let mut stored = tx.known(id)?;
+            tx.apply(&mut stored, event)?;
+            was_taken.then(|| self.mail.count_wake(tx, &stored)).transpose().map(|_| stored)
+        });
+        self.steered.borrow_mut().extend(written.ok().filter(|_| was_taken));
     }
 }

@@ -6,13 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
-
-use super::{Tracker, last_words, recipient, returned, turn_failed};
+use super::{Tracker, recipient, results::Ending, returned, turn_failed};
 use crate::{
     directory::AgentRow,
     mail::Mail,
-    model::{Claim, Claimer, Error, Event, Phase, Presence, Reason, Result, State, Status, envelope},
+    model::{Claim, Claimer, Error, Event, Phase, Presence, Reason, Result, State, Status, Turn, envelope},
     os::time,
     provider::{Fate, Provider, Said, Undelivered},
     store::Stored,
@@ -43,7 +41,9 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
         ),
     };
     let [written_by, latest] = [patience.min(acceptance), acceptance].map(time::deadline);
-    let is_confirmed = recipient(mail, stored).is_ok_and(|(row, provider)| {
+    let found = recipient(mail, stored);
+    let turn = found.as_ref().is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Running);
+    let is_confirmed = found.is_ok_and(|(row, provider)| {
         loop {
             // A program that outlived its worker may still take the message, and the next must not overtake it.
             let deadline = if mail.directory.hosted_turn(&row.key()).is_some() { latest } else { written_by };
@@ -56,8 +56,8 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
     });
     let cause = Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again");
     let event = match (is_confirmed, claim.clone()) {
-        (true, Some(claim @ Claim { by: Claimer::Worker { .. }, .. })) => {
-            Event::Handed(claim, Status::accepted(method))
+        (true, Some(claim @ Claim { by: Claimer::Worker { .. } | Claimer::Hook { .. }, .. })) => {
+            Event::Handed(claim, Status { turn, ..Status::accepted(method) })
         }
         (true, claim) => Event::Settled(claim, Status::accepted(method)),
         (false, claim) => Event::Settled(claim, Status::because(State::Unknown, &cause)),
@@ -70,22 +70,26 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
     let _span = tracing::info_span!("follow", id = %stored.id()).entered();
     let overdue = Error::new(Reason::Expired, "the chat had not acted on it by `limits.turn`")
         .hint("open the chat to see how far it got");
-    let Some(Claim { by: Claimer::Worker { session_id, hosts }, at }) = &stored.life.claim else {
+    let Some(claim) = &stored.life.claim else {
         return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
     };
-    let (began, deadline) = (Instant::now(), time::after(*at, mail.root.limits().turn));
-    let method = stored.life.status.method.clone();
+    let hosts = matches!(claim.by, Claimer::Worker { hosts: true, .. });
+    let (began, deadline) = (Instant::now(), time::after(claim.at, mail.root.limits().turn));
+    let (method, mut denied) = (stored.life.status.method.clone(), stored.life.status.denied.clone());
     let status = loop {
         let found = recipient(mail, stored);
         let turn = found.as_ref().ok().and_then(|(row, _)| Some(row.key()).zip(mail.directory.hosted_turn(&row.key())));
-        let turn = turn.filter(|(_, turn)| *hosts && turn.message.is_none_or(|id| id == stored.id()));
+        let turn = turn.filter(|(_, turn)| hosts && turn.message.is_none_or(|id| id == stored.id()));
         let fate = match &found {
             _ if turn.is_some() => Fate::Open,
             Ok((row, provider)) => match follow_by_provider(mail, stored, row, *provider, time::until(deadline)) {
-                None => fate(mail, stored, row, *provider, (session_id, *hosts, *at)).unwrap_or(Fate::Open),
+                None => fate(mail, stored, row, *provider, claim).unwrap_or(Fate::Open),
                 Some(status) if status.is_bad_news() => break status,
                 Some(status) if status.is_open() || time::now() >= deadline => Fate::Open,
-                Some(_) => Fate::Ended(Ok(())),
+                Some(status) => {
+                    denied = status.denied;
+                    Fate::Ended(Ok(()))
+                }
             },
             Err(Undelivered::Rejected(error) | Undelivered::Fault(error)) => Fate::Ended(Err(error.clone())),
             Err(_) => Fate::Open,
@@ -101,8 +105,8 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
                 break turn_failed(method, error);
             }
             (Fate::Ended(_), found) => {
-                let captured = found.ok().and_then(|(row, _)| last_words(mail, &stored.envelope, &row, *hosts));
-                break Status { captured, ..Status::accepted(&method.unwrap_or_default()) };
+                let turn = found.is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Ended);
+                break Status { turn, ..Status::accepted(&method.unwrap_or_default()) };
             }
             _ if time::now() < deadline => {
                 thread::sleep((began.elapsed() / 10).clamp(LOOK, LONGEST_LOOK).min(time::until(deadline)))
@@ -116,7 +120,11 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
             }
         }
     };
-    mail.store.apply(stored.id(), Event::Settled(stored.life.claim.clone(), status)).map(drop)
+    let row = mail.directory.local_row(&stored.envelope.to)?.unwrap_or_else(|| AgentRow::me(None));
+    let outcome = (Some(claim.clone()), Status { denied, ..status });
+    let ending =
+        Ending::read(mail, &row, std::slice::from_ref(stored), outcome, hosts && !stored.envelope.manner.urgent);
+    mail.store.write(|tx| ending.commit(tx))
 }
 
 /// The status that the provider leaves, if it follows such a message itself.
@@ -133,15 +141,13 @@ fn follow_by_provider(
     tracker.verdict(outcome)
 }
 
-/// `given` has the chat's id at the time, whether we hosted the turn, and that time.
-fn fate(
-    mail: &Mail,
-    stored: &Stored,
-    row: &AgentRow,
-    provider: &'static dyn Provider,
-    given: (&str, bool, Timestamp),
-) -> Result<Fate> {
-    let (host, id, (session_id, was_hosted, since)) = (mail.providers.host_of(provider, row), stored.id(), given);
+fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Provider, claim: &Claim) -> Result<Fate> {
+    let (host, id, since) = (mail.providers.host_of(provider, row), stored.id(), claim.at);
+    let (session_id, was_hosted) = match &claim.by {
+        Claimer::Worker { session_id, hosts } => (session_id.as_str(), *hosts),
+        _ => (row.provider_session_id.as_str(), false),
+    };
+    let is_by_hook = matches!(claim.by, Claimer::Hook { .. });
     let then = AgentRow { provider_session_id: session_id.into(), ..row.clone() };
     let fate = match provider.fate(&host, &then.chat(), id, since)? {
         // A window takes its queue along when the chat changes its id.
@@ -171,9 +177,11 @@ fn fate(
     Ok(match presence {
         Some(Presence::Busy | Presence::Waiting) if is_latest || !is_in_history => Fate::Open,
         _ if !is_recorded => Fate::Unread,
+        // A hook has added it to a prompt of the user's.
+        _ if !is_in_history && is_by_hook => Fate::Ended(Ok(())),
         // It is in a queue of the provider's.
         _ if !is_in_history => Fate::Open,
-        _ if is_answered && !was_hosted => Fate::Ended(Ok(())),
+        _ if (is_answered || is_by_hook) && !was_hosted => Fate::Ended(Ok(())),
         _ => {
             let cause =
                 Error::new(Reason::Interrupted, "its worker or its machine stopped in mid-turn, and no reply came");

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{AgentRow, Directory, Namer, Sender, Source};
 use crate::{
     model::{
-        Ability, Access, AgentKey, AgentName, Destination, Error, NodeName, Party, Presence, Reason, Result, envelope,
-        names, text,
+        Ability, Access, AgentChange, AgentKey, AgentName, AllowedCommand, Destination, Error, NodeName, Party,
+        Presence, Result, Role, envelope, names, text,
     },
     os::Signal,
     store::Topic,
@@ -31,6 +31,11 @@ pub struct Agent {
     pub cwd: Option<PathBuf>,
     /// The most that a turn may do which AxiOwl starts in it. Only a chat has one.
     pub access: Option<Access>,
+    /// How the commands begin that such a turn may run besides.
+    pub allow: Vec<AllowedCommand>,
+    pub role: Option<Role>,
+    /// Its window was open before `install`, so it cannot send until it is opened again.
+    pub lacks_tools: bool,
     /// When the chat was last active.
     pub last_seen_at: Option<Timestamp>,
     /// For a peer's agent, when we last heard from its node.
@@ -44,16 +49,6 @@ pub struct NewAgent {
     pub provider: String,
     pub session_id: Option<String>,
     pub cwd: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug)]
-pub enum AgentChange {
-    Rename(AgentName),
-    AddAlias(AgentName),
-    RemoveAlias(AgentName),
-    SetAccess(Access),
-    Enable(bool),
-    Remove,
 }
 
 /// How many closed chats that nobody named are listed for each node, newest first.
@@ -74,6 +69,9 @@ impl Directory {
             handle: row.handle.clone(),
             cwd: row.cwd.clone(),
             access: self.access_of(row),
+            allow: row.allow.clone(),
+            role: row.role.clone(),
+            lacks_tools: self.lacks_tools(row),
             last_seen_at: row.last_seen_at,
             node_seen_at: None,
             last_error: row.last_error.clone(),
@@ -88,12 +86,13 @@ impl Directory {
     }
 
     /// Whose names the commands of this process give.
-    fn namer(&self) -> Namer {
+    pub(crate) fn namer(&self) -> Namer {
         if self.is_persons() { Namer::Person } else { Namer::Model }
     }
 
-    /// Every node's agents, from the registry. Without `all`, old chats that nobody named are left out.
-    pub fn agents(&self, all: bool) -> Result<Vec<Agent>> {
+    /// Every node's agents, from the registry. Without `all`, old chats that nobody named are left out, and
+    /// only counted.
+    pub fn agents(&self, all: bool) -> Result<(Vec<Agent>, usize)> {
         let nodes = self.node_rows()?;
         let mut rows = self.agent_rows()?;
         rows.extend([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me));
@@ -118,7 +117,9 @@ impl Directory {
             let party = row.party(|name| bearers.get(&(row.node_id.as_ref(), names::fold(name.as_str()))) > Some(&1));
             Agent { node_seen_at: row.node_id.as_ref().and_then(|node| *seen.get(node)?), ..self.agent(row, party) }
         });
-        Ok(agents.collect())
+        let agents: Vec<Agent> = agents.collect();
+        let left_out = rows.len() - agents.len();
+        Ok((agents, left_out))
     }
 
     /// Makes a mailbox or a `command` agent, or gives a name to a provider's chat.
@@ -155,6 +156,8 @@ impl Directory {
                 (row.source, row.sendable, row.last_error) = (Source::User, true, None);
                 (row.cwd, row.model) = (new.cwd.or(row.cwd.take()), new.model.or(row.model.take()));
                 row.access = new.access.or(row.access);
+                row.allow.extend(new.allow);
+                row.role = new.role.or(row.role.take());
                 row.created_by = new.created_by.or(row.created_by.take());
                 row.created_from = new.created_from.or(row.created_from.take());
                 return Ok(row.clone());
@@ -207,25 +210,12 @@ impl Directory {
         Ok(())
     }
 
-    pub fn change_agent(&self, address: &str, change: &AgentChange) -> Result<Agent> {
-        match change {
-            AgentChange::SetAccess(_) => self.require_person("change an agent's access")?,
-            AgentChange::AddAlias(_) | AgentChange::RemoveAlias(_) => self.require_person("change an alias")?,
-            _ => self.require_watched("change an agent")?,
-        }
-        let found = self.resolve(address)?;
-        if matches!(change, AgentChange::SetAccess(_)) && found.row.is_local() && self.access_of(&found.row).is_none() {
-            return Err(Error::new(Reason::Unsupported, format!("{} is no chat, and has no access", found.party.name))
-                .hint("`axiowl agent disable` keeps mail from it"));
-        }
-        self.change_row(&found.party, change, self.namer())
-    }
-
     pub fn set_own_name(&self, sender: &Sender, name: AgentName) -> Result<Agent> {
         self.change_row(&sender.party, &AgentChange::Rename(name), Namer::Model)
     }
 
-    fn change_row(&self, party: &Party, change: &AgentChange, by: Namer) -> Result<Agent> {
+    /// Changes this node's own row of an agent, wherever that agent is.
+    pub(crate) fn change_row(&self, party: &Party, change: &AgentChange, by: Namer) -> Result<Agent> {
         let (row, party) = self.update_agents(|rows| {
             let is_it = |row: &AgentRow| !row.removed && row.party(|_| false).is_same(party);
             let index = rows.iter().position(is_it);
@@ -266,19 +256,8 @@ fn rename(row: &mut AgentRow, name: AgentName, by: Namer) {
 
 fn apply(row: &mut AgentRow, change: &AgentChange, by: Namer) -> Result<()> {
     match change {
-        AgentChange::Rename(_) if let Some(node) = &row.node_id => {
-            return Err(Error::invalid(format!("{} is named by its own node", row.public_name()))
-                .hint(format!("rename it on {node}, or give it a name here with `axiowl agent alias`")));
-        }
-        AgentChange::SetAccess(_) if let Some(node) = &row.node_id => {
-            return Err(Error::new(
-                Reason::NotAllowed,
-                format!("{} gets its access on its own node", row.public_name()),
-            )
-            .hint(format!("run `axiowl agent set` on {node}")));
-        }
         AgentChange::Rename(name) => rename(row, name.clone(), by),
-        AgentChange::SetAccess(access) => row.access = Some(*access),
+        AgentChange::Set(settings) => row.apply(settings),
         AgentChange::AddAlias(alias) if alias.as_str().contains(',') => {
             return Err(Error::invalid("an alias cannot hold a comma").hint("add each alias by itself"));
         }

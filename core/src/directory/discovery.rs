@@ -81,7 +81,7 @@ impl Directory {
             return Ok((0, false));
         }
         let earlier_owner = |handle: &str| Some(db.mark(Mark::Handle, handle, "").ok()??.0);
-        self.update_agents(|rows| {
+        let merged = self.update_agents(|rows| {
             take_over(rows, provider, &found, |id| self.has_chats(id));
             merge(rows, provider, &found);
             let mut profiles: HashMap<_, _> = found.iter().map(|chat| &chat.session_id).zip(profiles).collect();
@@ -90,7 +90,8 @@ impl Directory {
             }
             give_handles(rows, provider, earlier_owner);
             Ok((found.len(), rows.iter().any(|row| can_be_forgotten(row, provider))))
-        })
+        })?;
+        self.give_tools(provider, |_| false).map(|()| merged)
     }
 
     /// A row stays while mail waits for it. Its handle is remembered, so that no other chat gets that.
@@ -117,8 +118,8 @@ impl Directory {
 /// Whether its chat is gone, and nobody has named it or set anything for it.
 fn can_be_forgotten(row: &AgentRow, provider: &About) -> bool {
     let is_gone = row.is_local() && row.provider == provider.id && row.source == Source::Discovery && !row.sendable;
-    let is_untouched =
-        !row.has_given_name() && row.aliases.is_empty() && row.access.is_none() && row.enabled && !row.removed;
+    let is_unnamed = !row.has_given_name() && row.aliases.is_empty();
+    let is_untouched = is_unnamed && row.access.is_none() && row.role.is_none() && row.enabled && !row.removed;
     is_gone && is_untouched && row.foreign.iter().all(String::is_empty)
 }
 

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::{AgentRow, Directory, Namer, NodeRow};
 use crate::{
-    model::{Destination, Envelope, Error, NodeName, Reason, Result, names, text},
+    model::{AgentKey, Destination, Envelope, Error, NodeName, Party, Reason, Result, names, text},
     os::time,
     store::{Mark, Tx},
 };
@@ -37,6 +37,8 @@ pub(crate) struct Grants {
     patterns: Vec<WildMatch>,
     /// The agents that have written to it, by key, each with the time when that right lapses.
     writers: HashMap<String, Timestamp>,
+    /// Its agents that one of ours has created, by key, each with that one's key.
+    leads: HashMap<String, (AgentKey, Timestamp)>,
 }
 
 impl Grants {
@@ -48,6 +50,17 @@ impl Grants {
         let has_written = || self.writers.contains_key(agent.key().as_str());
         let is_its_own = self.row.allow_create && agent.created_from.as_ref() == Some(&self.row.node_id);
         agent.is_local() && (self.cover_everything() || is_its_own || matches(&self.patterns, agent) || has_written())
+    }
+
+    /// Whether one of the peer's agents may write to this one.
+    pub(crate) fn let_write(&self, from: &Party, agent: &AgentRow) -> bool {
+        let lead = from.key.as_ref().and_then(|worker| self.leads.get(worker.as_str()));
+        self.cover(agent) || lead.is_some_and(|(lead, _)| agent.is_local() && *lead == agent.key())
+    }
+
+    /// Whether the agent is listed to the peer, because some agent there may write to it.
+    pub(crate) fn show(&self, agent: &AgentRow) -> bool {
+        self.cover(agent) || self.leads.values().any(|(lead, _)| agent.is_local() && *lead == agent.key())
     }
 
     /// Titles are for the person who owns the chats, and so only for a node that joined this one with their own access.
@@ -107,6 +120,7 @@ impl Directory {
             is_owner: caller.is_owner && origin.is_none(),
             patterns: compile(&row.allow),
             writers: self.recent_writers(&row.node_id)?,
+            leads: self.store.read()?.marks(Mark::Lead, row.node_id.as_str())?,
             row,
         })
     }
@@ -178,7 +192,9 @@ impl Directory {
             |row: &&AgentRow| row.names().any(|name| patterns.iter().any(|it| it.matches(&names::fold(name.as_str()))));
         let mut named = rows.iter().filter(|row| row.is_local()).filter(is_named);
         self.store.write(|tx| match change.writers {
-            true => tx.unmark(Mark::PeerWriter, peer.as_str(), None),
+            true => {
+                [Mark::PeerWriter, Mark::Lead].into_iter().try_for_each(|kind| tx.unmark(kind, peer.as_str(), None))
+            }
             false => named.try_for_each(|row| tx.unmark(Mark::PeerWriter, peer.as_str(), Some(row.key().as_str()))),
         })?;
         self.root.registry_changed();

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentRow, Caller, Directory, Discovered, Grants, Namer, NodeRow, Source, in_parallel};
 use crate::{
-    model::{Access, AgentKey, AgentName, Error, NodeName, Party, Presence, Request, Result, names, text},
+    model::{
+        Access, AgentKey, AgentName, AllowedCommand, Error, MOST_ALLOWED, NodeName, Party, Presence, Request, Result,
+        Role, names, text,
+    },
     os,
     store::Mark,
 };
@@ -33,6 +36,10 @@ pub struct Listing {
     named_by: Option<Namer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     access: Option<Access>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    allow: Vec<AllowedCommand>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    role: Option<Role>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     aliases: Vec<AgentName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,6 +70,8 @@ impl Listing {
             titled: row.namer() < Namer::Person,
             named_by: Some(row.namer()).filter(|namer| matches!(namer, Namer::Model | Namer::Window)),
             access: None,
+            allow: row.allow.clone(),
+            role: row.role.clone(),
             aliases: row.aliases.clone(),
             handle: row.handle.clone(),
             presence: row.presence,
@@ -89,6 +98,8 @@ impl Listing {
             node_id: Some(node.clone()),
             key: self.key,
             access: self.access,
+            allow: self.allow.into_iter().take(MOST_ALLOWED).collect(),
+            role: self.role,
             peer_aliases: self
                 .aliases
                 .into_iter()
@@ -158,7 +169,7 @@ impl Directory {
             let grants = self.grants(caller, reader)?;
             let mut room = self.root.limits().frame_bytes.min(frame_bytes) / 2;
             let visible =
-                rows.iter().filter(|row| grants.cover(row)).take(MOST_AGENTS).map(|row| self.listing(row, &grants));
+                rows.iter().filter(|row| grants.show(row)).take(MOST_AGENTS).map(|row| self.listing(row, &grants));
             let fitting = visible.take_while(|listing| {
                 room = room.saturating_sub(serde_json::to_vec(listing).map_or(0, |json| json.len()));
                 room > 0
@@ -259,6 +270,30 @@ impl Directory {
             Ok(())
         })?;
         Ok(remembered)
+    }
+
+    /// Notes that an agent of this node has created one on a peer, which may from now on write to it.
+    pub(crate) fn note_creator(&self, worker: &AgentRow, lead: &AgentKey) -> Result<()> {
+        let (Some(node), key) = (&worker.node_id, worker.key()) else { return Ok(()) };
+        self.store.write(|tx| tx.set_mark(Mark::Lead, node.as_str(), key.as_str(), lead))?;
+        self.root.registry_changed();
+        Ok(())
+    }
+
+    /// Drops what is known of an agent that its node has removed.
+    pub(crate) fn forget_agent(&self, node: &NodeName, key: &AgentKey) -> Result<()> {
+        self.store.write(|tx| tx.unmark(Mark::Lead, node.as_str(), Some(key.as_str())))?;
+        self.update_agents(|rows| {
+            rows.retain(|row| row.node_id.as_ref() != Some(node) || row.key() != *key);
+            Ok(())
+        })
+    }
+
+    /// The agent that ran `create` for this one, if that is known here.
+    pub(crate) fn creator_of(&self, row: &AgentRow) -> Result<Option<Party>> {
+        let Some(node) = &row.node_id else { return Ok(row.creator()) };
+        let lead = self.store.read()?.mark(Mark::Lead, node.as_str(), row.key().as_str())?;
+        Ok(lead.map(|(key, _)| Party { key: Some(key), ..Party::named(row.display_name.clone()) }))
     }
 
     /// Has a peer look for chats now, and takes in its answer.

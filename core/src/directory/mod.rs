@@ -7,8 +7,10 @@ mod listing;
 mod nodes;
 pub(crate) mod registry;
 mod resolve;
+mod selection;
 mod sender;
 mod shell;
+mod toolless;
 mod turns;
 
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use crate::{
     store::{Root, Store},
 };
 
-pub use agents::{Agent, AgentChange, NewAgent};
+pub use agents::{Agent, NewAgent};
 pub use discovery::Discovered;
 pub(crate) use discovery::in_parallel;
 pub(crate) use grants::Grants;
@@ -27,6 +29,8 @@ pub use listing::{AgentList, Listing};
 pub use registry::NodeRow;
 pub(crate) use registry::{AgentRow, Namer, Source};
 pub(crate) use resolve::{Match, Place, Resolved, pick};
+pub use selection::Criteria;
+pub(crate) use selection::MOST_TARGETS;
 pub(crate) use sender::{AGENT_VARIABLE, MESSAGE_VARIABLE};
 pub use sender::{Author, Sender};
 pub(crate) use shell::Shell;

@@ -3,14 +3,21 @@
 use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Directory, NodeRow};
 use crate::{
-    model::{Destination, Error, NodeName, Reason, Request, Result},
+    model::{Destination, Error, Feature, NodeName, Reason, Request, Result, text},
     os::time,
     store::{Mark, Topic},
 };
+
+/// What a peer said of itself when it last connected.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Release {
+    pub version: String,
+    features: Vec<String>,
+}
 
 impl Directory {
     /// The peer with this name or alias.
@@ -132,6 +139,31 @@ impl Directory {
         }
     }
 
+    pub fn note_release(&self, peer: &NodeName, version: &str, features: &[String]) -> Result<()> {
+        let known = Feature::ALL.iter().map(ToString::to_string).filter(|feature| features.contains(feature));
+        let release = Release { version: text::excerpt(version, 40), features: known.collect() };
+        match self.release_of(peer)? {
+            Some(noted) if noted == release => Ok(()),
+            _ => self.store.write(|tx| tx.set_mark(Mark::Hello, peer.as_str(), "", release)),
+        }
+    }
+
+    pub(crate) fn release_of(&self, peer: &NodeName) -> Result<Option<Release>> {
+        Ok(self.store.read()?.mark(Mark::Hello, peer.as_str(), "")?.map(|(release, _)| release))
+    }
+
+    /// Refuses what a peer is too old for. One that cannot be asked now is checked when the message is about to leave.
+    pub(crate) fn check_has(&self, peer: &NodeName, feature: Feature, what: &str) -> Result<()> {
+        let has_it =
+            || Ok::<_, Error>(self.release_of(peer)?.is_some_and(|it| it.features.contains(&feature.to_string())));
+        if has_it()? {
+            return Ok(());
+        }
+        // It may have been upgraded since it last connected.
+        let has_answered = self.discover_peer(&self.peer(peer)?, None, self.root.limits().discovery).error.is_none();
+        if has_answered && !has_it()? { Err(Feature::too_old(peer, what)) } else { Ok(()) }
+    }
+
     /// When we last heard from a node, or from the hub that leads to it.
     pub(crate) fn seen_at(&self, node: &NodeRow) -> Result<Option<Timestamp>> {
         self.store.read()?.marked_at(Mark::Seen, node.next_hop().as_str(), "")
@@ -208,7 +240,7 @@ impl Directory {
             tx.abandon(&Destination::Peer(row.next_hop().clone()), &cause, |envelope| is_gone(&envelope.to.node))?;
             // Another machine may take the name, and must inherit nothing.
             gone.iter().try_for_each(|node| {
-                let kinds = [Mark::PeerWriter, Mark::Contact, Mark::Seen, Mark::Instance];
+                let kinds = [Mark::PeerWriter, Mark::Contact, Mark::Seen, Mark::Instance, Mark::Hello, Mark::Lead];
                 kinds.into_iter().try_for_each(|kind| tx.unmark(kind, node.as_str(), None))?;
                 tx.forget_results(node)
             })

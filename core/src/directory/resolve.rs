@@ -145,9 +145,21 @@ impl Directory {
             if error.reason == Reason::UnknownTarget {
                 trouble.extend(self.registry_problems().unwrap_or_default());
                 error.detail = [vec![error.detail], trouble].concat().join("; ");
+                error.hint = error.hint.into_iter().chain(self.grant_hint(&query, &nodes)).reduce(|a, b| a + "; " + &b);
             }
             error
         })
+    }
+
+    /// A peer lists only what its grants let us see, so we cannot tell a hidden agent from none.
+    fn grant_hint(&self, query: &Query, nodes: &[NodeRow]) -> Option<String> {
+        let (who, there) = match &query.place {
+            Place::Peer(peer) => (peer.as_str(), peer.as_str()),
+            Place::Anywhere if !nodes.is_empty() => ("a peer", "that peer"),
+            _ => return None,
+        };
+        let (here, name) = (&self.root.name, text::shell_word(&text::excerpt(query.name, 200)));
+        Some(format!("if {who} has it, its grants hide it, so run `axiowl node allow {here} {name}` on {there}"))
     }
 
     /// Looks where the agent could be, and returns what got in the way.
@@ -195,7 +207,7 @@ impl Directory {
         }
     }
 
-    fn exact_address(&self, row: &AgentRow, rows: &[AgentRow]) -> String {
+    pub(super) fn exact_address(&self, row: &AgentRow, rows: &[AgentRow]) -> String {
         let party = row.party_among(rows);
         let same_node = rows.iter().filter(|other| other.node_id == row.node_id);
         if matches!(pick(same_node, party.name.as_str()), Match::One(_)) {

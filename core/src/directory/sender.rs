@@ -122,6 +122,7 @@ impl Directory {
             Error::new(Reason::UnknownSender, format!("the calling chat, {session}, is not in the registry"))
                 .hint(format!("ask your user to run `axiowl agent add NAME --provider {id} --session {session}`"))
         })?;
+        self.give_tools(provider, |row| row.provider_session_id == session)?;
         Ok(Sender { identity: Identity::Verified, ..sender })
     }
 

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::Mail;
 use crate::{
     model::{
-        Chain, Destination, Envelope, Error, Identity, Life, MessageId, NodeName, Party, Reason, Result, envelope,
+        Chain, Destination, Envelope, Error, Event, Identity, Life, Manner, MessageId, NodeName, Party, Phase, Reason,
+        Result, Status, Turn, envelope,
     },
     os::time,
     store::{Stored, Tx},
@@ -23,6 +24,7 @@ pub(crate) struct Submission {
     pub body: String,
     pub reply_to: Option<MessageId>,
     pub notice_of: Option<MessageId>,
+    pub manner: Manner,
     pub sent_at: Timestamp,
     pub ttl: Option<Duration>,
     /// How long its sender waits for a reply.
@@ -41,8 +43,8 @@ pub(crate) struct Parties {
 /// A message that only its queue's limits, or another with its id, can still refuse.
 pub(crate) struct Prepared {
     pub envelope: Envelope,
-    body: String,
-    ttl: Duration,
+    pub body: String,
+    pub ttl: Duration,
     pub retry: u32,
 }
 
@@ -79,6 +81,7 @@ impl Mail {
             return Err(Error::invalid("the body holds its own closing line").hint("send it with a new id"));
         }
         self.check_body(&submission.body)?;
+        submission.manner.check(submission.reply_to.or(submission.notice_of))?;
         let mut envelope = self.envelope(submission, resolve()?);
         self.check_no_loop(&envelope)?;
         if !envelope.is_for_peer() && envelope.notice_of.is_none() {
@@ -97,6 +100,7 @@ impl Mail {
             came_from: submission.came_from.clone(),
             asked: submission.asked.clone(),
             chain: Some(chain),
+            manner: submission.manner.clone(),
             awaited_until: submission.wait.map(|wait| time::after(now, wait)),
             ..Envelope::plain(submission.id, parties.from, parties.to, parties.queue, now)
         }
@@ -107,8 +111,12 @@ impl Mail {
         if let Some(stored) = tx.message(message.envelope.id)? {
             return repeat(tx, stored, &message);
         }
-        let Prepared { envelope, body, ttl, retry } = message;
-        self.check_room(tx, &envelope, body.len())?;
+        self.check_room(tx, &message.envelope, message.body.len())?;
+        self.store_new(tx, message)
+    }
+
+    /// For a message that no limit may refuse.
+    pub(crate) fn store_new(&self, tx: &mut Tx, Prepared { envelope, body, ttl, retry }: Prepared) -> Result<Stored> {
         if self.directory.note_contact(tx, &envelope)? {
             tx.announce_grants();
         }
@@ -117,7 +125,12 @@ impl Mail {
         let parent = parent.filter(|parent| had_a_part(&envelope, &parent.envelope));
         let life = Life::begin(&envelope, retry);
         let stored = tx.insert(envelope, &body, life, ttl)?;
-        parent.iter().try_for_each(|parent| tx.link(&stored, parent))?;
+        let Some(mut parent) = parent else { return Ok(stored) };
+        tx.link(&stored, &parent)?;
+        if parent.life.phase == Phase::Delegated && stored.envelope.answers(&parent.envelope) {
+            let ended = Status { turn: Some(Turn::Ended), ..parent.life.status.clone() };
+            tx.apply(&mut parent, Event::Settled(None, ended))?;
+        }
         Ok(stored)
     }
 
@@ -134,9 +147,10 @@ impl Mail {
     }
 
     /// A person can always be told, since that is what an agent in a loop should do.
-    fn check_no_loop(&self, Envelope { from, to, chain, notice_of, .. }: &Envelope) -> Result<()> {
+    /// Nor is a job's result refused: it asks for nothing further.
+    fn check_no_loop(&self, Envelope { from, to, chain, notice_of, manner, .. }: &Envelope) -> Result<()> {
         match chain {
-            _ if to.is_person() || notice_of.is_some() => Ok(()),
+            _ if to.is_person() || notice_of.is_some() || manner.captured => Ok(()),
             _ if from.is_same(to) => {
                 Err(Error::new(Reason::LoopGuard, format!("{} cannot message itself", from.address(&self.root.name)))
                     .hint("name another agent; `axiowl list agents` shows them"))

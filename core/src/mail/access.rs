@@ -5,7 +5,10 @@ use std::path::Path;
 use super::Mail;
 use crate::{
     directory::Sender,
-    model::{Access, AgentKey, Create, Destination, Envelope, Error, MAILBOX, MessageId, Party, Reason, Result},
+    model::{
+        Access, AgentKey, AllowedCommand, Create, Destination, Envelope, Error, MAILBOX, MessageId, Party, Reason,
+        Result,
+    },
     store::{Mark, Tx},
 };
 
@@ -51,6 +54,11 @@ impl Mail {
         if create.access.is_none_or(|access| access > bounds.access) {
             let cause = format!("{creator} has {} access, and cannot create a chat with more", bounds.access);
             return refusal(cause, "leave out `access`, or ask your user to create it");
+        }
+        let is_its_own = |command: &&AllowedCommand| bounds.allow.iter().any(|own| own.covers(command));
+        if let Some(command) = create.allow.iter().find(|it| bounds.access < Access::Full && !is_its_own(it)) {
+            let cause = format!("{creator} may not run `{command}`, and cannot create a chat that may");
+            return refusal(cause, "leave it out of `allow`, or ask your user to create it");
         }
         let real = |folder: Option<&Path>| fs_err::canonicalize(folder?).ok();
         match real(folder).zip(real(bounds.folder.as_deref())) {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Draft, Handout, Mail};
 use crate::{
-    model::{Destination, Envelope, Error, Message, MessageId, Phase, Reason, Receipt, Result},
+    model::{Destination, Envelope, Error, Kind, Message, MessageId, Phase, Reason, Receipt, Result},
     os::{Bell, Signal, time},
     store::{Db, Stored, Topic},
 };
@@ -25,7 +25,9 @@ pub enum Outcome {
     Replied,
     /// The turn ended with no reply.
     Captured,
-    /// The other side sent something that is no reply. It stays ordinary mail.
+    /// The turn ended with no reply, and its words are not the sender's to read.
+    Unanswered,
+    /// The other side sent a request of its own. It stays ordinary mail.
     OtherMessage,
     /// The receipt says why no reply will come.
     Undelivered,
@@ -44,6 +46,9 @@ pub struct Answer {
     /// The turn's last message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub captured: Option<String>,
+    /// Why no answer will come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unanswered: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_message: Option<MessageId>,
 }
@@ -52,6 +57,11 @@ pub struct Answer {
 pub trait Asker {
     /// The message's receipt has changed.
     fn progress(&self, _receipt: &Receipt) {}
+
+    /// Shows a progress report, and says whether it did. One that is not shown stays ordinary mail.
+    fn show_report(&self, _report: &Message) -> bool {
+        false
+    }
 
     /// `false` ends the wait as a timeout does.
     fn still_waits(&self) -> bool {
@@ -67,20 +77,23 @@ pub struct Question {
 }
 
 impl Mail {
-    pub fn ask(&self, draft: Draft, patience: Duration) -> Result<Question> {
-        let id = draft.id.unwrap_or_else(MessageId::fresh);
-        let (bell, deadline) = (self.root.listen(&Topic::Asker(id))?, time::deadline(patience));
-        self.submit(id, draft, Some(patience))?;
-        Ok(Question { id, bell, deadline })
+    /// One question for each target. If one is refused, none is sent.
+    pub fn ask(&self, draft: &Draft, patience: Duration) -> Result<Vec<Question>> {
+        let deadline = time::deadline(patience);
+        let asked = self.submit(draft, Some(patience), |id| self.root.listen(&Topic::Asker(id)))?;
+        Ok(asked.into_iter().map(|(receipt, bell)| Question { id: receipt.id, bell, deadline }).collect())
     }
 
     /// The question whose asker must see a new message before anyone else does.
-    pub(super) fn awaiting(&self, new: &Envelope) -> Option<MessageId> {
+    pub(crate) fn awaiting(&self, new: &Envelope) -> Option<MessageId> {
         let questions = self.root.askers().into_iter().filter_map(|id| Some(self.store.message(id).ok()??.envelope));
         let theirs = questions.filter(|question| {
-            question.from.is_same(&new.to)
-                && (new.reply_to == Some(question.id) || question.to.is_same(&new.from))
-                && self.root.is_heard(&Topic::Asker(question.id))
+            let ends_or_informs = match new.manner.kind {
+                Kind::Request => question.to.is_same(&new.from),
+                Kind::Answer | Kind::Progress => new.reply_to == Some(question.id),
+                Kind::Note => false,
+            };
+            question.from.is_same(&new.to) && ends_or_informs && self.root.is_heard(&Topic::Asker(question.id))
         });
         theirs.map(|question| question.id).max_by_key(|id| new.reply_to == Some(*id))
     }
@@ -89,30 +102,31 @@ impl Mail {
 impl Question {
     /// A reply counts as seen, and a failure as told, only once the handout is `shown`.
     pub fn wait(self, mail: &Mail, asker: &impl Asker) -> Result<(Answer, Handout)> {
-        let (mut revision, mut looked_to, mut restarted) = (0, 0, Instant::now());
-        let (question, answer, reply) = loop {
+        let (mut revision, mut looked_to, mut reported_to, mut restarted) = (0, 0, 0, Instant::now());
+        let (question, outcome, reply, other) = loop {
             let db = mail.store.read()?;
             let asked = db.known(self.id)?.envelope;
             // Before the reply is looked for, so that a reply is never taken for another message.
             let other = interruption(&db, &mail.directory.route(&asked.from)?, &asked, &mut looked_to)?;
             let question = db.known(self.id)?;
-            let (receipt, status, still_waits) = (db.receipt(&question)?, &question.life.status, asker.still_waits());
+            let (status, still_waits) = (&question.life.status, asker.still_waits());
             let reply = db.answer_to(&asked)?.filter(|_| still_waits);
-            let outcome = match other {
+            show_reports(mail, &asked, asker, &mut reported_to)?;
+            let is_captured = |reply: &Stored| reply.envelope.manner.captured && !asked.manner.one_off;
+            let outcome = match &reply {
                 _ if !still_waits => Some(Outcome::Timeout),
-                _ if reply.is_some() => Some(Outcome::Replied),
-                _ if status.is_bad_news() => Some(Outcome::Undelivered),
-                Some(_) => Some(Outcome::OtherMessage),
+                Some(reply) => Some(if is_captured(reply) { Outcome::Captured } else { Outcome::Replied }),
+                None if status.is_bad_news() => Some(Outcome::Undelivered),
+                None if other.is_some() => Some(Outcome::OtherMessage),
                 None if status.captured.is_some() => Some(Outcome::Captured),
+                None if status.unanswered.is_some() => Some(Outcome::Unanswered),
                 None => time::left(self.deadline).is_zero().then_some(Outcome::Timeout),
             };
             if let Some(outcome) = outcome {
-                let captured = status.captured.clone().filter(|_| outcome == Outcome::Captured);
-                let other_message = other.filter(|_| outcome == Outcome::OtherMessage);
-                break (question, Answer { receipt, outcome, reply: None, captured, other_message }, reply);
+                break (question, outcome, reply, other);
             }
-            if std::mem::replace(&mut revision, receipt.revision) != receipt.revision {
-                asker.progress(&receipt);
+            if std::mem::replace(&mut revision, question.life.revision) != question.life.revision {
+                asker.progress(&db.receipt(&question)?);
             }
             if restarted.elapsed() > RESTART_EVERY {
                 restarted = Instant::now();
@@ -122,8 +136,16 @@ impl Question {
                 && restarted.elapsed() < RESTART_EVERY
             {}
         };
-        let mut handout = Handout::of_outcome(mail, &question, Some(self.bell));
-        if answer.outcome != Outcome::Undelivered {
+        let (status, mut handout) = (&question.life.status, Handout::of_outcome(mail, &question, Some(self.bell)));
+        let mut answer = Answer {
+            receipt: mail.store.read()?.receipt(&question)?,
+            outcome,
+            reply: None,
+            captured: status.captured.clone().filter(|_| outcome == Outcome::Captured),
+            unanswered: status.unanswered.clone().filter(|_| outcome == Outcome::Unanswered),
+            other_message: other.filter(|_| outcome == Outcome::OtherMessage),
+        };
+        if reply.is_some() || matches!(outcome, Outcome::OtherMessage | Outcome::Timeout) {
             handout.keep_notice();
         }
         let Some(reply) = reply else { return Ok((answer, handout)) };
@@ -131,8 +153,26 @@ impl Question {
         let body = mail.store.body_to_pass_on(&reply)?.ok_or_else(damaged)?;
         // One that someone has had already is shown again: the same question was asked again, by its id.
         handout.take(mail, &[reply.id()])?;
+        answer.captured = (outcome == Outcome::Captured).then(|| body.clone());
         Ok((Answer { reply: Some(Message::of(&reply.envelope, body, &mail.root.name)), ..answer }, handout))
     }
+}
+
+/// Shows the progress reports that were stored after the one numbered `after`.
+fn show_reports(mail: &Mail, question: &Envelope, asker: &impl Asker, after: &mut i64) -> Result<()> {
+    let db = mail.store.read()?;
+    for number in db.children(question.id)? {
+        let Some(report) = (number > *after).then(|| db.numbered(number)).transpose()?.flatten() else { continue };
+        *after = number;
+        let is_ours = report.envelope.manner.kind == Kind::Progress && report.envelope.to.is_same(&question.from);
+        let Some(body) = db.body(&report)?.filter(|_| is_ours) else { continue };
+        if asker.show_report(&Message::of(&report.envelope, body, &mail.root.name)) {
+            let mut handout = Handout::new(mail, "ask");
+            handout.take(mail, &[report.id()])?;
+            handout.shown()?;
+        }
+    }
+    Ok(())
 }
 
 fn restart_workers(mail: &Mail, question: &Envelope) {
@@ -145,15 +185,15 @@ fn restart_workers(mail: &Mail, question: &Envelope) {
     }
 }
 
-/// A message from the agent being asked that is new, or is a question that it still waits on.
+/// A request from the agent being asked that is new, or that it still waits on.
 fn interruption(db: &Db, own: &Destination, question: &Envelope, looked_to: &mut i64) -> Result<Option<MessageId>> {
     let waiting = if question.from.is_mailbox() { Phase::Unread } else { Phase::Waiting };
     let in_hand = [Phase::Claimed, Phase::Queued, Phase::Running].into_iter().flat_map(|phase| db.queue(own, phase, 0));
     for stored in db.queue(own, waiting, *looked_to).chain(in_hand) {
         let Stored { envelope: other, position, .. } = stored?;
         *looked_to = position.max(*looked_to);
-        let is_for_another_asker = other.reply_to.is_some() && other.reply_to == other.reserved_by;
-        if other.id == question.id || !other.from.is_same(&question.to) || is_for_another_asker {
+        let asks = other.manner.kind == Kind::Request || other.is_awaited();
+        if other.id == question.id || !other.from.is_same(&question.to) || !asks {
             continue;
         }
         let is_new = other.reserved_by.is_some() && other.stored_at >= question.stored_at;

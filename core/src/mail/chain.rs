@@ -35,7 +35,7 @@ impl Mail {
 
     /// Claims a waiting or unread message for its local target, and says whether that worked.
     pub(crate) fn claim(&self, tx: &mut Tx, stored: &mut Stored, claim: &Claim) -> Result<bool> {
-        if !matches!(stored.life.phase, Phase::Waiting | Phase::Unread)
+        if !matches!(stored.life.phase, Phase::Waiting | Phase::Unread | Phase::Kept)
             || stored.has_expired()
             || stored.is_being_read()
         {
@@ -43,7 +43,9 @@ impl Mail {
         }
         tx.apply(stored, Event::Claimed(claim.clone()))?;
         let envelope = &stored.envelope;
-        if let Some(agent) = envelope.to.key.as_ref().filter(|_| !envelope.to.is_person()) {
+        if let Some(agent) =
+            envelope.to.key.as_ref().filter(|_| !envelope.to.is_person() && envelope.manner.kind.wakes())
+        {
             let (given, was_idle) = self.given(tx, agent)?;
             let afresh_at = if envelope.from.is_person() || was_idle { time::now() } else { given.afresh_at };
             tx.set_mark(

@@ -42,7 +42,8 @@ impl<'a> Gate<'a> {
                 || (stored.envelope.is_own_notice() && self.root.is_heard(&Topic::Waiter(id)))
         };
         if stored.envelope.reserved_by.is_some_and(is_awaited) {
-            self.held_senders.push(from.clone());
+            // A report that the asker leaves where it is must not keep the answer from it.
+            self.held_senders.extend(stored.envelope.manner.kind.wakes().then(|| from.clone()));
             return Some(Stop::Reserved);
         }
         self.throttled.filter(|_| !from.is_person()).map(|_| Stop::Throttled)

@@ -32,7 +32,7 @@ impl Handout {
     /// For the sender of `stored`, who has waited at `bell` and is about to be shown how it stands.
     pub(super) fn of_outcome(mail: &Mail, stored: &Stored, bell: Option<Bell>) -> Self {
         let (mut handout, from) = (Self::new(mail, "ask"), &stored.envelope.from);
-        let is_told = bell.is_some() && from.is_mailbox() && stored.life.status.is_bad_news();
+        let is_told = bell.is_some() && from.is_mailbox() && stored.life.status.leaves_no_answer();
         handout.notice = is_told.then(|| notice::id_for(stored.id(), stored.life.retry));
         handout.waited = bell.zip(from.key.clone().map(Destination::Chat));
         handout

@@ -40,7 +40,7 @@ pub struct Page {
 
 impl Mail {
     /// Shows each matching message of `owner`, oldest first, and marks it read once `show` has returned.
-    /// Returns how many there were.
+    /// Returns how many there were. Notes and progress reports end no wait, and do not count in one.
     pub fn inbox(
         &self,
         owner: &Sender,
@@ -51,18 +51,19 @@ impl Mail {
         let deadline = time::deadline(filter.wait);
         let bell = (!filter.wait.is_zero()).then(|| self.root.listen(&Topic::Queue(queue_of(owner)?))).transpose()?;
         let (mut shown, mut after, most) = (0, 0, filter.most.unwrap_or(usize::MAX));
+        let counts = |message: &&Message| filter.wait.is_zero() || message.kind.wakes();
         if filter.all {
             // With a limit, unread mail has the first call on it.
             let unread = if filter.most.is_some() { self.store.read()?.size(&queue_of(owner)?)?.0 as usize } else { 0 };
             for number in self.read_before(owner, filter, most.saturating_sub(unread))? {
                 let Some(message) = self.numbered(number)? else { continue };
+                shown += usize::from(counts(&&message));
                 show(message)?;
-                shown += 1;
             }
         }
         loop {
             let page = self.unread(owner, filter, after, most - shown)?;
-            shown += page.messages.len();
+            shown += page.messages.iter().filter(counts).count();
             let failed = page.messages.into_iter().find_map(|message| Some((message.id, show(message).err()?)));
             page.handout.shown_until(failed.as_ref().map(|(id, _)| *id))?;
             failed.map_or(Ok(()), |(_, error)| Err(error))?;
@@ -73,7 +74,8 @@ impl Mail {
             let pause = time::left(deadline).min(if page.must_poll { POLL } else { time::DAY });
             let Some(bell) = bell.as_ref().filter(|_| shown == 0 && !pause.is_zero()) else { return Ok(shown) };
             bell.wait(pause);
-            after = 0;
+            // What was only peeked at would come again.
+            after = if filter.peek { page.reached } else { 0 };
         }
     }
 
@@ -129,7 +131,15 @@ impl Mail {
         let claimed = db.queue(&queue, Phase::Claimed, 0).next().transpose()?.map_or(i64::MAX, |it| it.position);
         let phase = if owner.party.is_mailbox() { Phase::Unread } else { Phase::Waiting };
         let mut bytes = 0;
-        for stored in db.queue_about(&queue, phase, after, filter.reply_to) {
+        let kept = db.queue_about(&queue, Phase::Kept, after, filter.reply_to).take(PAGE_MESSAGES + 1);
+        let mut kept = kept.collect::<Result<Vec<_>>>()?.into_iter().map(Ok).peekable();
+        let mut waiting = db.queue_about(&queue, phase, after, filter.reply_to).peekable();
+        let position =
+            |stored: Option<&Result<Stored>>| stored.map_or(i64::MAX, |it| it.as_ref().map_or(0, |it| it.position));
+        let in_order = std::iter::from_fn(|| {
+            if position(kept.peek()) < position(waiting.peek()) { kept.next() } else { waiting.next() }
+        });
+        for stored in in_order {
             let stored = stored?;
             if stored.position > claimed
                 || stored.is_being_read()

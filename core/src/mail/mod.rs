@@ -8,6 +8,7 @@ mod chain;
 mod gate;
 mod handout;
 mod inbox;
+mod jobs;
 mod send;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use ask::{Answer, Asker, Outcome, Question};
 pub(crate) use gate::{Gate, Stop};
 pub use handout::Handout;
 pub use inbox::{InboxFilter, Page};
+pub(crate) use jobs::{job_of, waits_on_own_request};
 pub use send::{Draft, Sent};
 
 /// The pipeline, with all that it stands on. The command line, the MCP server and the relay share it.

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Handout, Mail, Parties, Submission};
+use super::{Handout, Mail, Parties, Prepared, Submission};
 use crate::{
-    directory::{Author, Resolved, Sender},
-    model::{Chain, Envelope, Error, MessageId, Party, Reason, Receipt, Result, State, names},
+    directory::{Author, MOST_TARGETS, Resolved, Sender},
+    model::{
+        Chain, Destination, Envelope, Error, Kind, Manner, MessageId, Party, Reason, Receipt, Result, State, names,
+    },
     os::{Bell, time},
     store::Topic,
 };
@@ -17,13 +19,25 @@ use crate::{
 pub struct Draft {
     pub id: Option<MessageId>,
     pub from: Author,
-    /// May be left out of a reply.
-    pub to: Option<String>,
+    /// Each gets a message of its own. A reply needs none.
+    pub to: Vec<String>,
     pub body: String,
     pub reply_to: Option<MessageId>,
+    pub kind: Option<Kind>,
+    pub urgent: bool,
+    /// The chat exists only for this question, and is told that its last words are the answer.
+    pub one_off: bool,
     pub ttl: Option<Duration>,
     /// The sender will call [`Sent::outcome`], so a mailbox needs no notice of a failure meanwhile.
     pub will_wait: bool,
+}
+
+impl Draft {
+    /// With no target yet, and every default.
+    pub fn new(from: Author, body: String) -> Self {
+        let (id, reply_to, kind, ttl) = (None, None, None, None);
+        Self { id, from, to: vec![], body, reply_to, kind, urgent: false, one_off: false, ttl, will_wait: false }
+    }
 }
 
 pub struct Sent {
@@ -40,7 +54,11 @@ impl Sent {
             match self.bell.as_ref().filter(|_| is_open) {
                 Some(bell) => bell.wait(time::left(deadline)),
                 None => {
-                    return Ok((mail.store.read()?.receipt(&stored)?, Handout::of_outcome(mail, &stored, self.bell)));
+                    let mut handout = Handout::of_outcome(mail, &stored, self.bell);
+                    if !stored.life.status.is_bad_news() {
+                        handout.keep_notice();
+                    }
+                    return Ok((mail.store.read()?.receipt(&stored)?, handout));
                 }
             };
         }
@@ -48,36 +66,88 @@ impl Sent {
 }
 
 impl Mail {
-    /// Returns once the message is on disk.
-    pub fn send(&self, draft: Draft) -> Result<Sent> {
-        let id = draft.id.unwrap_or_else(MessageId::fresh);
-        let bell = draft.will_wait.then(|| self.root.listen(&Topic::Waiter(id))).transpose()?;
-        Ok(Sent { receipt: self.submit(id, draft, None)?, bell })
+    /// Returns once a message for each target is on disk. If one is refused, none is sent.
+    pub fn send(&self, draft: &Draft) -> Result<Vec<Sent>> {
+        let listen = |id| draft.will_wait.then(|| self.root.listen(&Topic::Waiter(id))).transpose();
+        Ok(self.submit(draft, None, listen)?.into_iter().map(|(receipt, bell)| Sent { receipt, bell }).collect())
     }
 
-    pub(super) fn submit(&self, id: MessageId, draft: Draft, wait: Option<Duration>) -> Result<Receipt> {
+    /// `listen` is called for each message before it is stored.
+    pub(super) fn submit<T>(
+        &self,
+        draft: &Draft,
+        wait: Option<Duration>,
+        listen: impl Fn(MessageId) -> Result<T>,
+    ) -> Result<Vec<(Receipt, T)>> {
+        if draft.to.len() > MOST_TARGETS {
+            let cause = format!("that is {} agents, and one message goes to at most {MOST_TARGETS}", draft.to.len());
+            return Err(Error::new(Reason::TooLarge, cause).hint("pick fewer at a time"));
+        }
+        let targets = draft.to.iter().map(|to| Some(to.as_str())).chain(draft.to.is_empty().then_some(None));
+        let mut messages: Vec<(Prepared, T)> = vec![];
+        for to in targets {
+            let prepared = self.prepare_draft(draft, to, wait)?;
+            if !messages.iter().any(|(earlier, _)| earlier.envelope.to.is_same(&prepared.envelope.to)) {
+                let listener = listen(prepared.envelope.id)?;
+                messages.push((prepared, listener));
+            }
+        }
+        self.store.write(|tx| {
+            let store = |(prepared, listener)| {
+                let stored = self.accept(tx, prepared)?;
+                Ok((tx.receipt(&stored)?, listener))
+            };
+            messages.into_iter().map(store).collect()
+        })
+    }
+
+    fn prepare_draft(&self, draft: &Draft, to: Option<&str>, wait: Option<Duration>) -> Result<Prepared> {
+        let (id, manner) = (draft.id.unwrap_or_else(MessageId::fresh), self.manner_of(draft, wait.is_some())?);
         let submission = Submission {
             id,
             came_from: None,
-            asked: json!([self.directory.spelling(&draft.from), draft.to]).to_string(),
-            body: draft.body,
+            asked: json!([self.directory.spelling(&draft.from), to]).to_string(),
+            body: draft.body.clone(),
             reply_to: draft.reply_to,
             notice_of: None,
+            manner: manner.clone(),
             sent_at: time::now(),
             ttl: draft.ttl,
             wait,
             retry: 0,
         };
-        let prepared = self.prepare(submission, || {
+        let mut job = None;
+        let mut prepared = self.prepare(submission, || {
             let sender = self.directory.sender(&draft.from)?;
-            let to = self.target(&sender.party, draft.to.as_deref(), draft.reply_to)?;
+            let to = self.target(&sender.party, to, draft.reply_to)?;
             self.check_may_write_to(&sender, &to, draft.reply_to)?;
-            let Sender { party: from, identity, .. } = sender;
+            let (Sender { party: from, identity, .. }, queue) = (sender, self.directory.route(&to)?);
+            if let (Destination::Peer(peer), Some((feature, what))) = (&queue, manner.needs()) {
+                self.directory.check_has(peer, feature, &what)?;
+            }
+            if manner.kind == Kind::Request {
+                job = self.job_in_hand(&from)?;
+            }
             let inherited = self.inherited_chain(&from, draft.reply_to)?;
             let chain = inherited.map_or_else(|| Chain::begin(id, &self.root.name), Chain::longer);
-            Ok((Parties { queue: self.directory.route(&to)?, from, identity, to }, chain))
+            Ok((Parties { queue, from, identity, to }, chain))
         })?;
-        self.store.write(|tx| self.accept(tx, prepared).and_then(|stored| tx.receipt(&stored)))
+        prepared.envelope.job = job;
+        Ok(prepared)
+    }
+
+    fn manner_of(&self, draft: &Draft, waits: bool) -> Result<Manner> {
+        let parent = draft.reply_to.map(|id| self.store.message(id)).transpose()?.flatten();
+        // Whoever waits wants an answer, unless this is the answer that someone else waits for.
+        let is_follow_up = waits && parent.as_ref().is_some_and(|it| it.envelope.manner.kind != Kind::Request);
+        let kind = draft.kind.unwrap_or(if is_follow_up { Kind::Request } else { Kind::default_for(draft.reply_to) });
+        if waits && !kind.wakes() {
+            return Err(Error::invalid(format!("a message of the kind `{kind}` gets no answer to wait for"))
+                .hint("send it without waiting"));
+        }
+        let job = parent.filter(|it| kind == Kind::Answer && it.envelope.to.node.is_none());
+        let denied = job.map(|job| job.life.status.denied).unwrap_or_default();
+        Ok(Manner { kind, urgent: draft.urgent, one_off: draft.one_off, denied, ..Manner::default() })
     }
 
     fn target(&self, from: &Party, to: Option<&str>, reply_to: Option<MessageId>) -> Result<Party> {

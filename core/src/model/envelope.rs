@@ -2,24 +2,42 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Envelope, MAILBOX, MessageId, NodeName};
+use super::{Envelope, Kind, MAILBOX, MessageId, NodeName, Role, text};
 
 const KINDS: [&str; 2] = ["message", "notice"];
 const CLOSING: &str = "[End of AxiOwl ";
 /// How each line of an envelope begins, in the form that `letters` gives.
-const OWN_LINES: [&str; 7] = [
+const OWN_LINES: &[&str] = &[
     "axiowlmessage",
     "axiowlnotice",
+    "axiowlquote",
+    "axiowlcaptured",
+    "axiowldenied",
+    "axiowlrole",
+    "axiowlurgent",
     "endofaxiowl",
     "thisisfromanotheragent",
     "thisisfromapersonorscript",
     "thisisareplyto",
+    "thisisanotefrom",
+    "thisisaprogressreport",
     "thiscomesfromaxiowl",
 ];
 const LINE_ENDS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
 
+/// What the reader's node adds to an envelope.
+#[derive(Default)]
+pub(crate) struct Context {
+    /// The body of the message that it replies to.
+    pub parent: Option<String>,
+    /// The chat's role, with a request.
+    pub role: Option<Role>,
+    /// The chat has none of our tools.
+    pub lacks_tools: bool,
+}
+
 impl Envelope {
-    pub(crate) fn visible_body(&self, body: &str, here: &NodeName) -> String {
+    pub(crate) fn visible_body(&self, body: &str, here: &NodeName, context: &Context) -> String {
         let id = self.id;
         let body = quote_lines(body, could_pass_for_ours);
         if let Some(about) = self.notice_of {
@@ -35,15 +53,50 @@ impl Envelope {
             _ if self.from.is_mailbox() => (MAILBOX, "a person or script"),
             _ => ("unknown", "another agent or a script, not your user"),
         };
-        let (what, when) = match self.reply_to {
-            Some(parent) => (format!("This is a reply to {parent}"), "Answer only if it needs an answer"),
-            None => ("This is".to_owned(), "Answer once, when you are done"),
-        };
         format!(
-            "[AxiOwl message {id} from {from}{via} ({provider}, {})]\n{body}\n{CLOSING}message {id}]\n\
-             {what} from {who}. {when}, by calling axiowl_send_message with reply_to {id}",
-            self.identity
+            "[AxiOwl message {id} from {from}{via} ({provider}, {})]\n{body}\n{CLOSING}message {id}]\n{}{}",
+            self.identity,
+            self.remarks(context),
+            self.footer(who, context),
         )
+    }
+
+    /// The lines between the body and the footer.
+    fn remarks(&self, context: &Context) -> String {
+        let mut remarks = vec![];
+        let first_line = context.parent.iter().flat_map(|parent| parent.lines()).find(|line| !line.trim().is_empty());
+        remarks.extend(first_line.map(|line| format!("quote: it replies to {:?}", text::excerpt(line, 100))));
+        if self.manner.captured {
+            remarks.push("captured: the chat sent no answer, and these are the last words of its turn".into());
+        }
+        remarks.extend(self.manner.denied.iter().map(|denial| format!("denied: {denial}")));
+        remarks.extend(context.role.iter().map(|role| format!("role: yours is {:?}", role.as_str())));
+        if self.manner.urgent {
+            remarks.push("urgent: act on this before anything that you were doing".into());
+        }
+        remarks.iter().map(|remark| format!("[AxiOwl {remark}]\n")).collect()
+    }
+
+    /// Who is speaking, and what is expected of the reader.
+    fn footer(&self, who: &str, context: &Context) -> String {
+        let what = match (self.manner.kind, self.reply_to) {
+            (Kind::Note, _) => "This is a note".into(),
+            (Kind::Progress, _) => "This is a progress report".into(),
+            (_, Some(parent)) => format!("This is a reply to {parent}"),
+            (_, None) => "This is".to_owned(),
+        };
+        let by_tool = format!("by calling axiowl_send_message with reply_to {}", self.id);
+        let expected = match self.manner.kind {
+            Kind::Note => "It is only for you to know. Do not answer it.".into(),
+            Kind::Progress => "The result comes later. Do not answer it.".into(),
+            Kind::Request if self.manner.one_off || context.lacks_tools => {
+                "Your last message in this turn is sent back as the answer, so put all of it there.".into()
+            }
+            Kind::Request => format!("Answer once, when you are done, {by_tool}"),
+            Kind::Answer if context.lacks_tools => "It needs no answer.".into(),
+            Kind::Answer => format!("Answer only if it needs an answer, {by_tool}"),
+        };
+        format!("{what} from {who}. {expected}")
     }
 }
 

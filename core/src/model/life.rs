@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, Error, MAILBOX, Reason, Report, State, Status};
+use super::{Envelope, Error, Kind, MAILBOX, Reason, Report, State, Status, Turn};
 use crate::os::Process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,12 +16,16 @@ pub enum Phase {
     Doubted,
     /// In a mailbox.
     Unread,
+    /// A note or a progress report, which waits to go in with other mail.
+    Kept,
     /// Someone is giving it to the chat.
     Claimed,
     /// In the memory of the chat's window, and not yet in its history.
     Queued,
     /// The provider has it, and its turn is followed.
     Running,
+    /// Its turn has ended while the chat waits on a request of its own, so a later turn has its result.
+    Delegated,
     /// A peer has it, and has not said how it ended.
     AtPeer,
     /// A peer may have it, and must be asked to withdraw it.
@@ -32,12 +36,12 @@ pub enum Phase {
 impl Phase {
     /// Whether it takes up room in its queue.
     pub(crate) fn is_in_queue(self) -> bool {
-        matches!(self, Self::Waiting | Self::Doubted | Self::Unread | Self::Claimed)
+        matches!(self, Self::Waiting | Self::Doubted | Self::Unread | Self::Kept | Self::Claimed)
     }
 
     /// Whether its expiry ends it. A claim and a turn have deadlines of their own, and unread mail has arrived.
     pub fn can_expire(self) -> bool {
-        matches!(self, Self::Waiting | Self::Doubted | Self::AtPeer | Self::Cancelling)
+        matches!(self, Self::Waiting | Self::Doubted | Self::Kept | Self::Delegated | Self::AtPeer | Self::Cancelling)
     }
 }
 
@@ -98,6 +102,8 @@ pub enum Event {
     /// The hand-over or the turn is over. An open status with no method says that the chat has provably not read it.
     /// Only a claim that nobody owns is `None`.
     Settled(Option<Claim>, Status),
+    /// The turn is over, and the chat waits on a request that it made for this one.
+    Delegated(Option<Claim>, Status),
     /// The claim's owner did nothing with it.
     Released(Claim),
     /// It is about to be written to the next hop.
@@ -161,6 +167,9 @@ pub fn step(life: &Life, envelope: &Envelope, event: Event) -> (Life, Vec<Effect
     if next.phase == Phase::Waiting && next.cancelled {
         next.give_up(&Error::new(Reason::Cancelled, "it was withdrawn before any provider had it"));
     }
+    if next.phase == Phase::Waiting && envelope.is_kept() {
+        (next.phase, next.status) = (Phase::Kept, kept());
+    }
     if !matches!(next.phase, Phase::Unread | Phase::Claimed | Phase::Queued | Phase::Running) {
         next.claim = None;
     }
@@ -189,11 +198,23 @@ pub fn step(life: &Life, envelope: &Envelope, event: Event) -> (Life, Vec<Effect
     (next, effects)
 }
 
+fn kept() -> Status {
+    let why = Error::new(Reason::AwaitingNextTurn, "it wakes nobody, and goes in with the chat's next message");
+    Status::because(State::Degraded, &why)
+}
+
+impl Envelope {
+    fn is_kept(&self) -> bool {
+        !self.manner.kind.wakes() && !self.is_for_peer() && !self.is_for_local_mailbox()
+    }
+}
+
 impl Life {
     /// A message that has just been stored. Storing mail for a mailbox is delivering it.
     pub fn begin(envelope: &Envelope, retry: u32) -> Self {
         let (phase, status) = match envelope.is_for_local_mailbox() {
             true => (Phase::Unread, Status::accepted(MAILBOX)),
+            false if envelope.is_kept() => (Phase::Kept, kept()),
             false => (Phase::Waiting, Status::STORED),
         };
         Self {
@@ -213,12 +234,12 @@ impl Life {
     }
 
     fn take(&mut self, envelope: &Envelope, event: Event) -> Option<Effect> {
-        use Phase::{AtPeer, Cancelling, Claimed, Done, Doubted, Queued, Running, Unread, Waiting};
+        use Phase::{AtPeer, Cancelling, Claimed, Delegated, Done, Doubted, Kept, Queued, Running, Unread, Waiting};
         let is_for_peer = envelope.is_for_peer();
         let owns = |claim: &Claim| self.claim.as_ref() == Some(claim);
         match (self.phase, event) {
             (Waiting, Event::Tried(status)) => self.settle(status),
-            (Waiting, Event::Claimed(claim)) if !is_for_peer => {
+            (Waiting | Kept, Event::Claimed(claim)) if !is_for_peer => {
                 (self.phase, self.claim) = (Claimed, Some(claim));
                 return Some(Effect::Record(Record::Attempted));
             }
@@ -235,7 +256,12 @@ impl Life {
             (Claimed | Queued | Running, Event::Handed(claim, status)) if owns(&claim) => {
                 (self.phase, self.status) = (Running, status);
             }
-            (Claimed | Queued | Running, Event::Settled(claim, status)) if claim == self.claim => self.settle(status),
+            (Claimed | Queued | Running | Delegated, Event::Settled(claim, status)) if claim == self.claim => {
+                self.settle(status);
+            }
+            (Claimed | Queued | Running | Delegated, Event::Delegated(claim, status)) if claim == self.claim => {
+                (self.phase, self.status) = (Delegated, Status { turn: Some(Turn::Running), ..status });
+            }
             (Waiting, Event::Offered) if is_for_peer && !self.may_have_gone => {
                 self.may_have_gone = true;
                 return Some(Effect::Record(Record::Offered));
@@ -259,10 +285,13 @@ impl Life {
                 self.retry_as(envelope, retry);
                 return Some(Effect::Record(Record::Retried));
             }
-            (Waiting | Doubted | Unread, Event::Abandoned(cause)) => self.give_up(&cause),
+            (Waiting | Doubted | Unread | Kept, Event::Abandoned(cause)) => self.give_up(&cause),
+            (AtPeer, Event::Abandoned(cause)) if self.status.is_at_work() && !self.status.is_open() => {
+                self.stop_following(envelope, &cause);
+            }
             (Claimed | Queued | AtPeer | Cancelling, Event::Abandoned(cause)) => self.lose_track(&cause),
             (Running, Event::Abandoned(cause)) if self.status.is_open() => self.lose_track(&cause),
-            (Running, Event::Abandoned(_)) => self.phase = Done,
+            (Running | Delegated, Event::Abandoned(cause)) => self.stop_following(envelope, &cause),
             (_, Event::Restored { went_back }) if self.phase != Done => return self.restore(envelope, went_back),
             (phase, Event::PeerReplaced)
                 if is_for_peer && self.may_have_gone && (phase != Done || self.status.state == State::Unknown) =>
@@ -298,9 +327,15 @@ impl Life {
         self.settle(Status { held_by: self.status.held_by.clone(), ..Status::because(State::Unknown, cause) });
     }
 
+    /// The chat has it, and how its turn ends will not be known.
+    fn stop_following(&mut self, envelope: &Envelope, cause: &Error) {
+        let is_owed = self.status.turn.take().is_some() && envelope.manner.kind == Kind::Request;
+        (self.phase, self.status.unanswered) = (Phase::Done, is_owed.then(|| cause.to_string()));
+    }
+
     /// Whether it counts as accepted, and only a window's memory has it.
     pub fn is_provisional(&self) -> bool {
-        !self.status.is_open() && matches!(self.phase, Phase::Queued | Phase::AtPeer)
+        !self.status.is_open() && !self.status.is_at_work() && matches!(self.phase, Phase::Queued | Phase::AtPeer)
     }
 
     /// Whether a peer has it or may have it, and has not said that a provider does or never will.
@@ -315,7 +350,7 @@ impl Life {
         if self.may_wait_on_a_peer(envelope) {
             let cause = Error::new(Reason::Cancelled, "it was cancelled, and its holder has not answered yet");
             (self.phase, self.status) = (Phase::Cancelling, Status::because(State::Unknown, &cause));
-        } else if matches!(self.phase, Phase::Waiting | Phase::Doubted) {
+        } else if matches!(self.phase, Phase::Waiting | Phase::Doubted | Phase::Kept) {
             self.give_up(cause);
         } else if self.phase != Phase::Claimed || envelope.came_from.is_none() {
             // A peer's cancel outlasts a claim, since the attempt may come to nothing. A local caller is told "too late".
@@ -361,7 +396,8 @@ impl Life {
         let still_asks = reported.status.is_open() || reported.status.reason == Some(Reason::Cancelled);
         let is_undecided = still_asks && reported.may_wait_on_a_peer(envelope) && report.revision.is_some();
         if self.phase != Phase::Cancelling || !is_undecided {
-            self.phase = if reported.status.is_open() || report.provisional { Phase::AtPeer } else { Phase::Done };
+            let goes_on = reported.status.is_open() || reported.status.is_at_work() || report.provisional;
+            self.phase = if goes_on { Phase::AtPeer } else { Phase::Done };
             self.status = reported.status;
         }
     }
@@ -395,7 +431,9 @@ impl Life {
     /// Without a word from the origin that it has not run, it is looked up as after a crash, and is not sent again.
     fn resolve_doubt(&mut self, outcome: Option<Status>) {
         match outcome {
-            Some(theirs) if !theirs.is_open() => self.settle(Status { held_by: None, ..theirs }),
+            Some(theirs) if !theirs.is_open() && !theirs.is_at_work() => {
+                self.settle(Status { held_by: None, ..theirs })
+            }
             Some(theirs) if theirs.method.is_none() => {
                 self.restored = false;
                 self.settle(Status::STORED);
@@ -410,6 +448,13 @@ impl Life {
             && self.status.reason == Some(Reason::Cancelled)
             && (envelope.from.is_mailbox() || self.phase == Phase::Cancelling);
         let is_ours = envelope.came_from.is_none() && envelope.notice_of.is_none();
-        self.status.is_bad_news() && is_ours && !is_known && !self.notified
+        let has_lapsed = !envelope.manner.kind.wakes() && self.status.reason == Some(Reason::Expired);
+        // Whoever asks a chat of its own making waits for the outcome, and then removes the chat.
+        self.status.leaves_no_answer()
+            && is_ours
+            && !is_known
+            && !has_lapsed
+            && !envelope.manner.one_off
+            && !self.notified
     }
 }

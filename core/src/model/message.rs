@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKey, AgentName, Error, MessageId, NodeName, Result, names};
+use super::{AgentKey, AgentName, Denial, Error, Kind, Manner, MessageId, NodeName, Result, names};
 use crate::os::time;
 
 pub(crate) const MAILBOX: &str = "mailbox";
@@ -162,6 +162,11 @@ pub struct Envelope {
     pub awaited_until: Option<Timestamp>,
     /// The message whose waiting sender gets to see this one first.
     pub reserved_by: Option<MessageId>,
+    #[serde(default)]
+    pub manner: Manner,
+    /// On a request from a chat of this node: the request that the chat was working on when it asked.
+    #[serde(default)]
+    pub job: Option<MessageId>,
 }
 
 impl Envelope {
@@ -182,6 +187,8 @@ impl Envelope {
             chain: None,
             awaited_until: None,
             reserved_by: None,
+            manner: Manner::default(),
+            job: None,
         }
     }
 
@@ -211,6 +218,19 @@ impl Envelope {
         self.awaited_until.is_some_and(|until| until > time::now())
     }
 
+    /// Whether it must end in an answer, a turn's last words or a notice.
+    pub(crate) fn needs_result(&self) -> bool {
+        self.is_awaited() || (self.manner.kind == Kind::Request && !self.manner.is_unmarked)
+    }
+
+    /// Whether this is the answer that `question` waits for.
+    pub(crate) fn answers(&self, question: &Self) -> bool {
+        self.manner.kind == Kind::Answer
+            && self.reply_to == Some(question.id)
+            && self.to.is_same(&question.from)
+            && question.may_be_answered_by(&self.from)
+    }
+
     /// Whether `party` may answer it: the one who was asked, or the person on that one's node.
     pub(crate) fn may_be_answered_by(&self, party: &Party) -> bool {
         // A peer's agent that we know only by a name may answer under another of its names.
@@ -235,6 +255,14 @@ pub struct Message {
     pub reply_to: Option<MessageId>,
     pub body: String,
     pub sent_at: Timestamp,
+    pub kind: Kind,
+    /// These are a turn's last words, which the chat did not send itself.
+    pub captured: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
+    /// What was refused in the job that it answers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Denial>,
     /// Set on a notice from AxiOwl: the message that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice_of: Option<MessageId>,
@@ -252,6 +280,10 @@ impl Message {
             reply_to: envelope.reply_to,
             body,
             sent_at: envelope.sent_at,
+            kind: envelope.manner.kind,
+            captured: envelope.manner.captured,
+            urgent: envelope.manner.urgent,
+            denied: envelope.manner.denied.clone(),
             notice_of: envelope.notice_of,
             via: envelope.via().cloned(),
         }

@@ -16,7 +16,11 @@ pub struct MessageId(Uuid);
 
 impl MessageId {
     /// How many characters of an id's end are enough to name it.
-    pub(crate) const SHORT: usize = 8;
+    const SHORT: usize = 8;
+
+    pub fn is_short(written: &str) -> bool {
+        written.trim().len() == Self::SHORT && written.trim().bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
 
     /// Its end, which commands take in place of the whole.
     pub fn short(self) -> String {
@@ -80,6 +84,7 @@ macro_rules! checked_text {
         }
     };
 }
+pub(super) use checked_text;
 
 checked_text! {
     /// A node's name. It is safe as a file name and as a shell word.

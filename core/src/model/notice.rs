@@ -1,6 +1,8 @@
 //! The messages that AxiOwl itself writes.
 
-use super::{AgentName, Destination, Envelope, Identity, MessageId, NodeName, Party, Reason, State, Status, text};
+use super::{
+    AgentName, Destination, Envelope, Identity, Kind, Manner, MessageId, NodeName, Party, Reason, State, Status, text,
+};
 use crate::os::time;
 
 /// A message from AxiOwl to `to`, about another.
@@ -9,6 +11,7 @@ pub(crate) fn envelope(id: MessageId, about: MessageId, to: Party, queue: Destin
     Envelope {
         identity: Identity::Verified,
         notice_of: Some(about),
+        manner: Manner { kind: Kind::Answer, ..Manner::default() },
         ..Envelope::plain(id, from, to, queue, time::now())
     }
 }
@@ -21,17 +24,20 @@ pub(crate) fn id_for(message: MessageId, retry: u32) -> MessageId {
 /// What a sender is told of a message that went wrong.
 pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, here: &NodeName) -> String {
     let what = match status.state {
+        State::AcceptedByProvider => "arrived, and no answer will come by itself",
         State::Unknown => "may or may not have arrived, and will not be sent again",
         State::Degraded => "is in that chat's history, but the turn that it started failed",
         _ => "did not arrive, and will not be tried again",
     };
-    format!(
-        "Your message {} to {} {what}.\nReason: {}. In the words of {}: {:?}\nIt began: {:?}",
-        about.id,
-        about.to.address(here),
-        status.reason.unwrap_or(Reason::Other),
-        status.held_by.as_ref().unwrap_or(here),
-        status.detail.as_deref().unwrap_or("no detail was given"),
-        text::excerpt(body, 100),
-    )
+    let holder = status.held_by.as_ref().unwrap_or(here);
+    let why = match &status.unanswered {
+        Some(why) => format!("In the words of {holder}: {why:?}"),
+        None => {
+            let detail = status.detail.as_deref().unwrap_or("no detail was given");
+            format!("Reason: {}. In the words of {holder}: {detail:?}", status.reason.unwrap_or(Reason::Other))
+        }
+    };
+    let denied: String = status.denied.iter().map(|denial| format!("\nIt was denied {denial}")).collect();
+    let (id, to, start) = (about.id, about.to.address(here), text::excerpt(body, 100));
+    format!("Your message {id} to {to} {what}.\n{why}{denied}\nIt began: {start:?}")
 }

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ability, Access, Error, Identity, Life, MessageId, NodeName, Phase, Presence};
+use super::{
+    Ability, Access, Denial, Error, Feature, Identity, Kind, Life, MessageId, NodeName, Phase, Presence, Turn,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +63,7 @@ macro_rules! display_as_json_name {
         }
     )*};
 }
-display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase);
+display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase, Kind, Turn, Feature);
 
 /// One revision of a receipt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +79,14 @@ pub struct Status {
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
-    /// The last message of a turn that ended with no reply, while the sender waited for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Denial>,
+    /// Why a request's job has ended with neither an answer nor last words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unanswered: Option<String>,
+    /// A turn's last words, if no message carries them: they are empty, or the origin knows no kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub captured: Option<String>,
 }
@@ -89,6 +98,9 @@ impl Status {
         method: None,
         reason: None,
         detail: None,
+        turn: None,
+        denied: vec![],
+        unanswered: None,
         captured: None,
     };
 
@@ -121,6 +133,16 @@ impl Status {
         }
     }
 
+    /// Whether its turn goes on, so that its holder will say more.
+    pub(crate) fn is_at_work(&self) -> bool {
+        matches!(self.turn, Some(Turn::Running | Turn::Blocked))
+    }
+
+    /// Whether its sender is due a notice in place of an answer.
+    pub(crate) fn leaves_no_answer(&self) -> bool {
+        self.is_bad_news() || self.unanswered.is_some()
+    }
+
     /// Whether it waits only because the chat is busy or asleep, which is no fault.
     pub(crate) fn awaits_chat(&self) -> bool {
         self.state == State::Degraded || self.reason == Some(Reason::TargetBusy)
@@ -145,6 +167,8 @@ pub struct Receipt {
     pub reason: Option<Reason>,
     pub detail: Option<String>,
     pub replies: Vec<MessageId>,
+    pub turn: Option<Turn>,
+    pub denied: Vec<Denial>,
 }
 
 impl Receipt {

@@ -2,10 +2,43 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AgentKey, AgentName};
+use super::{Access, AgentKey, AgentName, AllowedCommand, Error, NodeName, Reason, Role, Settings};
 
-/// In a `hello`: the speaker enforces `access`, and knows a model's names from a person's.
-pub const ACCESS_FEATURE: &str = "access";
+/// What a node announces in its `hello`, so that the other asks nothing of it that it would leave undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    Directory,
+    Ping,
+    Ages,
+    /// It enforces `access`, and knows a model's names from a person's.
+    Access,
+    /// It answers `inquire`, and keeps the order of the messages that its full queues refuse.
+    Reconcile,
+    /// It knows kinds, results, allow lists and roles, and lets a creator change its agents.
+    Jobs,
+}
+
+impl Feature {
+    pub const ALL: &[Self] = &[Self::Directory, Self::Ping, Self::Ages, Self::Access, Self::Reconcile, Self::Jobs];
+
+    /// The refusal of something for which `peer` lacks a feature.
+    pub fn too_old(peer: &NodeName, what: &str) -> Error {
+        Error::new(Reason::Unsupported, format!("the AxiOwl on {peer} is too old to {what}"))
+            .hint("upgrade it with `axiowl node add DESTINATION --install`")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentChange {
+    Rename(AgentName),
+    AddAlias(AgentName),
+    RemoveAlias(AgentName),
+    Set(Settings),
+    Enable(bool),
+    Remove,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -25,15 +58,25 @@ pub enum Request {
     Stop {
         key: AgentKey,
     },
+    Change {
+        key: AgentKey,
+        change: AgentChange,
+        /// An agent asks, so a name is a model's.
+        by_agent: bool,
+    },
 }
 
 impl Request {
     /// The feature without which a peer would do less than this asks, and what it would then leave out.
-    pub fn needs(&self) -> Option<(&'static str, &'static str)> {
+    pub fn needs(&self) -> Option<(Feature, &'static str)> {
         match self {
-            Self::Create(create) if create.by_agent || create.access.is_some() => {
-                Some((ACCESS_FEATURE, "keep a chat within its access"))
+            Self::Create(create) if !create.allow.is_empty() || create.role.is_some() => {
+                Some((Feature::Jobs, "give a chat a role or an allow list"))
             }
+            Self::Create(create) if create.by_agent || create.access.is_some() => {
+                Some((Feature::Access, "keep a chat within its access"))
+            }
+            Self::Change { .. } => Some((Feature::Jobs, "change or remove an agent for another node")),
             _ => None,
         }
     }
@@ -50,7 +93,26 @@ pub struct Create {
     pub model: Option<String>,
     #[serde(default)]
     pub access: Option<Access>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<AllowedCommand>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
     /// An agent asks, so the name is a model's. `Chats::create` sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_agent: bool,
+    /// That agent's key, on the node that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub creator: Option<AgentKey>,
+}
+
+impl Create {
+    /// A chat with every default.
+    pub fn new(provider: String, name: AgentName) -> Self {
+        let (cwd, model, access, role, creator) = (None, None, None, None, None);
+        Self { provider, name, cwd, model, access, allow: vec![], role, by_agent: false, creator }
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        Settings { access: self.access, allow: self.allow.clone(), revoke: vec![], role: self.role.clone() }
+    }
 }

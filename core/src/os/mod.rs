@@ -5,6 +5,7 @@ mod child;
 mod environment;
 pub(crate) mod failpoint;
 mod files;
+pub(crate) mod git;
 mod lock;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

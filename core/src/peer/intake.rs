@@ -10,7 +10,8 @@ use crate::{
     directory::Caller,
     mail::{Mail, Prepared, cancelled},
     model::{
-        Destination, Error, Event, LONGEST_OUTPUT, MessageId, NodeName, Reason, Report, Result, State, Status, text,
+        Denial, Destination, Error, Event, LONGEST_OUTPUT, MessageId, NodeName, Reason, Report, Result, State, Status,
+        text,
     },
     os::time,
     store::{Mark, Tx},
@@ -193,6 +194,8 @@ fn harmless(status: Status) -> Status {
         method: status.method.map(|method| text::excerpt(&method, 60)),
         detail: status.detail.map(|detail| text::excerpt(&detail, 2000)),
         captured: status.captured.map(|words| text::cut(words, LONGEST_OUTPUT)),
+        unanswered: status.unanswered.map(|why| text::excerpt(&why, 2000)),
+        denied: Denial::harmless(&status.denied),
         ..status
     }
 }

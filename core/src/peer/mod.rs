@@ -16,7 +16,7 @@ pub use parcel::{Addressee, Parcel};
 pub use crate::{
     delivery::PeerAnswer,
     directory::{AgentList, Caller, GrantChange, Listing, Writer},
-    model::{ACCESS_FEATURE, Report, Request},
+    model::{Feature, Report, Request},
 };
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::is_zero;
 use crate::{
     directory::{AgentRow, Match, pick},
-    model::{AgentKey, AgentName, Chain, Identity, MessageId, NodeName, Party},
+    model::{AgentKey, AgentName, Chain, Denial, Feature, Identity, Kind, Manner, MessageId, NodeName, Party},
     os::time,
     store::Stored,
 };
@@ -20,6 +20,16 @@ pub struct Parcel {
     pub identity: Identity,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_off: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub captured: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Denial>,
     /// Time left and time gone, because two machines' clocks need not agree.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
@@ -81,6 +91,22 @@ impl Addressee {
 }
 
 impl Parcel {
+    /// What the next node must be able to do with it, and the words for that.
+    pub fn needs(&self) -> Option<(Feature, String)> {
+        self.manner().needs()
+    }
+
+    pub(super) fn manner(&self) -> Manner {
+        Manner {
+            kind: self.kind.unwrap_or(Kind::default_for(self.reply_to.or(self.notice_of))),
+            urgent: self.urgent,
+            one_off: self.one_off,
+            captured: self.captured && self.reply_to.is_some() && self.kind == Some(Kind::Answer),
+            denied: Denial::harmless(&self.denied),
+            is_unmarked: self.kind.is_none(),
+        }
+    }
+
     pub(super) fn of(stored: Stored, body: String, peer: &NodeName, round: u32) -> Self {
         let envelope = stored.envelope;
         Self {
@@ -90,6 +116,11 @@ impl Parcel {
             body,
             identity: envelope.identity,
             reply_to: envelope.reply_to,
+            kind: Some(envelope.manner.kind).filter(|_| !envelope.manner.is_unmarked),
+            urgent: envelope.manner.urgent,
+            one_off: envelope.manner.one_off,
+            captured: envelope.manner.captured,
+            denied: envelope.manner.denied,
             ttl_ms: Some(time::until(stored.expires_at).as_millis() as u64),
             age_ms: time::since(envelope.sent_at).as_millis() as u64,
             wait_ms: envelope.awaited_until.map(|until| time::until(until).as_millis() as u64),

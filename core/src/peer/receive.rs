@@ -6,7 +6,7 @@ use super::{Addressee, Parcel, Peers};
 use crate::{
     directory::{AgentRow, Caller, Grants, Listing, Match, NodeRow, Resolved},
     mail::{Parties, Prepared, Submission},
-    model::{AgentKey, AgentName, Chain, Envelope, Error, NodeName, Party, Reason, Result, text},
+    model::{AgentKey, AgentName, Chain, Envelope, Error, Manner, NodeName, Party, Reason, Result, text},
     os::time,
 };
 
@@ -24,6 +24,10 @@ impl Peers<'_> {
             body: std::mem::take(&mut parcel.body),
             reply_to: parcel.reply_to,
             notice_of,
+            manner: match (notice_of, parcel.notice_of) {
+                (None, Some(_)) if parcel.reply_to.is_none() => Manner::default(),
+                _ => parcel.manner(),
+            },
             sent_at: time::ago(Duration::from_millis(parcel.age_ms)),
             ttl: parcel.ttl_ms.map(Duration::from_millis),
             wait: parcel.wait_ms.map(Duration::from_millis),
@@ -57,7 +61,7 @@ impl Peers<'_> {
         parent.iter().try_for_each(|parent| self.0.check_had_a_part(&from, parent))?;
         let to = match parcel.to.node.as_ref().filter(|node| **node != self.0.root.name) {
             Some(beyond) => self.forwarded_target(&grants, &parcel.to, beyond, parent.as_ref(), is_notice)?,
-            None => self.granted_target(&grants, &parcel.to, parent.as_ref())?,
+            None => self.granted_target(&grants, &from, &parcel.to, parent.as_ref())?,
         };
         if let Some(listing) = Listing::of_party(&from) {
             directory.remember_agent(&grants.row.node_id, listing, false).map_err(ours_to_mend)?;
@@ -66,14 +70,20 @@ impl Peers<'_> {
     }
 
     /// Whoever sent `parent` gets its answers for as long as history is kept, whatever the peer's grants are by then.
-    fn granted_target(&self, grants: &Grants, to: &Addressee, parent: Option<&Envelope>) -> Result<Party> {
+    fn granted_target(
+        &self,
+        grants: &Grants,
+        from: &Party,
+        to: &Addressee,
+        parent: Option<&Envelope>,
+    ) -> Result<Party> {
         if matches!(to.find(&[AgentRow::me(None)]), Match::One(_)) {
             return Ok(Party::me());
         }
         let question =
             parent.filter(|it| it.from.node.is_none() && time::since(it.stored_at) < self.0.root.limits().history);
         let asker = question.and_then(|it| it.from.key.clone());
-        let is_visible = |row: &AgentRow| grants.cover(row) || (row.is_local() && Some(row.key()) == asker);
+        let is_visible = |row: &AgentRow| grants.let_write(from, row) || (row.is_local() && Some(row.key()) == asker);
         let visible = |rows: Result<Vec<AgentRow>>| {
             Ok::<Vec<_>, Error>(rows.map_err(ours_to_mend)?.into_iter().filter(is_visible).collect())
         };

@@ -3,9 +3,9 @@
 use super::Peers;
 use crate::{
     delivery::{Chats, Creator, PeerAnswer},
-    directory::{AgentRow, Caller, in_parallel},
+    directory::{AgentRow, Caller, Namer, in_parallel},
     mail::{Mail, only_a_person_gives_full_access},
-    model::{Access, AgentKey, Create, Error, Reason, Request, Result, names},
+    model::{Access, AgentChange, AgentKey, Create, Error, Reason, Request, Result, names},
     store::Mark,
 };
 
@@ -36,7 +36,7 @@ impl Peers<'_> {
             }
             _ if !grants.may_create() => Err(Error::new(
                 Reason::NotAllowed,
-                format!("{} may not create agents on {}, or show or stop them", caller.peer, self.0.root.name),
+                format!("{} may not create agents on {}, or manage them", caller.peer, self.0.root.name),
             )
             .hint(format!("run `axiowl node allow {} --create` on {}", caller.peer, self.0.root.name))),
             Request::Show { key } => {
@@ -48,6 +48,16 @@ impl Peers<'_> {
                 })
             }
             Request::Stop { key } => Chats(self.0).stop_turn(&granted(key)?).map(|()| PeerAnswer::default()),
+            Request::Change { key, change, by_agent } => {
+                let row = granted(key)?;
+                check_change(caller, &row, change, *by_agent)?;
+                Chats(self.0).change_here(&row, change, if *by_agent { Namer::Model } else { Namer::Person })?;
+                let changed = self.0.directory.local_row(&row.party(|_| false))?;
+                Ok(PeerAnswer {
+                    agent: changed.map(|row| self.0.directory.listing(&row, &grants)),
+                    ..PeerAnswer::default()
+                })
+            }
             Request::Create(create) if create.access == Some(Access::Full) => Err(only_a_person_gives_full_access()),
             Request::Create(create) => {
                 let access = create.access.or(create.by_agent.then_some(Access::Read));
@@ -56,5 +66,20 @@ impl Peers<'_> {
                 Ok(PeerAnswer { agent: Some(self.0.directory.listing(&row, &grants)), ..PeerAnswer::default() })
             }
         }
+    }
+}
+
+/// A peer that may create gives no more than it could give a new chat, and its agents touch only what it has created.
+fn check_change(caller: &Caller, row: &AgentRow, change: &AgentChange, by_agent: bool) -> Result<()> {
+    let refusal =
+        |cause: &str| Err(Error::new(Reason::NotAllowed, cause).hint("a person can do it on the agent's own node"));
+    match change {
+        AgentChange::Set(settings) if settings.access == Some(Access::Full) => Err(only_a_person_gives_full_access()),
+        AgentChange::Set(_) if by_agent => refusal("only a person changes an agent's settings"),
+        _ if by_agent && row.created_from.as_ref() != Some(&caller.peer) => {
+            refusal("an agent can change only what its node has created")
+        }
+        AgentChange::Set(_) | AgentChange::Rename(_) | AgentChange::Remove => Ok(()),
+        _ => refusal("another node can only set, rename or remove an agent"),
     }
 }

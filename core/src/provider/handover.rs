@@ -5,7 +5,7 @@ use std::{process::Command, time::Instant};
 use super::Chat;
 use crate::{
     directory::{AGENT_VARIABLE, MESSAGE_VARIABLE},
-    model::{AgentKey, Error, MessageId, Result, State, Status},
+    model::{Action, AgentKey, Error, MessageId, Result, State, Status},
     os::Child,
 };
 
@@ -39,12 +39,21 @@ pub struct Delivery<'a> {
     pub chat: Chat,
     /// The visible body.
     pub text: String,
+    /// It should enter the running turn, if the vendor has a way that interrupts nothing.
+    pub is_urgent: bool,
     /// The provider must have it by then.
     pub accept_by: Instant,
     /// A turn that we host is ended then, and one that we watch is left alone.
     pub finish_by: Instant,
     pub(crate) key: AgentKey,
     pub(crate) progress: &'a dyn Progress,
+}
+
+/// An urgent message for a turn that we host. It is claimed already.
+pub struct Urgent {
+    pub id: MessageId,
+    /// The visible body.
+    pub text: String,
 }
 
 /// How far the provider has a message.
@@ -60,6 +69,9 @@ pub(crate) trait Progress {
     fn host_turn(&self);
     fn runs_in(&self, child: &Child) -> Result<()>;
     fn hand_over(&self, stage: Stage, status: Status);
+    fn deny(&self, action: &Action);
+    fn take_urgent(&self) -> Option<Urgent>;
+    fn steered(&self, id: MessageId, was_taken: bool);
 }
 
 impl Delivery<'_> {
@@ -103,6 +115,28 @@ impl Delivery<'_> {
     /// The provider had the message and has let it go, unread, in a way that sending it again would not mend.
     pub fn dropped(&self, why: &Error) {
         self.progress.hand_over(Stage::OnRecord, Status::because(State::Failed, why));
+    }
+
+    /// The turn wanted to do this, and was refused. It should be told before the model goes on, so that an answer
+    /// which the model then sends takes it along.
+    pub fn denied(&self, action: &Action) {
+        self.progress.deny(action);
+    }
+
+    /// The next urgent message, to be put into the turn that we host. It is cheap, and should be called a few times a
+    /// second. One for which neither `steered` nor `not_steered` follows is looked for in the record after the turn.
+    pub fn take_urgent(&self) -> Option<Urgent> {
+        self.progress.take_urgent()
+    }
+
+    /// The vendor has taken an urgent message. `deliver` must not return before the model has acted on it too.
+    pub fn steered(&self, id: MessageId) {
+        self.progress.steered(id, true);
+    }
+
+    /// The vendor has provably not taken an urgent message, which then goes next.
+    pub fn not_steered(&self, id: MessageId) {
+        self.progress.steered(id, false);
     }
 
     /// Makes `axiowl`, when `command` calls it, speak as this agent.

@@ -18,14 +18,16 @@ use crate::{
 };
 
 pub use all::Providers;
-pub use handover::{Delivery, Undelivered};
+pub use handover::{Delivery, Undelivered, Urgent};
 pub(crate) use handover::{Progress, Stage};
 pub use hook::Hook;
 pub use host::Host;
 pub use integration::{CommandStep, Step};
 pub use profiles::steps_for;
 
-pub use crate::model::{Ability, About, Access, Found, Launcher, Presence, Title, UNNAMED_CHAT};
+pub use crate::model::{
+    Ability, About, Access, Action, AllowedCommand, Found, Launcher, Presence, Title, UNNAMED_CHAT,
+};
 
 /// A chat as its registry row has it.
 #[derive(Clone, Debug)]
@@ -38,6 +40,8 @@ pub struct Chat {
     pub model: Option<String>,
     /// What a turn that we start may do. `None` follows the vendor's configuration, up to `write`.
     pub access: Option<Access>,
+    /// How the commands begin that such a turn may run besides. It is empty for `read`.
+    pub allow: Vec<AllowedCommand>,
     /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
     pub unstarted: bool,
 }
@@ -50,6 +54,7 @@ impl AgentRow {
             cwd: self.cwd.clone(),
             model: self.model.clone(),
             access: self.turn_access(),
+            allow: self.allowed(),
             unstarted: self.unstarted,
         }
     }
@@ -97,7 +102,7 @@ pub const TOKEN_ARGUMENT: &str = "_axiowl_token";
 /// The tool that a window must ask its user about, since it can make a chat with more power than its own.
 pub const CREATE_TOOL: &str = "axiowl_create_agent";
 /// The tools that `install` approves in advance, because nobody may be there to approve a reply.
-pub const APPROVED_TOOLS: [&str; 7] = [
+pub const APPROVED_TOOLS: [&str; 8] = [
     "axiowl_send_message",
     "axiowl_list_agents",
     "axiowl_whoami",
@@ -105,6 +110,7 @@ pub const APPROVED_TOOLS: [&str; 7] = [
     "axiowl_inbox",
     "axiowl_message_status",
     "axiowl_set_name",
+    "axiowl_manage_agent",
 ];
 
 /// What an MCP client sent beside a tool's own arguments.
@@ -163,6 +169,22 @@ pub trait Provider: Sync {
     /// must not read the other chats.
     fn has_moved(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Whether a message starts a turn that ends with the chat's words. A program's does not: it may reply at any time.
+    fn has_turns(&self) -> bool {
+        true
+    }
+
+    /// Refuses a command that its vendor's rules cannot allow by itself, and by no more than its first words.
+    fn check_allowed(&self, _host: &Host, command: &AllowedCommand) -> Result<()> {
+        Err(Error::new(Reason::Unsupported, format!("the provider {} cannot allow `{command}` by itself", self.id()))
+            .hint("leave it out, or use another provider; docs/providers/README.md says which can"))
+    }
+
+    /// Whether a turn that it hosts calls `Delivery::take_urgent`. If not, an urgent message stops that turn.
+    fn steers(&self) -> bool {
+        false
     }
 
     /// Ends the chat's turn if a message of ours began it in a process of the vendor's. Says whether it did.

@@ -34,6 +34,12 @@ pub(crate) enum Mark {
     Count,
     /// Of a peer, by name: it looked for an agent of that name.
     Wanted,
+    /// Of a peer: its version and features, as of its last `hello`.
+    Hello,
+    /// Of a peer, by its agent: the agent here that created that one.
+    Lead,
+    /// Of a vendor, by chat: its window was open before `install`, and so has none of our tools.
+    LacksTools,
     /// Of a handle: the key of the chat that had it, and is gone.
     Handle,
 }

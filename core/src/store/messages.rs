@@ -135,10 +135,10 @@ impl Store {
     /// A whole id, or the one stored here that ends with these characters.
     pub fn message_id(&self, written: &str) -> Result<MessageId> {
         let end = written.trim().to_ascii_lowercase();
-        if end.len() != MessageId::SHORT || !end.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if !MessageId::is_short(&end) {
             return end.parse();
         }
-        let (db, query) = (self.read()?, "SELECT id FROM messages WHERE id GLOB '*' || ?1 LIMIT 2");
+        let (db, query) = (self.read()?, "SELECT id FROM messages WHERE substr(id, -8) = ?1 LIMIT 2");
         match db.rows(query, [&end], |row| row.get::<_, String>(0))?.as_slice() {
             [id] => id.parse(),
             [] => Err(db.no_such_message(end)),
@@ -244,10 +244,20 @@ impl Db<'_> {
 
     /// The first reply that went back to the sender.
     pub(crate) fn answer_to(&self, question: &Envelope) -> Result<Option<Stored>> {
-        let answers =
-            |it: &Stored| it.envelope.to.is_same(&question.from) && question.may_be_answered_by(&it.envelope.from);
         let replies = self.replies(question.id, u32::MAX)?.into_iter().filter_map(|id| self.message(id).transpose());
-        replies.into_iter().find(|reply| reply.as_ref().map_or(true, answers)).transpose()
+        replies.into_iter().find(|reply| reply.as_ref().map_or(true, |it| it.envelope.answers(question))).transpose()
+    }
+
+    /// The requests that a chat made while it worked on this one.
+    pub(crate) fn requests_for(&self, job: MessageId) -> Result<Vec<Stored>> {
+        self.select("job = ?1", [job.to_string()])
+    }
+
+    /// A queue's first urgent message that waits.
+    pub(crate) fn first_urgent(&self, queue: &Destination) -> Result<Option<Stored>> {
+        let condition = "queue = ?1 AND is_urgent AND phase = 'waiting' ORDER BY position LIMIT 1";
+        let query = format!("SELECT {COLUMNS} FROM messages INDEXED BY urgent WHERE {condition}");
+        Ok(self.rows(&query, [queue.to_string()], Stored::read)?.pop())
     }
 
     pub(crate) fn trace(&self, stored: &Stored) -> Result<Vec<(Timestamp, Logged)>> {
@@ -268,7 +278,7 @@ impl Db<'_> {
         let conditions: &[&str] = match (&selection.agent, selection.had) {
             (None, _) => &["?1 IS NULL"],
             (_, false) => &["sender = ?1", "target = ?1"],
-            (_, true) => &["target = ?1 AND phase NOT IN ('unread', 'waiting', 'claimed')"],
+            (_, true) => &["target = ?1 AND phase NOT IN ('unread', 'waiting', 'kept', 'claimed')"],
         };
         let labels: BTreeSet<_> = labels.map(Some).chain(selection.agent.is_none().then_some(None)).collect();
         let states = STATES.iter().filter(|state| selection.states.is_empty() || selection.states.contains(state));
@@ -310,6 +320,8 @@ impl Db<'_> {
             reason: status.reason,
             detail: status.detail,
             replies: self.replies(envelope.id, u32::MAX)?,
+            turn: status.turn,
+            denied: status.denied,
         })
     }
 }

@@ -76,7 +76,8 @@ impl Db<'_> {
 
     /// Whether a message is open, or a result is owed.
     fn has_work(&self, queue: &Destination) -> Result<bool> {
-        let open = "SELECT 1 FROM messages WHERE queue = ?1 AND position > 0 AND phase != 'unread' LIMIT 1";
+        let open = "SELECT 1 FROM messages WHERE queue = ?1 AND position > 0
+            AND phase NOT IN ('unread', 'kept', 'delegated') LIMIT 1";
         let is_owed =
             |peer| self.value::<i64>("SELECT 1 FROM messages WHERE came_from = ?1 AND owed > 0 LIMIT 1", [peer]);
         Ok(self.value::<i64>(open, [queue.to_string()])?.is_some()
@@ -120,6 +121,7 @@ impl Tx<'_> {
 impl Store {
     /// Starts the workers that a kill or a reboot took away, and the sweep once a day. Every command calls this.
     pub fn restart_overdue(&self) -> Result<()> {
+        self.end_lapsed()?;
         let queues = self.read()?.queues_with_work()?;
         let listeners = if queues.is_empty() { vec![] } else { self.root.listeners() };
         for (queue, due) in queues.into_iter().filter(|(_, due)| time::until(due.at) <= SOON) {
@@ -134,6 +136,14 @@ impl Store {
             self.root.start_worker(&["--sweep"]);
         }
         Ok(())
+    }
+
+    /// Expires the messages for which no worker stays.
+    fn end_lapsed(&self) -> Result<()> {
+        let query = "SELECT DISTINCT queue FROM messages INDEXED BY lapsing
+            WHERE phase IN ('kept', 'delegated') AND deadline <= ?1";
+        let names = self.read()?.rows(query, [time::now().as_millisecond()], |row| row.get::<_, String>(0))?;
+        names.iter().filter_map(|name| name.parse().ok()).try_for_each(|queue| self.expire(&queue, false))
     }
 
     /// Marks a queue as having no work if that is so, and says whether it is.
@@ -161,6 +171,7 @@ impl Store {
                         (Some(peer), Phase::AtPeer) => {
                             format!("it expired, and {peer} has not said what became of it{last}")
                         }
+                        (_, Phase::Delegated) => "the chat still waits on a request of its own".into(),
                         _ => format!("it expired while it waited on {}{last}", self.root.name),
                     };
                     tx.apply(stored, Event::Abandoned(Error::new(Reason::Expired, cause)))

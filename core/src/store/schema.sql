@@ -26,6 +26,8 @@ CREATE TABLE messages (
     queue TEXT NOT NULL,
     came_from TEXT,
     parent TEXT,
+    job TEXT,
+    is_urgent INTEGER NOT NULL,
     phase TEXT NOT NULL,
     state TEXT NOT NULL,
     -- Whether its parent's receipt lists it as a reply.
@@ -40,6 +42,11 @@ CREATE TABLE messages (
 );
 CREATE INDEX in_queue ON messages (queue, phase, position) WHERE position IS NOT NULL;
 CREATE INDEX by_deadline ON messages (queue, deadline) WHERE deadline IS NOT NULL;
+-- No worker stays for these two phases, so every command looks for those whose time is up.
+CREATE INDEX lapsing ON messages (deadline) WHERE phase IN ('kept', 'delegated');
+CREATE INDEX urgent ON messages (queue, position) WHERE is_urgent AND phase = 'waiting';
+CREATE INDEX by_job ON messages (job) WHERE job IS NOT NULL;
+CREATE INDEX by_short_id ON messages (substr(id, -8));
 CREATE INDEX owed_results ON messages (came_from, owed) WHERE owed IS NOT NULL;
 CREATE INDEX by_parent ON messages (parent) WHERE parent IS NOT NULL;
 CREATE INDEX by_state ON messages (state, changed);

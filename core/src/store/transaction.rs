@@ -115,10 +115,10 @@ impl Tx<'_> {
             is_damaged: false,
         };
         self.add_row(&stored, body, time::now())?;
-        if stored.life.phase == Phase::Unread {
-            self.ring(Topic::Queue(stored.envelope.queue.clone()));
-        } else {
-            self.wake(&stored.envelope.queue)?;
+        match stored.life.phase {
+            Phase::Unread => self.ring(Topic::Queue(stored.envelope.queue.clone())),
+            Phase::Kept => {}
+            _ => self.wake(&stored.envelope.queue)?,
         }
         self.to_ring.extend(stored.envelope.reserved_by.map(Topic::Asker));
         self.reached.get_or_insert(stored.life.phase);
@@ -130,8 +130,8 @@ impl Tx<'_> {
         let Stored { number, envelope, life, .. } = stored;
         self.execute(
             "INSERT INTO messages (number, changed, id, envelope, life, bytes, expires_at, happened_at, touched_at, sender,
-                target, queue, came_from, parent, phase, state, position, deadline, sender_provider)
-             VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)",
+                target, queue, came_from, parent, phase, state, position, deadline, sender_provider, job, is_urgent)
+             VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)",
             params![
                 number,
                 envelope.id.to_string(),
@@ -151,6 +151,8 @@ impl Tx<'_> {
                 stored.open_position(),
                 stored.deadline(),
                 envelope.from.provider,
+                envelope.job.map(|id| id.to_string()),
+                envelope.manner.urgent,
             ],
         )?;
         self.execute("INSERT INTO bodies VALUES (?1, ?2)", (number, body))?;
@@ -248,6 +250,9 @@ impl Tx<'_> {
         let (sender, root) = (&about.envelope.from, &self.store.root);
         let id = notice::id_for(about.id(), about.life.retry);
         let (Some(key), None) = (&sender.key, self.message(id)?) else { return Ok(()) };
+        if about.life.status.unanswered.is_some() && self.answer_to(&about.envelope)?.is_some() {
+            return Ok(());
+        }
         let body = notice::of_bad_news(
             &about.envelope,
             &about.life.status,

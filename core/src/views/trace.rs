@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Listed, Views};
 use crate::{
     directory::Sender,
-    model::{MessageId, NodeName, Reason, Receipt, Record, Result, State, text},
+    model::{MessageId, NodeName, Reason, Receipt, Record, Result, State, Turn, text},
     store::{Db, Stored},
 };
 
@@ -46,6 +46,8 @@ pub struct Milestone {
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
 }
 
 impl Views<'_> {
@@ -71,6 +73,7 @@ impl Views<'_> {
             method: None,
             reason: None,
             detail: None,
+            turn: None,
         };
         let sent = envelope.from.node.clone().map(|node| Milestone { node, ..plain(envelope.sent_at, "sent") });
         let mut events: Vec<Milestone> = sent.into_iter().chain([plain(envelope.stored_at, "stored")]).collect();
@@ -78,11 +81,12 @@ impl Views<'_> {
         for (at, logged) in db.trace(&stored)? {
             events.push(match (logged.record, logged.status, logged.reply) {
                 (_, Some(status), _) => Milestone {
+                    turn: status.turn,
                     node: status.held_by.unwrap_or_else(|| here.clone()),
                     state: Some(status.state),
                     method: status.method,
                     reason: status.reason,
-                    detail: status.detail,
+                    detail: status.detail.or(status.unanswered),
                     ..plain(at, if status.captured.is_some() { "captured" } else { "status" })
                 },
                 (_, _, Some(id)) if replies.contains(&id) => {

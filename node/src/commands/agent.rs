@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use axiowl_core::{Agent, AgentChange, AgentName, Look, NewAgent, Node, Result, provider::Access};
+use axiowl_core::{
+    Agent, AgentChange, AgentName, AllowedCommand, Look, NewAgent, Node, Result, Role, Settings, provider::Access,
+};
 use serde::Serialize;
 
 use super::create::access_parser;
@@ -34,7 +36,7 @@ enum Action {
         #[arg(long, value_name = "DIR")]
         cwd: Option<PathBuf>,
     },
-    /// Give an agent of this node a new name; its mail follows it
+    /// Give an agent a new name, on its own node; its mail follows it
     #[command(after_help = "Example:\n  axiowl agent rename \"Fix the login page\" frontend")]
     Rename { agent: String, name: AgentName },
     /// Give an agent a further name
@@ -50,9 +52,8 @@ enum Action {
     #[command(after_help = "Example:\n  axiowl agent set helper --access write")]
     Set {
         agent: String,
-        /// Read and answer; also edit its folder; or do anything
-        #[arg(long, value_parser = access_parser())]
-        access: Access,
+        #[command(flatten)]
+        settings: SettingsOptions,
     },
     /// Show an agent's state, its last output, and the command that opens it
     #[command(after_help = "Example:\n  axiowl agent show reviewer")]
@@ -66,14 +67,34 @@ enum Action {
     /// Refuse new messages to and from an agent; those already accepted wait
     #[command(after_help = "Example:\n  axiowl agent disable reviewer")]
     Disable { agent: String },
-    /// Forget an agent; the chat itself stays, and discovery does not bring it back
+    /// Remove agents, on their own nodes, and stop their turns; a chat itself stays, and is not discovered again
     #[command(after_help = "Example:\n  axiowl agent remove reviewer")]
-    Remove { agent: String },
+    Remove {
+        #[arg(required = true, value_name = "AGENT")]
+        agents: Vec<String>,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+struct SettingsOptions {
+    /// Read and answer; also edit its folder; or do anything
+    #[arg(long, value_parser = access_parser())]
+    access: Option<Access>,
+    /// Also let it run the commands that begin with these words; may be repeated
+    #[arg(long, value_name = "COMMAND")]
+    allow: Vec<AllowedCommand>,
+    /// Take a command off that list; may be repeated
+    #[arg(long, value_name = "COMMAND")]
+    revoke: Vec<AllowedCommand>,
+    /// What it is for; an empty text takes its role away
+    #[arg(long, value_name = "TEXT")]
+    role: Option<Role>,
 }
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let change = |agent: &str, change| node.directory().change_agent(agent, &change);
+        let change = |agent: &str, change| node.chats().change_agent(agent, &change);
         let (done, agent) = match self.action {
             Action::Add { name, provider, session, cwd } => {
                 let cwd = cwd.map(fs_err::canonicalize).transpose()?;
@@ -86,10 +107,20 @@ impl Args {
             Action::Alias { agent, alias, remove: true } => {
                 ("removed an alias of", change(&agent, AgentChange::RemoveAlias(alias))?)
             }
-            Action::Set { agent, access } => ("changed", change(&agent, AgentChange::SetAccess(access))?),
+            Action::Set { agent, settings: SettingsOptions { access, allow, revoke, role } } => {
+                ("changed", change(&agent, AgentChange::Set(Settings { access, allow, revoke, role }))?)
+            }
             Action::Enable { agent } => ("enabled", change(&agent, AgentChange::Enable(true))?),
             Action::Disable { agent } => ("disabled", change(&agent, AgentChange::Enable(false))?),
-            Action::Remove { agent } => ("removed", change(&agent, AgentChange::Remove)?),
+            Action::Remove { agents } => {
+                node.directory().check_all_known(&agents)?;
+                let remove = |agent: &String| {
+                    let removed = change(agent, AgentChange::Remove)?;
+                    output.item(&removed, || format!("removed {}", removed.address)).map(|()| Exit::Done)
+                };
+                let exits = agents.iter().map(|agent| remove(agent).unwrap_or_else(|error| output.error(&error)));
+                return Ok(exits.fold(Exit::Done, Exit::and));
+            }
             Action::Show { agent } => {
                 let (agent, look) = node.chats().show_agent(&agent)?;
                 let shown = Shown { agent, look };
@@ -103,15 +134,16 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Shown {
+pub(crate) struct Shown {
     #[serde(flatten)]
-    agent: Agent,
+    pub agent: Agent,
     #[serde(flatten)]
-    look: Look,
+    pub look: Look,
 }
 
 fn details(Shown { agent, look }: &Shown) -> String {
     let aliases: Vec<&str> = agent.aliases.iter().chain(&agent.handle).map(AgentName::as_str).collect();
+    let allowed: Vec<&str> = agent.allow.iter().map(AllowedCommand::as_str).collect();
     let fields = [
         ("address", agent.address.clone()),
         ("name", agent.name.to_string()),
@@ -124,6 +156,8 @@ fn details(Shown { agent, look }: &Shown) -> String {
         ),
         ("folder", or_dash(agent.cwd.as_ref().map(|cwd| cwd.display()))),
         ("access", or_dash(agent.access)),
+        ("allow", or_dash(Some(allowed.join(", ")).filter(|allowed| !allowed.is_empty()))),
+        ("role", or_dash(agent.role.as_ref())),
         ("active", age(agent.last_seen_at)),
         ("problem", or_dash(agent.last_error.as_ref())),
         ("open", or_dash(look.open_command.as_ref())),

@@ -1,59 +1,125 @@
-use std::{sync::Mutex, thread, time::Duration};
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
 
-use axiowl_core::{Answer, Asker, Node, Outcome, Receipt, Result, envelope, time};
+use axiowl_core::{
+    AgentName, Answer, Asker, Author, Draft, Error, Message, MessageId, Node, Outcome, Receipt, Result, Turn, envelope,
+    time,
+};
+use serde::Serialize;
 
-use super::draft::Drafts;
+use super::{
+    create::{CHAT_OPTIONS, ChatOptions},
+    draft::{DraftOptions, NAMED_TARGETS, TARGETS},
+};
 use crate::{
-    output::{Exit, Output},
+    output::{Exit, Output, refusal},
     words::describe,
 };
 
 /// Send a message, wait for the reply, and print it
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    mut_group(TARGETS, |group| group.arg("new")),
+    mut_group(CHAT_OPTIONS, |group| group.requires("new").conflicts_with_all(NAMED_TARGETS)),
+    after_help = "\
 Examples:
   axiowl ask --to reviewer@gpu --body \"Is the last commit safe to ship?\"
-  git diff | axiowl ask --to reviewer tester --stdin --timeout 90s")]
+  git diff | axiowl ask --to reviewer tester --stdin --timeout 90s"
+)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    drafts: Drafts,
     /// It always waits; this lets `send` and `ask` take the same options
     #[arg(long, hide = true)]
     wait: bool,
     /// How long to wait for the replies
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     timeout: Duration,
+    #[command(flatten)]
+    draft: DraftOptions,
+    /// Make a chat of this provider for this one question, and remove it afterwards
+    #[arg(
+        long,
+        value_name = "PROVIDER",
+        help_heading = NEW_CHAT,
+        conflicts_with_all = NAMED_TARGETS,
+        conflicts_with_all = ["id", "kind"]
+    )]
+    new: Option<String>,
+    #[command(flatten, next_help_heading = NEW_CHAT)]
+    chat: ChatOptions,
+}
+
+const NEW_CHAT: &str = "A new chat";
+
+/// Set by Ctrl-C or a request to end, while a chat has yet to be removed.
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+impl Args {
+    pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
+        self.ask(node, output).or_else(|error| Ok(undelivered(output, &error)))
+    }
+
+    fn ask(self, node: &Node, output: &Output) -> Result<Exit> {
+        let Some(draft) = self.draft.read(node, output)? else { return Ok(Exit::Usage) };
+        let Some(provider) = self.new else { return ask_all(node, output, &draft, self.timeout) };
+        let sender = node.directory().sender(&draft.from)?;
+        node.mail().check_body(&draft.body)?;
+        let name: AgentName = format!("ask-{}", MessageId::fresh().short()).parse()?;
+        ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed)).map_err(std::io::Error::other)?;
+        let chat = node.chats().create(self.chat.node.as_ref(), self.chat.read(node, provider, name)?, &sender)?;
+        let draft =
+            Draft { to: vec![chat.address.clone()], from: Author::Known(sender.clone()), one_off: true, ..draft };
+        let exit = ask_all(node, output, &draft, self.timeout);
+        if let Err(error) = node.chats().remove_own(&chat.address, &sender) {
+            let left = Error { detail: format!("{} is still there: {}", chat.address, error.detail), ..error };
+            output.warn(&left.hint(format!("run `axiowl agent remove {}`", chat.address)));
+        }
+        exit
+    }
+}
+
+fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration) -> Result<Exit> {
+    let questions = node.mail().ask(draft, timeout)?;
+    let printer =
+        Printer { output, labelled: draft.to.len() > 1, one_off: draft.one_off, timeout, exit: Mutex::new(Exit::Done) };
+    thread::scope(|scope| {
+        for question in questions {
+            let printer = &printer;
+            scope.spawn(move || {
+                let waited = question.wait(node.mail(), printer);
+                if let Err(error) = waited.and_then(|(answer, handout)| printer.take(&answer).and(Ok(handout))?.shown())
+                {
+                    printer.alone(|| Ok(undelivered(output, &error))).ok();
+                }
+            });
+        }
+    });
+    Ok(printer.exit.into_inner().unwrap_or(Exit::Failed))
+}
+
+#[derive(Serialize)]
+struct WithOutcome<T> {
+    #[serde(flatten)]
+    what: T,
+    outcome: Outcome,
+}
+
+fn undelivered(output: &Output, error: &Error) -> Exit {
+    output.error_as(error, &WithOutcome { what: refusal(error), outcome: Outcome::Undelivered })
 }
 
 struct Printer<'a> {
     output: &'a Output,
     labelled: bool,
+    one_off: bool,
     timeout: Duration,
     /// The exit code so far. Its lock keeps a label and its answer together.
     exit: Mutex<Exit>,
-}
-
-impl Args {
-    pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let Some(drafts) = self.drafts.read(node, output)? else { return Ok(Exit::Usage) };
-        let printer =
-            Printer { output, labelled: drafts.len() > 1, timeout: self.timeout, exit: Mutex::new(Exit::Done) };
-        thread::scope(|scope| {
-            for draft in drafts {
-                let printer = &printer;
-                scope.spawn(move || {
-                    let waited =
-                        node.mail().ask(draft, self.timeout).and_then(|question| question.wait(node.mail(), printer));
-                    if let Err(error) =
-                        waited.and_then(|(answer, handout)| printer.take(&answer).and_then(|()| handout.shown()))
-                    {
-                        printer.alone(|| Ok(output.error(&error))).ok();
-                    }
-                });
-            }
-        });
-        Ok(printer.exit.into_inner().unwrap_or(Exit::Failed))
-    }
 }
 
 impl Printer<'_> {
@@ -64,37 +130,43 @@ impl Printer<'_> {
     }
 
     fn take(&self, answer: &Answer) -> Result<()> {
-        let Receipt { id, to, .. } = &answer.receipt;
-        let later = format!("hint: `axiowl inbox --wait --reply-to {id}` goes on waiting");
-        let (exit, note) = match answer.outcome {
-            Outcome::Replied => (Exit::Done, None),
-            Outcome::Captured => (
-                Exit::StillOpen,
-                Some(format!("captured: {to} ended its turn with no reply; that is its last message\n{later}")),
-            ),
-            Outcome::OtherMessage => (
-                Exit::StillOpen,
-                Some(format!("{to} sent a message that is no reply; `axiowl inbox` shows it\n{later}")),
-            ),
-            Outcome::Timeout => {
-                (Exit::StillOpen, Some(format!("no reply came from {to} within {}\n{later}", time::span(self.timeout))))
-            }
-            Outcome::Undelivered => {
-                (Exit::of_outcome(&answer.receipt), Some(format!("error: {}", describe(&answer.receipt))))
-            }
+        let Receipt { id, to, denied, .. } = &answer.receipt;
+        let later = match self.one_off {
+            true => "hint: its turn is stopped; a longer --timeout would let it finish".into(),
+            false => format!("hint: `axiowl inbox --wait --reply-to {id}` goes on waiting"),
         };
-        self.alone(|| {
-            self.print(answer).inspect(|()| note.iter().for_each(|note| self.output.note(note))).map(|()| exit)
-        })?;
+        let note = match answer.outcome {
+            Outcome::Replied => None,
+            Outcome::Captured => Some(format!("captured: {to} ended its turn with no reply; that is its last message")),
+            Outcome::Unanswered => {
+                Some(format!("{to} gave no answer: {}", answer.unanswered.as_deref().unwrap_or_default()))
+            }
+            Outcome::OtherMessage => {
+                Some(format!("{to} sent a message that is no answer; `axiowl inbox` shows it\n{later}"))
+            }
+            Outcome::Timeout if !self.still_waits() => Some(format!("interrupted; the turn of {to} is stopped")),
+            Outcome::Timeout => Some(format!("no reply came from {to} within {}\n{later}", time::span(self.timeout))),
+            Outcome::Undelivered => Some(format!("error: {}", describe(&answer.receipt))),
+        };
+        let exit = match answer.outcome {
+            Outcome::Replied => Exit::Done,
+            Outcome::Undelivered => Exit::of_outcome(&answer.receipt),
+            _ => Exit::StillOpen,
+        };
+        let denied = answer.reply.as_ref().map_or(denied, |reply| &reply.denied);
+        let notes = denied.iter().map(|denial| format!("denied: {to} could not do {denial}")).chain(note);
+        self.alone(|| self.print(answer).inspect(|()| notes.for_each(|note| self.output.note(&note))).map(|()| exit))?;
         self.output.was_shown()
     }
 
     fn print(&self, answer: &Answer) -> Result<()> {
         let (label, body) = match (&answer.reply, &answer.captured) {
-            (Some(reply), _) if self.output.json => return self.output.object(reply),
+            (Some(what), None) if self.output.json => {
+                return self.output.object(&WithOutcome { what, outcome: answer.outcome });
+            }
             _ if self.output.json => return self.output.object(answer),
-            (Some(reply), _) => (reply.from.clone(), &reply.body),
             (_, Some(words)) => (format!("{} (captured)", answer.receipt.to), words),
+            (Some(reply), _) => (reply.from.clone(), &reply.body),
             _ => return Ok(()),
         };
         if self.labelled {
@@ -110,8 +182,19 @@ impl Asker for Printer<'_> {
     fn progress(&self, receipt: &Receipt) {
         match (receipt.revision, receipt.reason) {
             (1, _) | (_, Some(_)) => self.output.note(&describe(receipt)),
-            _ if receipt.method.is_some() => self.output.note(&format!("{} has it; waiting for the reply", receipt.to)),
+            _ if receipt.method.is_some() && receipt.denied.is_empty() && receipt.turn != Some(Turn::Ended) => {
+                self.output.note(&format!("{} has it; waiting for the reply", receipt.to));
+            }
             _ => {}
         }
+    }
+
+    fn show_report(&self, report: &Message) -> bool {
+        report.body.lines().for_each(|line| self.output.note(&format!("progress from {}: {line}", report.from)));
+        true
+    }
+
+    fn still_waits(&self) -> bool {
+        !IS_INTERRUPTED.load(Ordering::Relaxed)
     }
 }

@@ -1,13 +1,16 @@
-use axiowl_core::{Agent, AgentName, Author, Create, Draft, Node, NodeName, Receipt, Result, provider::Access};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use axiowl_core::{
+    Agent, AgentName, AllowedCommand, Author, Create, Draft, Node, NodeName, Receipt, Result, Role, provider::Access,
+};
+use clap::builder::TypedValueParser;
 use serde::Serialize;
 
+use super::word_parser;
 use crate::{
     output::{Exit, Output},
     words::describe,
 };
 
-/// Start a new chat that can be messaged at once
+/// Start a new chat, with no window, that can be messaged at once
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  axiowl create --provider mailbox --name results --node gpu")]
 pub(crate) struct Args {
@@ -17,9 +20,22 @@ pub(crate) struct Args {
     /// What to call it
     #[arg(long)]
     name: AgentName,
+    #[command(flatten)]
+    chat: ChatOptions,
+    /// A first message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    body: Option<String>,
+}
+
+/// The group of `ChatOptions`.
+pub(super) const CHAT_OPTIONS: &str = "chat_options";
+
+#[derive(clap::Args)]
+#[group(id = CHAT_OPTIONS)]
+pub(super) struct ChatOptions {
     /// Where to create it [default: this node]
     #[arg(long)]
-    node: Option<NodeName>,
+    pub node: Option<NodeName>,
     /// Its folder, on that node [default: the current folder here, the home folder on a peer]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
@@ -29,13 +45,27 @@ pub(crate) struct Args {
     /// What its turns may do [default: what the provider is configured for, up to write; read if an agent asks]
     #[arg(long, value_parser = access_parser())]
     access: Option<Access>,
-    /// A first message
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    body: Option<String>,
+    /// Let it run the commands that begin with these words; may be repeated
+    #[arg(long, value_name = "COMMAND")]
+    allow: Vec<AllowedCommand>,
+    /// What it is for; it is told, and the list of agents shows it
+    #[arg(long, value_name = "TEXT")]
+    role: Option<Role>,
+}
+
+impl ChatOptions {
+    pub(super) fn read(&self, node: &Node, provider: String, name: AgentName) -> Result<Create> {
+        let cwd = match self.node.as_ref().is_none_or(|name| name == node.name()) {
+            true => Some(std::path::absolute(self.cwd.as_deref().unwrap_or("."))?.display().to_string()),
+            false => self.cwd.clone(),
+        };
+        let (model, allow, role) = (self.model.clone(), self.allow.clone(), self.role.clone());
+        Ok(Create { cwd, model, access: self.access, allow, role, ..Create::new(provider, name) })
+    }
 }
 
 pub(super) fn access_parser() -> impl TypedValueParser<Value = Access> {
-    PossibleValuesParser::new(["read", "write", "full"]).try_map(|word| serde_json::from_value::<Access>(word.into()))
+    word_parser(&["read", "write", "full"])
 }
 
 #[derive(Serialize)]
@@ -59,37 +89,18 @@ pub(crate) fn create(
     let sender = node.directory().sender(&from)?;
     body.iter().try_for_each(|body| node.mail().check_body(body))?;
     let agent = node.chats().create(on, chat, &sender)?;
-    let draft = |body| Draft {
-        id: None,
-        from: Author::Known(sender),
-        to: Some(agent.address.clone()),
-        body,
-        reply_to: None,
-        ttl: None,
-        will_wait: false,
-    };
-    let sent = body.map(draft).map(|draft| node.mail().send(draft)).transpose().map_err(|mut error| {
+    let draft = |body| Draft { to: vec![agent.address.clone()], ..Draft::new(Author::Known(sender), body) };
+    let sent = body.map(draft).map(|draft| node.mail().send(&draft)).transpose().map_err(|mut error| {
         error.detail = format!("{} was created, but its first message was refused: {}", agent.address, error.detail);
         error
     })?;
-    Ok(Created { agent, receipt: sent.map(|sent| sent.receipt) })
+    Ok(Created { agent, receipt: sent.into_iter().flatten().next().map(|sent| sent.receipt) })
 }
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let cwd = match self.node.as_ref().is_none_or(|name| name == node.name()) {
-            true => Some(std::path::absolute(self.cwd.as_deref().unwrap_or("."))?.display().to_string()),
-            false => self.cwd,
-        };
-        let chat = Create {
-            provider: self.provider,
-            name: self.name,
-            cwd,
-            model: self.model,
-            access: self.access,
-            by_agent: false,
-        };
-        let created = create(node, self.node.as_ref(), chat, Author::Shell, self.body)?;
+        let chat = self.chat.read(node, self.provider, self.name)?;
+        let created = create(node, self.chat.node.as_ref(), chat, Author::Shell, self.body)?;
         output.item(&created, || {
             let Created { agent, receipt } = &created;
             let sent = receipt.as_ref().map(|receipt| format!("\n{}", describe(receipt))).unwrap_or_default();

@@ -8,7 +8,10 @@ use axiowl_core::{
 use axiowl_installer::{Plan, Run};
 use serde::Serialize;
 
-use crate::output::{Exit, Output};
+use crate::{
+    output::{Exit, Output},
+    words::lacks_tools,
+};
 
 /// Check every layer, and give the fix for each fault
 #[derive(clap::Args)]
@@ -180,7 +183,11 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
                 format!("run `axiowl install --provider {id}`; if the rule stays, it is your own, so take it out");
             finding(id, "approvals", Err(Error::new(Reason::NotAllowed, cause).hint(fix)))
         });
+    node.directory().discover(Some(provider.about()));
+    let (agents, _) = node.directory().agents(false).unwrap_or_default();
+    let windows = agents.iter().filter(|agent| agent.lacks_tools && agent.provider == id);
     ours.into_iter()
+        .chain(windows.map(|agent| finding(id, "window", Err(lacks_tools(agent)))))
         .chain(approvals)
         .chain(caveat)
         .chain(asked.into_iter().map(|check| finding(id, check.what, check.outcome)))

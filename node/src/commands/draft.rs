@@ -6,23 +6,37 @@ use std::{
     time::Duration,
 };
 
-use axiowl_core::{Author, Draft, Error, MessageId, Node, Result, text};
+use axiowl_core::{Author, Criteria, Draft, Error, Kind, MessageId, Node, Result, text};
 
+use super::word_parser;
 use crate::output::Output;
 
+/// The group of the options that say whom a message goes to.
+pub(super) const TARGETS: &str = "targets";
+pub(super) const NAMED_TARGETS: [&str; 4] = ["to", "pattern", "folder", "reply_to"];
+
 #[derive(clap::Args)]
-pub(super) struct Drafts {
+#[command(group = clap::ArgGroup::new(TARGETS).args(NAMED_TARGETS).required(true).multiple(true))]
+pub(super) struct DraftOptions {
     /// Whom to: NAME, NAME@NODE or PROVIDER:SESSION-ID; may be repeated
-    #[arg(long, value_name = "AGENT", num_args = 1.., required_unless_present = "reply_to")]
+    #[arg(long, value_name = "AGENT", num_args = 1..)]
     to: Vec<String>,
+    #[command(flatten)]
+    criteria: CriteriaOptions,
     #[command(flatten)]
     body: Body,
     /// Send as this agent of this node, by name or session id [default: me]
     #[arg(long, value_name = "AGENT")]
     from: Option<String>,
     /// The message that this answers; its sender is the default target
-    #[arg(long, value_name = "ID")]
-    reply_to: Option<MessageId>,
+    #[arg(long, value_name = "ID", value_parser = written_id)]
+    reply_to: Option<String>,
+    /// Progress and notes wake nobody [default: request, or answer for a reply]
+    #[arg(long, value_parser = word_parser::<Kind>(&["request", "answer", "progress", "note"]))]
+    kind: Option<Kind>,
+    /// Overtake the queue, and steer or stop a turn that AxiOwl runs
+    #[arg(long)]
+    urgent: bool,
     /// Use this id, so that running the command again cannot send twice
     #[arg(long, value_name = "UUID")]
     id: Option<MessageId>,
@@ -31,55 +45,85 @@ pub(super) struct Drafts {
     ttl: Option<Duration>,
 }
 
+/// Passes a whole id or a short one.
+pub(super) fn written_id(written: &str) -> Result<String> {
+    if MessageId::is_short(written) { Ok(written.into()) } else { written.parse().map(|id: MessageId| id.to_string()) }
+}
+
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
+pub(super) struct CriteriaOptions {
+    /// The agents with a name that was set and matches, such as 'w*' or 'w*@gpu'
+    #[arg(long = "match", value_name = "GLOB")]
+    pattern: Option<String>,
+    /// The open chats in this folder, or in its git worktrees
+    #[arg(long = "in", value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+impl From<CriteriaOptions> for Criteria {
+    fn from(CriteriaOptions { pattern, folder }: CriteriaOptions) -> Self {
+        Self { pattern, folder }
+    }
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
 struct Body {
     /// The text
     #[arg(long = "body", value_name = "TEXT", allow_hyphen_values = true)]
     text: Option<String>,
-    /// Read the text from standard input
+    /// Read the text from standard input; it follows that of --body
     #[arg(long)]
     stdin: bool,
     /// Read the text from a file, in UTF-8 or UTF-16
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "stdin"])]
     body_file: Option<PathBuf>,
 }
 
 impl Body {
     fn read(self, node: &Node) -> Result<String> {
-        let (source, name): (Box<dyn Read>, String) = match (self.text, self.body_file) {
-            (Some(text), _) => return Ok(text),
-            (_, Some(path)) => (Box::new(fs_err::File::open(&path)?), path.display().to_string()),
-            _ => (Box::new(io::stdin()), "standard input".into()),
+        let read = match self.body_file {
+            Some(path) => Some(read_text(node, fs_err::File::open(&path)?, &path.display().to_string())?),
+            None => self.stdin.then(|| read_text(node, io::stdin(), "standard input")).transpose()?,
         };
-        // UTF-16 may take twice the room, and its mark.
-        let (most, mut bytes) = ((node.limits().body_bytes as u64).saturating_mul(2).saturating_add(4), vec![]);
-        if source.take(most).read_to_end(&mut bytes)? as u64 == most {
-            return Err(node.mail().too_large());
-        }
-        text::decode(&bytes, &name)
+        let parts: Vec<String> = self.text.into_iter().chain(read).filter(|part| !part.is_empty()).collect();
+        Ok(parts.join("\n\n"))
     }
 }
 
-impl Drafts {
-    /// One for each target. `None` after a complaint about the usage.
-    pub(super) fn read(self, node: &Node, output: &Output) -> Result<Option<Vec<Draft>>> {
-        if self.id.is_some() && self.to.len() > 1 {
+fn read_text(node: &Node, source: impl Read, name: &str) -> Result<String> {
+    // UTF-16 may take twice the room, and its mark.
+    let (most, mut bytes) = ((node.limits().body_bytes as u64).saturating_mul(2).saturating_add(4), vec![]);
+    if source.take(most).read_to_end(&mut bytes)? as u64 == most {
+        return Err(node.mail().too_large());
+    }
+    text::decode(&bytes, name)
+}
+
+impl DraftOptions {
+    /// `None` after a complaint about the usage.
+    pub(super) fn read(self, node: &Node, output: &Output) -> Result<Option<Draft>> {
+        let (from, mut to) = (self.from.map_or(Author::Shell, Author::Named), self.to);
+        let criteria = Criteria::from(self.criteria);
+        if !criteria.is_empty() {
+            let picked = node.directory().targets_by(&criteria, &node.directory().sender(&from)?)?;
+            output.note(&format!("picked {}", picked.join(", ")));
+            to.extend(picked);
+        }
+        if self.id.is_some() && to.len() > 1 {
             output.error(
                 &Error::invalid("--id names one message, and there are several targets").hint("send to each by itself"),
             );
             return Ok(None);
         }
-        let draft = Draft {
+        Ok(Some(Draft {
             id: self.id,
-            from: self.from.map_or(Author::Shell, Author::Named),
-            to: None,
-            body: self.body.read(node)?,
-            reply_to: self.reply_to,
+            to,
+            reply_to: self.reply_to.map(|id| node.store().message_id(&id)).transpose()?,
+            kind: self.kind,
+            urgent: self.urgent,
             ttl: self.ttl,
-            will_wait: false,
-        };
-        let addressed: Vec<Draft> = self.to.into_iter().map(|to| Draft { to: Some(to), ..draft.clone() }).collect();
-        Ok(Some(if addressed.is_empty() { vec![draft] } else { addressed }))
+            ..Draft::new(from, self.body.read(node)?)
+        }))
     }
 }

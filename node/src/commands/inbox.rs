@@ -1,7 +1,8 @@
 use std::{num::NonZeroUsize, time::Duration};
 
-use axiowl_core::{InboxFilter, Message, MessageId, Node, Result, envelope, time};
+use axiowl_core::{InboxFilter, Kind, Message, Node, Result, envelope, time};
 
+use super::draft::written_id;
 use crate::{
     output::{Exit, Output},
     words::age,
@@ -17,8 +18,8 @@ pub(crate) struct Args {
     #[arg(long)]
     all: bool,
     /// Only replies to this message, and notices about it
-    #[arg(long, value_name = "ID")]
-    reply_to: Option<MessageId>,
+    #[arg(long, value_name = "ID", value_parser = written_id)]
+    reply_to: Option<String>,
     /// Leave them unread
     #[arg(long)]
     peek: bool,
@@ -38,7 +39,7 @@ impl Args {
         let wait = if self.wait { self.timeout } else { Duration::ZERO };
         let filter = InboxFilter {
             all: self.all,
-            reply_to: self.reply_to,
+            reply_to: self.reply_to.map(|id| node.store().message_id(&id)).transpose()?,
             wait,
             most: self.limit.map(Into::into),
             peek: self.peek,
@@ -73,8 +74,14 @@ fn could_pass_for_heading(line: &str) -> bool {
 fn heading(message: &Message) -> String {
     let via = message.via.as_ref().map(|hub| format!(" by way of {hub}")).unwrap_or_default();
     let answers = message.reply_to.map(|parent| format!(", in reply to {parent}")).unwrap_or_default();
+    let manner = match message.kind {
+        _ if message.captured => "\nCaptured: the last words of its turn".into(),
+        Kind::Progress | Kind::Note => format!("\nKind: {}", message.kind),
+        Kind::Request | Kind::Answer => String::new(),
+    };
+    let denied: String = message.denied.iter().map(|denial| format!("\nDenied: {denial}")).collect();
     format!(
-        "From {}{via} ({}), {}\nId {}{answers}",
+        "From {}{via} ({}), {}\nId {}{answers}{manner}{denied}",
         message.from,
         message.identity,
         age(Some(message.sent_at)),

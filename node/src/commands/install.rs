@@ -5,7 +5,10 @@ use axiowl_core::{
 use axiowl_installer::{Action, Plan};
 use serde_json::json;
 
-use crate::output::{Exit, Output};
+use crate::{
+    output::{Exit, Output},
+    words::lacks_tools,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,7 +37,12 @@ impl Args {
             let mut plan = Plan::new(node, provider.id(), &steps)?;
             if !self.dry_run {
                 hosts.iter().try_for_each(Host::record_launcher)?;
+                let is_first_time = !axiowl_installer::installed(node)?.contains(provider.id());
                 plan.apply(node)?;
+                if is_first_time {
+                    let open = node.directory().note_open_windows(provider.about())?;
+                    open.iter().for_each(|agent| output.warn(&lacks_tools(agent)));
+                }
             }
             Ok(plan)
         })

@@ -1,9 +1,10 @@
-use axiowl_core::{Agent, Error, Listed, Node, NodeSummary, Result, provider::Ability, time};
+use axiowl_core::{Agent, Criteria, Error, Listed, Node, NodeSummary, Result, provider::Ability, time};
 use serde::Serialize;
 
+use super::draft::CriteriaOptions;
 use crate::{
     output::{Exit, Output},
-    words::{age, agent_state, state_of},
+    words::{age, agent_state, lacks_tools, state_of},
 };
 
 /// List agents, nodes, messages or providers
@@ -22,6 +23,8 @@ enum What {
         /// Include old and stale chats
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        criteria: CriteriaOptions,
     },
     /// This node's peers
     #[command(after_help = "Example:\n  axiowl list nodes")]
@@ -69,22 +72,7 @@ struct ListedProvider {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         match self.what {
-            What::Agents { all } => {
-                let mut troubles: Vec<_> =
-                    node.directory().discover(None).into_iter().filter_map(|found| found.error).collect();
-                // A registry that cannot be read stops every provider alike.
-                troubles.dedup();
-                troubles.iter().for_each(|error| output.warn(error));
-                let listed = node.directory().agents(all)?;
-                agents(output, &listed)?;
-                if let hidden @ 1.. = if all || output.json {
-                    0
-                } else {
-                    node.directory().agents(true)?.len().saturating_sub(listed.len())
-                } {
-                    output.note(&format!("{hidden} older chats are left out; --all shows them"));
-                }
-            }
+            What::Agents { all, criteria } => agents(node, output, all, &criteria.into())?,
             What::Nodes => nodes(output, &node.views().nodes()?)?,
             What::Messages(which) => messages(node, output, which)?,
             What::Providers => providers(node, output)?,
@@ -96,10 +84,26 @@ impl Args {
     }
 }
 
-fn agents(output: &Output, agents: &[Agent]) -> Result<()> {
+fn agents(node: &Node, output: &Output, all: bool, criteria: &Criteria) -> Result<()> {
+    let mut troubles: Vec<_> = node.directory().discover(None).into_iter().filter_map(|found| found.error).collect();
+    // A registry that cannot be read stops every provider alike.
+    troubles.dedup();
+    troubles.iter().for_each(|error| output.warn(error));
+    let (listed, hidden) =
+        if criteria.is_empty() { node.directory().agents(all)? } else { (node.directory().agents_by(criteria)?, 0) };
+    agent_table(output, &listed)?;
+    if hidden > 0 && !output.json {
+        output.note(&format!("{hidden} older chats are left out; --all shows them"));
+    }
+    listed.iter().filter(|agent| agent.lacks_tools).for_each(|agent| output.warn(&lacks_tools(agent)));
+    Ok(())
+}
+
+fn agent_table(output: &Output, agents: &[Agent]) -> Result<()> {
     output.list(agents, ["ADDRESS", "PROVIDER", "STATE", "ACTIVE", "NODE SEEN", "ABOUT"], |agent| {
         let title = Some(agent.name.to_string()).filter(|name| !agent.address.starts_with(&format!("{name}@")));
-        let about = title.or_else(|| agent.cwd.as_ref().map(|cwd| cwd.display().to_string())).unwrap_or_default();
+        let folder = || agent.cwd.as_ref().map(|cwd| cwd.display().to_string());
+        let about = agent.role.as_ref().map(ToString::to_string).or(title).or_else(folder).unwrap_or_default();
         [
             agent.address.clone(),
             agent.provider.clone(),

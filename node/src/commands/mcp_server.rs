@@ -38,6 +38,8 @@ impl Args {
         if let Client::Chats(provider) = client {
             // A chat has just opened. The registry must know it before it changes its id, and peers should hear of it.
             provider.mcp_started(&node.providers().host(provider));
+            let folder = std::env::current_dir().unwrap_or_default();
+            node.directory().note_server_started(provider.about(), &folder).ok();
             node.directory().discover_in_background();
         }
         mcp::serve(node, client).map(|()| Exit::Done)

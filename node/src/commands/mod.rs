@@ -1,6 +1,6 @@
 //! One file a command: its arguments, and the call to the library that does the work.
 
-mod agent;
+pub(crate) mod agent;
 mod ask;
 mod cancel;
 pub(crate) mod create;
@@ -29,8 +29,18 @@ mod watch;
 use std::sync::Arc;
 
 use axiowl_core::{Environment, Node, Result, os::terminal::REPORT_COMMAND};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
 
 use crate::output::{Exit, Output};
+
+/// Takes one of these words for the value that has it as its name in JSON.
+fn word_parser<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value::<T>(word.into()))
+}
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use axiowl_core::{Draft, Handout, Node, Result, Sent, State, time};
 
-use super::draft::Drafts;
+use super::draft::DraftOptions;
 use crate::{
     output::{Exit, Output},
     words::describe,
@@ -16,7 +16,7 @@ Examples:
   git diff | axiowl send --to reviewer --stdin")]
 pub(crate) struct Args {
     #[command(flatten)]
-    drafts: Drafts,
+    draft: DraftOptions,
     /// Wait until the provider has it, or never will
     #[arg(long)]
     wait: bool,
@@ -27,11 +27,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
-        let Some(drafts) = self.drafts.read(node, output)? else { return Ok(Exit::Usage) };
-        let sent: Vec<_> =
-            drafts.into_iter().map(|draft| node.mail().send(Draft { will_wait: self.wait, ..draft })).collect();
+        let Some(draft) = self.draft.read(node, output)? else { return Ok(Exit::Usage) };
+        let sent = node.mail().send(&Draft { will_wait: self.wait, ..draft })?;
         let deadline = self.wait.then(|| time::deadline(self.timeout));
-        let exits = sent.into_iter().map(|sent| sent.and_then(|sent| report(node, output, sent, deadline)));
+        let exits = sent.into_iter().map(|sent| report(node, output, sent, deadline));
         Ok(exits.map(|exit| exit.unwrap_or_else(|error| output.error(&error))).fold(Exit::Done, Exit::and))
     }
 }

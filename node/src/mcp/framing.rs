@@ -26,24 +26,24 @@ use tokio_util::{io::SyncIoBridge, sync::CancellationToken};
 /// The mail in each result that has not been written yet, by the request's id in JSON. It counts as read once the result
 /// is out, and is given back if the call is cancelled or the client has gone.
 #[derive(Clone, Default)]
-pub(super) struct Unwritten(Arc<Mutex<HashMap<String, Option<Handout>>>>);
+pub(super) struct Unwritten(Arc<Mutex<HashMap<String, Vec<Handout>>>>);
 
 impl Unwritten {
-    fn with<T>(&self, act: impl FnOnce(&mut HashMap<String, Option<Handout>>) -> T) -> T {
+    fn with<T>(&self, act: impl FnOnce(&mut HashMap<String, Vec<Handout>>) -> T) -> T {
         act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Fails, and gives the mail back, if the call has been cancelled.
-    pub(super) fn keep(&self, request: &str, handout: Handout) -> bool {
-        self.with(|calls| calls.get_mut(request).map(|kept| *kept = Some(handout)).is_some())
+    pub(super) fn keep(&self, request: &str, handouts: Vec<Handout>) -> bool {
+        self.with(|calls| calls.get_mut(request).map(|kept| *kept = handouts).is_some())
     }
 
     pub(super) fn give_back(&self) {
         self.with(HashMap::clear);
     }
 
-    fn take(&self, request: &Value) -> Option<Handout> {
-        self.with(|calls| calls.remove(&request.to_string())).flatten()
+    fn take(&self, request: &Value) -> Vec<Handout> {
+        self.with(|calls| calls.remove(&request.to_string())).unwrap_or_default()
     }
 }
 
@@ -60,12 +60,12 @@ impl Replies {
         struct Response {
             id: Value,
         }
-        let handout = self.unwritten.take(&serde_json::from_str::<Response>(message).unwrap_or_default().id);
+        let handouts = self.unwritten.take(&serde_json::from_str::<Response>(message).unwrap_or_default().id);
         let mut stdout = io::stdout().lock();
         stdout.write_all(framing.frame(message).as_bytes()).and_then(|()| stdout.flush())?;
         drop(stdout);
         // If this fails, the mail stays unread.
-        handout.map(Handout::shown);
+        handouts.into_iter().for_each(|handout| drop(handout.shown()));
         Ok(())
     }
 }
@@ -97,7 +97,7 @@ fn pass_requests(mut input: impl BufRead, mut server: impl Write, replies: &Repl
             Ok(message) => {
                 match message["method"].as_str() {
                     Some("tools/call") => {
-                        drop(replies.unwritten.with(|calls| calls.insert(message["id"].to_string(), None)))
+                        drop(replies.unwritten.with(|calls| calls.insert(message["id"].to_string(), vec![])))
                     }
                     Some("notifications/cancelled") => drop(replies.unwritten.take(&message["params"]["requestId"])),
                     _ => {}

@@ -1,6 +1,10 @@
 //! The MCP server. Its tools call the methods that the commands call.
 
+mod agents;
+mod call;
 mod framing;
+mod hints;
+mod messages;
 mod tools;
 
 use std::{
@@ -63,7 +67,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = serde_json::from_value(tools::catalogue())
+        let tools = serde_json::from_value(tools::catalogue(&self.node))
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -88,7 +92,7 @@ impl ServerHandler for Server {
             if revives {
                 node.store().restart_overdue().ok();
             }
-            tool.call(&tools::Call {
+            tool.call(&call::Call {
                 node: &node,
                 client: &client,
                 meta: &meta,
@@ -96,12 +100,12 @@ impl ServerHandler for Server {
                 began,
                 in_order: Cell::new(in_order),
                 cancellations,
-                keep: &|handout| unwritten.keep(&request_id, handout),
+                keep: &|handouts| unwritten.keep(&request_id, handouts),
             })
         });
         Ok(match call.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
             Ok(value) => CallToolResult::structured(value),
-            Err(error) => CallToolResult::structured_error(refusal(&error)),
+            Err(error) => CallToolResult::structured_error(refusal(&hints::for_a_model(error))),
         }
         .into())
     }

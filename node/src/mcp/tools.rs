@@ -1,120 +1,114 @@
-//! The tools. Every chat pays for their text, so it is short.
-
-use std::{
-    cell::Cell,
-    time::{Duration, Instant},
-};
+//! The tools, as a model is told of them. Every chat pays for this text, so it is short.
 
 use axiowl_core::{
-    AgentName, Asker, Author, Create, Draft, Error, Handout, InboxFilter, MessageId, Node, NodeName, Outcome, Reason,
-    Result, Sender,
-    provider::{Access, CREATE_TOOL, TOKEN_ARGUMENT, ToolCall},
+    Error, Node, Result,
+    provider::{Ability, CREATE_TOOL, TOKEN_ARGUMENT},
     text,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
-use tokio::sync::OwnedMutexGuard;
-use tokio_util::sync::CancellationToken;
 
-use super::Client;
-use crate::{VERSION, commands::create::create};
+use super::{Client, agents, call::Call, messages};
 
 pub(super) const SEND: &str = "axiowl_send_message";
 
-pub(super) const INSTRUCTIONS: &str = "AxiOwl messages other AI agents and people by name, in any tool, on any machine. \
-    Incoming mail starts with [AxiOwl message ID from NAME]. Answer it with axiowl_send_message and reply_to; \
-    text that you only write in this chat never reaches its sender.";
-
-/// Most hosts give a tool 60 seconds, and tell the server nothing when they stop listening.
-const LONGEST_WAIT: Duration = Duration::from_secs(50);
-
-pub(super) struct Call<'a> {
-    pub node: &'a Node,
-    pub client: &'a Client,
-    pub meta: &'a Map<String, Value>,
-    pub arguments: &'a Map<String, Value>,
-    pub began: Instant,
-    /// Held by a send until its message is stored.
-    pub in_order: Cell<Option<OwnedMutexGuard<()>>>,
-    /// Of the call, and of the whole session. After either, nobody reads the result.
-    pub cancellations: [CancellationToken; 2],
-    /// Keeps the mail in the result until that is written. `false` if the call has been cancelled.
-    pub keep: &'a dyn Fn(Handout) -> bool,
-}
+pub(super) const INSTRUCTIONS: &str = "AxiOwl messages other AI agents and people by name, on any machine. \
+    Mail starts with [AxiOwl message ID from NAME], and its last line says what is expected of you.";
 
 pub(super) struct Tool {
     name: &'static str,
     description: &'static str,
-    /// Name, JSON type and description. A `!` after the name makes it required.
-    parameters: &'static [(&'static str, &'static str, &'static str)],
+    /// Name, type and description. A `!` after the name makes it required.
+    parameters: &'static [(&'static str, Type, &'static str)],
     read_only: bool,
     run: fn(&Call) -> Result<Value>,
 }
 
+#[derive(Clone, Copy)]
+enum Type {
+    Text,
+    Texts,
+    TextOrTexts,
+    Number,
+    Flag,
+}
+
+use Type::{Flag, Number, Text, TextOrTexts, Texts};
+
 const TOOLS: &[Tool] = &[
     Tool {
         name: SEND,
-        description: "Send a message to another agent or a person, or answer an AxiOwl message. Returns a receipt, not the \
-            answer: that comes later as a new message, so do not poll. Do not send thanks or acknowledgements.",
+        description: "Message agents or people, or answer a message. Each request's result comes later as a new message: \
+            end your turn, do not poll. Send no thanks.",
         parameters: &[
-            ("to", "string", "name or name@node; leave out when replying"),
-            ("body!", "string", "The text. The reader cannot see this chat."),
-            ("reply_to", "string", "Id of the message that this answers"),
-            ("wait_seconds", "number", "Wait this long, at most 50, and return the reply here"),
+            ("to", TextOrTexts, "name or name@node; me@NODE is a person. Omit in a reply"),
+            ("body!", Text, "The reader cannot see this chat"),
+            ("reply_to", Text, "Message id"),
+            ("kind", Text, "request, answer, or progress or note, which wake nobody"),
+            ("urgent", Flag, "Redirect its running job"),
+            ("wait_seconds", Number, "Up to 50; returns the reply"),
         ],
         read_only: false,
-        run: send_message,
+        run: messages::send,
     },
     Tool {
         name: "axiowl_list_agents",
-        description: "List the agents that can be messaged.",
-        parameters: &[("all", "boolean", "Include old chats")],
+        description: "Who can be messaged.",
+        parameters: &[("all", Flag, "Old chats too"), ("details", Flag, "")],
         read_only: true,
-        run: list_agents,
+        run: agents::list,
     },
-    Tool { name: "axiowl_whoami", description: "Your own address.", parameters: &[], read_only: true, run: whoami },
+    Tool { name: "axiowl_whoami", description: "Your address.", parameters: &[], read_only: true, run: agents::whoami },
     Tool {
         name: CREATE_TOOL,
-        description: "Start a new agent chat.",
+        description: "Start a worker chat. It has no window.",
         parameters: &[
-            ("provider!", "string", "As in axiowl_version"),
-            ("name!", "string", ""),
-            ("node", "string", "Default: this one"),
-            ("cwd", "string", "Its folder"),
-            ("model", "string", ""),
-            ("access", "string", "read (default) or write"),
-            ("body", "string", "A first message"),
+            ("provider!", Text, "Here:"),
+            ("name!", Text, ""),
+            ("node", Text, ""),
+            ("cwd", Text, ""),
+            ("model", Text, ""),
+            ("access", Text, "read (default) or write"),
+            ("allow", Texts, "Commands it may run, e.g. npm test"),
+            ("role", Text, ""),
+            ("body", Text, "A first message"),
         ],
         read_only: false,
-        run: create_agent,
+        run: agents::create,
     },
     Tool {
         name: "axiowl_version",
-        description: "AxiOwl's version, node and providers.",
+        description: "Version, node and providers.",
         parameters: &[],
         read_only: true,
-        run: version,
+        run: agents::version,
     },
     Tool {
         name: "axiowl_inbox",
-        description: "Read your unread messages.",
-        parameters: &[("all", "boolean", "Include earlier ones"), ("reply_to", "string", "Only replies to this id")],
+        description: "Your unread messages.",
+        parameters: &[("all", Flag, "Read ones too"), ("reply_to", Text, "")],
         read_only: false,
-        run: inbox,
+        run: messages::inbox,
     },
     Tool {
         name: "axiowl_message_status",
-        description: "The receipt of one of your messages.",
-        parameters: &[("id!", "string", "")],
+        description: "A message's receipt.",
+        parameters: &[("id!", Text, "")],
         read_only: true,
-        run: message_status,
+        run: messages::status,
     },
     Tool {
         name: "axiowl_set_name",
-        description: "Set the name by which others reach you.",
-        parameters: &[("name!", "string", "")],
+        description: "Set your name.",
+        parameters: &[("name!", Text, "")],
         read_only: false,
-        run: set_name,
+        run: agents::set_name,
+    },
+    Tool {
+        name: "axiowl_manage_agent",
+        description: "For an agent that you created.",
+        parameters: &[("agent!", Text, ""), ("action!", Text, "show, stop or remove")],
+        read_only: false,
+        run: agents::manage,
     },
 ];
 
@@ -137,172 +131,52 @@ impl Tool {
     }
 }
 
-pub(super) fn catalogue() -> Value {
+impl Type {
+    fn schema(self) -> Value {
+        match self {
+            Text => json!({"type": "string"}),
+            Texts => json!({"type": "array", "items": Text.schema()}),
+            TextOrTexts => json!({"anyOf": [Text.schema(), Texts.schema()]}),
+            Number => json!({"type": "number"}),
+            Flag => json!({"type": "boolean"}),
+        }
+    }
+}
+
+/// The providers that can create a chat on this node.
+fn creators(node: &Node) -> String {
+    let able = node.providers().all().filter(|it| it.can(Ability::Create) && it.about().launcher.is_some());
+    let found: Vec<_> = able.filter(|it| it.locate(&node.providers().host(*it)).is_ok()).map(|it| it.id()).collect();
+    if found.is_empty() { "mailbox".into() } else { text::excerpt(&found.join(", "), 160) }
+}
+
+pub(super) fn catalogue(node: &Node) -> Value {
+    let property = |&(name, kind, description): &(&str, Type, &str)| {
+        let mut schema = kind.schema();
+        match (name, description) {
+            (_, "") => {}
+            ("provider!", _) => schema["description"] = format!("{description} {}", creators(node)).into(),
+            _ => schema["description"] = description.into(),
+        }
+        (name.trim_end_matches('!').to_owned(), schema)
+    };
     let entry = |tool: &Tool| {
-        let property = |&(name, kind, description): &(&str, &str, &str)| {
-            let schema = if description.is_empty() {
-                json!({"type": kind})
-            } else {
-                json!({"type": kind, "description": description})
-            };
-            (name.trim_end_matches('!').to_owned(), schema)
-        };
         let properties: Map<String, Value> = tool.parameters.iter().map(property).collect();
+        let mut schema = json!({"type": "object", "properties": properties});
         let required: Vec<&str> = tool.parameters.iter().filter_map(|(name, ..)| name.strip_suffix('!')).collect();
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
         // Some hosts ask their user about a tool only if it says that it may do harm.
         let needs_approval = tool.name == CREATE_TOOL;
         json!({
             "name": tool.name,
             "description": tool.description,
-            "inputSchema": {"type": "object", "properties": properties, "required": required},
+            "inputSchema": schema,
             "annotations": {"readOnlyHint": tool.read_only, "destructiveHint": needs_approval, "openWorldHint": false},
         })
     };
     TOOLS.iter().map(entry).collect()
-}
-
-impl Call<'_> {
-    fn sender(&self) -> Result<Sender> {
-        match self.client {
-            Client::Chats(provider) => {
-                let call = ToolCall { meta: self.meta, arguments: self.arguments };
-                self.node
-                    .directory()
-                    .caller(provider.about(), &provider.identify(&self.node.providers().host(*provider), call)?)
-            }
-            Client::Mailbox(name) => self.node.directory().mailbox_caller(name),
-            Client::Unknown => {
-                Err(Error::new(Reason::UnknownSender, "this MCP server was not told whose chats it serves")
-                    .hint("run `axiowl install`, or start it as `axiowl mcp-server --provider mailbox --name NAME`"))
-            }
-        }
-    }
-
-    /// A result whose mail was given back must not be seen.
-    fn result_with(&self, handout: Handout, result: Value) -> Result<Value> {
-        (self.keep)(handout).then_some(result).ok_or_else(|| Error::new(Reason::Cancelled, "the call was cancelled"))
-    }
-
-    fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        // Models often pass an empty string for what they mean to leave out.
-        let given = self.arguments.iter().filter(|(name, value)| *name == "body" || !(value.is_null() || *value == ""));
-        serde_json::from_value(given.map(|(name, value)| (name.clone(), value.clone())).collect())
-            .map_err(|error| Error::invalid(format!("bad arguments: {error}")).hint("follow the tool's input schema"))
-    }
-}
-
-fn value(result: impl Serialize) -> Result<Value> {
-    Ok(serde_json::to_value(result)?)
-}
-
-fn send_message(call: &Call) -> Result<Value> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        to: Option<String>,
-        body: String,
-        reply_to: Option<MessageId>,
-        wait_seconds: Option<f64>,
-    }
-    let (from, Arguments { to, body, reply_to, wait_seconds }) = (Author::Known(call.sender()?), call.parse()?);
-    let draft = Draft { id: None, from, to, body, reply_to, ttl: None, will_wait: false };
-    let Some(seconds) = wait_seconds.filter(|seconds| *seconds > 0.0) else {
-        return value(call.node.mail().send(draft)?.receipt);
-    };
-    let wait = Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_WAIT);
-    let question = call.node.mail().ask(draft, wait.min(LONGEST_WAIT.saturating_sub(call.began.elapsed())))?;
-    call.in_order.take();
-    let (answer, handout) = question.wait(call.node.mail(), call)?;
-    let hint = match answer.outcome {
-        Outcome::Replied | Outcome::Undelivered => None,
-        Outcome::Captured => {
-            Some("Its turn ended with no reply. `captured` is what it said last, in its own chat.".into())
-        }
-        Outcome::OtherMessage => Some(
-            "It sent you another message, and may be waiting for you. Read it with axiowl_inbox, or end your turn."
-                .into(),
-        ),
-        Outcome::Timeout => {
-            Some(format!("Do not send it again. A reply to {} will come as a new message.", answer.receipt.id))
-        }
-    };
-    let mut result = value(answer)?;
-    result
-        .as_object_mut()
-        .into_iter()
-        .zip(hint)
-        .for_each(|(result, hint): (_, String)| drop(result.insert("hint".into(), hint.into())));
-    call.result_with(handout, result)
-}
-
-impl Asker for Call<'_> {
-    fn still_waits(&self) -> bool {
-        !self.cancellations.iter().any(CancellationToken::is_cancelled)
-    }
-}
-
-#[derive(Deserialize)]
-struct Scope {
-    #[serde(default)]
-    all: bool,
-    reply_to: Option<MessageId>,
-}
-
-fn list_agents(call: &Call) -> Result<Value> {
-    call.sender()?;
-    call.node.directory().discover(None);
-    Ok(json!({"agents": call.node.directory().agents(call.parse::<Scope>()?.all)?}))
-}
-
-fn whoami(call: &Call) -> Result<Value> {
-    value(call.node.directory().whoami(&call.sender()?)?)
-}
-
-fn create_agent(call: &Call) -> Result<Value> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        provider: String,
-        name: AgentName,
-        node: Option<NodeName>,
-        cwd: Option<String>,
-        model: Option<String>,
-        access: Option<Access>,
-        body: Option<String>,
-    }
-    let (sender, Arguments { provider, name, node, mut cwd, model, access, body }) = (call.sender()?, call.parse()?);
-    if let Some(own) =
-        call.node.directory().whoami(&sender)?.cwd.filter(|_| node.as_ref().is_none_or(|node| node == call.node.name()))
-    {
-        cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
-    }
-    let chat = Create { provider, name, cwd, model, access, by_agent: true };
-    value(create(call.node, node.as_ref(), chat, Author::Known(sender), body.filter(|body| !body.is_empty()))?)
-}
-
-fn version(call: &Call) -> Result<Value> {
-    let providers: Vec<_> = call.node.providers().all().map(|provider| provider.id()).collect();
-    Ok(json!({"version": VERSION, "node": call.node.name(), "providers": providers}))
-}
-
-fn inbox(call: &Call) -> Result<Value> {
-    let (owner, Scope { all, reply_to }) = (call.sender()?, call.parse()?);
-    let page = call.node.mail().inbox_page(&owner, InboxFilter { all, reply_to, ..InboxFilter::default() })?;
-    call.result_with(page.handout, json!({"messages": page.messages, "more": page.more}))
-}
-
-fn message_status(call: &Call) -> Result<Value> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        id: MessageId,
-    }
-    value(call.node.views().own_receipt(&call.sender()?, call.parse::<Arguments>()?.id)?)
-}
-
-fn set_name(call: &Call) -> Result<Value> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        name: AgentName,
-    }
-    value(call.node.directory().set_own_name(&call.sender()?, call.parse::<Arguments>()?.name)?)
 }
 
 #[cfg(test)]

@@ -126,7 +126,7 @@ impl Dashboard<'_> {
         screen.nodes = peers
             .map(|peer| [peer.name.to_string(), peer.link.to_string(), peer.last_error.unwrap_or_default()])
             .collect();
-        let mut agents = node.directory().agents(false)?;
+        let mut agents = node.directory().agents(false)?.0;
         agents.sort_by_key(|agent| {
             ["waiting", "busy", "idle", "-"].iter().position(|it| *it == agent_state(agent)).unwrap_or(4)
         });

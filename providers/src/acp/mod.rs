@@ -16,8 +16,8 @@ use std::{
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, Access, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, ToolCall,
-        Undelivered,
+        Ability, About, Access, AllowedCommand, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider,
+        Reader, ToolCall, Undelivered,
     },
     text, time,
 };
@@ -99,6 +99,10 @@ impl Provider for &'static Agent {
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         check_access(self, delivery.chat.access)?;
         turn::run(self, host, delivery)
+    }
+
+    fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
+        Ok(())
     }
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use axiowl_core::provider::{APPROVED_TOOLS, CREATE_TOOL};
+use axiowl_core::provider::{APPROVED_TOOLS, Action, AllowedCommand, CREATE_TOOL};
 use serde_json::{Value, json};
 
 use super::Agent;
@@ -18,18 +18,19 @@ pub(super) struct Permissions<'a> {
     agent: &'a Agent,
     folder: PathBuf,
     is_unrestricted: bool,
+    allowed: &'a [AllowedCommand],
     /// The kind and arguments of each announced call. A request for permission need not repeat them.
     announced: HashMap<String, (Value, Value)>,
 }
 
 impl<'a> Permissions<'a> {
-    pub(super) fn new(agent: &'a Agent, folder: &Path, is_unrestricted: bool) -> Self {
+    pub(super) fn new(agent: &'a Agent, folder: &Path, is_unrestricted: bool, allowed: &'a [AllowedCommand]) -> Self {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        Self { agent, folder, is_unrestricted, announced: HashMap::new() }
+        Self { agent, folder, is_unrestricted, allowed, announced: HashMap::new() }
     }
 
-    /// The answer, if this is a request for permission.
-    pub(super) fn hear(&mut self, method: &str, params: &Value) -> Option<Value> {
+    /// The answer, if this is a request for permission. `may` decides on what the chat's access does not cover.
+    pub(super) fn hear(&mut self, method: &str, params: &Value, may: impl FnOnce(&Action) -> bool) -> Option<Value> {
         let call = params.get("toolCall").unwrap_or(&params["update"]);
         let id = call["toolCallId"].as_str().unwrap_or_default();
         let (kind, arguments) = self.announced.remove(id).unwrap_or_default();
@@ -42,8 +43,9 @@ impl<'a> Permissions<'a> {
         }
         let options = params["options"].as_array().filter(|_| method == "session/request_permission")?;
         // Never "always", which the agent would keep in its user's settings.
-        let wanted =
-            if self.is_unrestricted || self.allows(call, &kind, &arguments) { "allow_once" } else { "reject_once" };
+        let is_granted =
+            self.is_unrestricted || self.allows(call, &kind, &arguments) || may(&action(call, &kind, &arguments));
+        let wanted = if is_granted { "allow_once" } else { "reject_once" };
         Some(match options.iter().find(|option| option["kind"] == wanted) {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),
@@ -58,6 +60,7 @@ impl<'a> Permissions<'a> {
         match if is_known_edit { Some("edit") } else { kind.as_str() } {
             Some("read" | "search" | "fetch") => true,
             Some("edit" | "delete" | "move") => !paths.is_empty() && paths.iter().all(|path| self.may_edit(path)),
+            Some("execute") => command(arguments).is_some_and(|line| AllowedCommand::all_allow(self.allowed, line)),
             // A model can shape the title of a command, so only a call of no other kind counts by its name.
             Some("other") => call["_meta"]["toolName"].as_str().or(call["title"].as_str()).is_some_and(is_ours),
             _ => false,
@@ -72,6 +75,28 @@ impl<'a> Permissions<'a> {
         let real = existing.and_then(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
         let is_plain = |part: Component| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with(['.', '~']));
         real.is_some_and(|real| real.strip_prefix(&self.folder).is_ok_and(|within| within.components().all(is_plain)))
+    }
+}
+
+/// The shell line of a call that has one, and nothing else that could change what runs or where.
+fn command(arguments: &Value) -> Option<&str> {
+    let is_harmless = |(name, value): (&String, &Value)| {
+        ["command", "commands", "description"].contains(&name.as_str()) || !(value.is_string() || value.is_object())
+    };
+    let line = match (&arguments["command"], arguments["commands"].as_array().map(Vec::as_slice)) {
+        (line, None) | (Value::Null, Some([line])) => line.as_str(),
+        _ => None,
+    };
+    line.filter(|_| arguments.as_object().is_some_and(|all| all.iter().all(is_harmless)))
+}
+
+fn action(call: &Value, kind: &Value, arguments: &Value) -> Action {
+    match command(arguments).filter(|_| kind == "execute") {
+        Some(line) => Action::Command(line.into()),
+        None => {
+            let details = if arguments.is_null() { &call["content"] } else { arguments };
+            Action::Tool(format!("{} {details}", call["title"].as_str().unwrap_or("a tool")))
+        }
     }
 }
 
@@ -90,7 +115,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink("/", folder.path().join("link")).unwrap();
         std::os::unix::fs::symlink("/missing", folder.path().join("dangling")).unwrap();
-        let permissions = Permissions::new(crate::acp::known::CLINE, folder.path(), false);
+        let permissions = Permissions::new(crate::acp::known::CLINE, folder.path(), false, &[]);
         let edits =
             |path: &str| permissions.allows(&json!({"locations": [{"path": path}]}), &json!("edit"), &Value::Null);
         assert!(edits("new/file") && edits(&format!("{}/file", folder.path().display())));

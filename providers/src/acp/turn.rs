@@ -53,7 +53,7 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
     record.save(host)?;
 
     delivery.claim()?;
-    let mut permissions = Permissions::new(agent, folder, chat.access == Some(Access::Full));
+    let mut permissions = Permissions::new(agent, folder, chat.access == Some(Access::Full), &chat.allow);
     let (mut has_spoken, mut last_words, mut is_interrupted) = (false, String::new(), false);
     // A model may think for long before its first word, so only the turn's limit holds.
     connection.deadline = delivery.finish_by;
@@ -69,7 +69,10 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
             std::mem::take(&mut is_interrupted).then(|| last_words.clear());
             last_words += if last_words.len() < LONGEST_WORDS { words } else { "" };
         }
-        permissions.hear(method, params)
+        permissions.hear(method, params, |action| {
+            delivery.denied(action);
+            false
+        })
     });
     if ended.is_err() {
         connection.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));

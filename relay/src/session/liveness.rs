@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use axiowl_core::{Result, os::Signal};
+use axiowl_core::{Result, os::Signal, peer::Feature};
 
 use super::{CHALLENGE, End, Role, Sending, Session};
 use crate::{frame::Frame, wire::unreachable};
@@ -42,7 +42,8 @@ impl Session<'_> {
         self.sending.iter().try_for_each(|sending| sending.expire(&self.theirs))?;
         let awaited = self.sending.as_ref().and_then(Sending::awaited_since);
         // A peer that does not ping, such as a person typing, may be silent while we want nothing of it.
-        let silent_since = if self.theirs.has("ping") { Some(heard) } else { awaited.map(|since| since.max(heard)) };
+        let silent_since =
+            if self.theirs.has(Feature::Ping) { Some(heard) } else { awaited.map(|since| since.max(heard)) };
         if silent_since.is_some_and(|since| since.elapsed() + self.ping_interval() / 2 >= limits.link_silence) {
             return Err(unreachable(format!(
                 "{} was silent for {}",
@@ -53,7 +54,7 @@ impl Session<'_> {
         if awaited.is_some_and(|since| since.elapsed() > limits.link_silence.saturating_mul(15)) {
             return Err(unreachable(format!("{} is connected, but answers nothing", self.caller.peer)));
         }
-        if self.theirs.has("ping") {
+        if self.theirs.has(Feature::Ping) {
             self.wire.send(&Frame::Ping)?;
         }
         let at_rest = self.requests.is_empty() && awaited.is_none();

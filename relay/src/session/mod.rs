@@ -16,12 +16,12 @@ pub use accept::accept;
 use axiowl_core::{
     Error, MessageId, Node, Reason, Result,
     os::Signal,
-    peer::{Caller, Outbox, Taken},
+    peer::{Caller, Feature, Outbox, Taken},
 };
 use sending::Sending;
 
 use crate::{
-    frame::{Frame, Hello, RECONCILE_FEATURE},
+    frame::{Frame, Hello},
     wire::{Event, WINDOW, Wire, unreachable},
 };
 
@@ -117,7 +117,7 @@ impl<'a> Session<'a> {
 
     fn start(&mut self, outbox: Option<Outbox>) -> Result<()> {
         tracing::info!(target: "events", event = "session", peer = %self.caller.peer, owner = self.caller.is_owner);
-        let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(RECONCILE_FEATURE));
+        let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(Feature::Reconcile));
         let (parcels, events) = (self.wire.parcels.take(), self.wire.sender.clone());
         // One thread, so that parcels are stored in the order in which they came; and none after one that could not be.
         thread::spawn(move || {
@@ -136,6 +136,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         self.node.directory().saw_peer(&self.caller.peer)?;
+        self.node.directory().note_release(&self.caller.peer, &self.theirs.version, &self.theirs.features)?;
         let (node, peer, events) = (self.node.clone(), self.caller.peer.clone(), self.wire.sender.clone());
         match outbox {
             Some(outbox) => self.sending = Some(Sending::new(&self.node, &self.theirs, outbox, self.wire)?),
@@ -212,7 +213,7 @@ impl<'a> Session<'a> {
             Event::Outbox(outbox) => {
                 self.sending = Some(Sending::new(&self.node, &self.theirs, (*outbox)?, self.wire)?)
             }
-            Event::Signal(Signal::Yield) if self.theirs.has("ping") => {
+            Event::Signal(Signal::Yield) if self.theirs.has(Feature::Ping) => {
                 self.challenged.get_or_insert_with(Instant::now);
                 self.wire.send(&Frame::Ping)?;
             }

@@ -8,12 +8,12 @@ use std::{
 use axiowl_core::{
     Error, MessageId, Node, Reason, Result, Status,
     os::{Signal, Subscription},
-    peer::{Addressee, AgentList, Caller, Outbox, Parcel, PeerAnswer},
+    peer::{Addressee, AgentList, Caller, Feature, Outbox, Parcel, PeerAnswer},
     time,
 };
 
 use crate::{
-    frame::{Call, Frame, Hello, RECONCILE_FEATURE},
+    frame::{Call, Frame, Hello},
     wire::{Event, WINDOW, Wire, unreachable},
 };
 
@@ -53,7 +53,7 @@ impl Sending {
         let connected = outbox.connect()?.subscribe(|_| {});
         node.directory().discover_in_background();
         // The peer may have lost what it took, or the word that it sent.
-        for (id, retry, revision) in outbox.at_peer()?.into_iter().filter(|_| theirs.has(RECONCILE_FEATURE)) {
+        for (id, retry, revision) in outbox.at_peer()?.into_iter().filter(|_| theirs.has(Feature::Reconcile)) {
             wire.send(&Frame::Inquire { id, retry, revision })?;
         }
         Ok(Self {
@@ -103,7 +103,7 @@ impl Sending {
             self.send_requests(caller, theirs, wire)?;
             (self.queue_changed, self.quiet_since) = (false, Some(Instant::now()));
             // Before the mail: a hub's directory introduces the nodes that the mail may come from.
-            if std::mem::take(&mut self.registry_changed) && theirs.has("directory") {
+            if std::mem::take(&mut self.registry_changed) && theirs.has(Feature::Directory) {
                 self.send_agent_lists(caller, theirs, wire)?;
             }
         }
@@ -135,6 +135,9 @@ impl Sending {
 
     fn offer(&mut self, parcel: Parcel, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
         let (id, retry) = (parcel.id, parcel.retry);
+        if let Some((_, what)) = parcel.needs().filter(|(feature, _)| !theirs.has(*feature)) {
+            return self.outbox.refuse(id, retry, &Feature::too_old(&caller.peer, &what));
+        }
         let line = Frame::Deliver(Box::new(parcel)).line()?;
         if let Some(limit) = theirs.frame_bytes.filter(|limit| line.len() > limit.saturating_add(1)) {
             let cause = Error::new(
@@ -155,11 +158,8 @@ impl Sending {
             wire.send(&Frame::Cancel { id, retry })?;
         }
         for (id, request) in self.outbox.take_calls() {
-            if let Some((_, what)) = request.needs().filter(|(feature, _)| !theirs.has(feature)) {
-                let cause = format!("the AxiOwl on {} is too old to {what}", caller.peer);
-                let refusal = Error::new(Reason::Unsupported, cause)
-                    .hint("upgrade it with `axiowl node add DESTINATION --install`");
-                self.outbox.finish_call(id, &Err(refusal))?;
+            if let Some((_, what)) = request.needs().filter(|(feature, _)| !theirs.has(*feature)) {
+                self.outbox.finish_call(id, &Err(Feature::too_old(&caller.peer, what)))?;
                 continue;
             }
             self.calls.insert(id);
@@ -181,7 +181,7 @@ impl Sending {
 
     /// A peer that answers inquiries says how its messages end. Another is waited for only until they expire.
     pub(super) fn expire(&self, theirs: &Hello) -> Result<()> {
-        self.outbox.expire(!theirs.has(RECONCILE_FEATURE))
+        self.outbox.expire(!theirs.has(Feature::Reconcile))
     }
 
     fn send_agent_lists(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {

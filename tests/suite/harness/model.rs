@@ -5,9 +5,9 @@
 //! | `HOLD` | says nothing until `release` |
 //! | `STATUS 401` | refuses with that HTTP status |
 //! | `REPLY text` | answers the message by `axiowl_send_message`, with the rest of the line |
-//! | `CALL tool {…}` | calls that tool with those arguments |
+//! | `CALL tool {…}` | calls that tool with those arguments; several such lines are called one after the other |
 //!
-//! Otherwise, and after a tool's result, it says [`DONE`].
+//! Otherwise, and after the last tool's result, it says [`DONE`]. What an envelope quotes does not steer it.
 
 use std::{
     net::TcpListener,
@@ -116,18 +116,27 @@ impl Drop for Model {
 }
 
 impl Stage {
+    /// Returns how many results of tools the request's turn has had.
+    fn record(&self, request: &Request) -> usize {
+        let mut requests = self.requests.lock().unwrap();
+        requests.push(request.clone());
+        requests.iter().rev().filter(|it| it.prompt == request.prompt).take_while(|it| it.tool_result.is_some()).count()
+    }
+
     fn serve(&self, wire: &dyn Wire, mut http: tiny_http::Request) {
         let came_at = Instant::now();
         let body = serde_json::from_reader(http.as_reader()).unwrap_or_default();
         let answer = match wire.read(http.url(), &body) {
             Ok(mut request) => {
                 *self.last_heard.lock().unwrap() = Some(came_at);
-                self.requests.lock().unwrap().push(request.clone());
+                let results = self.record(&request);
+                request.prompt =
+                    request.prompt.split_inclusive('\n').filter(|it| !it.starts_with("[AxiOwl quote")).collect();
                 if request.prompt.contains("HOLD") {
                     drop(self.on_release.wait_while(self.released.lock().unwrap(), |released| !*released));
                 }
                 request.prompt.extend(self.standing_reply.get().cloned());
-                script(&request)
+                script(&request, results)
             }
             Err(answer) => answer,
         };
@@ -141,12 +150,13 @@ impl Stage {
     }
 }
 
-fn script(request: &Request) -> Answer {
+fn script(request: &Request, results: usize) -> Answer {
     let after = |word: &str| request.prompt.split_once(word).and_then(|(_, rest)| rest.lines().next());
-    if request.tool_result.is_some() {
-        Answer::Text(DONE)
-    } else if let Some((tool, arguments)) = after("CALL ").and_then(|rest| rest.split_once(' ')) {
+    let mut calls = request.prompt.lines().filter_map(|line| line.split_once("CALL ")?.1.split_once(' '));
+    if let Some((tool, arguments)) = calls.nth(results) {
         Answer::Call { tool: tool.into(), arguments: serde_json::from_str(arguments).unwrap() }
+    } else if results > 0 {
+        Answer::Text(DONE)
     } else if let Some(status) = after("STATUS ") {
         Answer::Refusal(status.parse().unwrap())
     } else if let Some(body) = after("REPLY ") {

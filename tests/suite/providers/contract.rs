@@ -209,6 +209,13 @@ fn is_asked(rig: &Rig<impl Vendor>) {
     assert!(silent.stdout == format!("{DONE}\n") && silent.stderr.contains("captured"), "{silent:#?}");
     assert_eq!(ask("REPLY forty-two").ok().stdout, "forty-two\n");
     assert_eq!(rig.machine.json(&["inbox"]).ok().stdout, "");
+
+    rig.machine.axiowl(&["send", "--to", "worker", "--kind", "note", "--body", "main was rebased"]).ok();
+    let id = rig.machine.send("worker", "nobody waits for this");
+    let result = rig.machine.mail(1).remove(0);
+    assert_eq!(json!([result["reply_to"], result["captured"], result["body"]]), json!([id, true, DONE]));
+    assert!(rig.model.hears("main was rebased").prompt.contains("nobody waits for this"));
+    rig.machine.receipt_with(&id, "turn", "ended");
 }
 
 pub(super) fn a_closed_chat_is_asked_shown_and_stopped<V: Vendor>(rig: &Rig<V>) {
@@ -258,8 +265,8 @@ pub(super) fn a_claim_that_outlived_its_worker_is_looked_up_and_not_resent(rig: 
     machine.alter("INSERT INTO bodies SELECT -number, 'once' FROM messages");
     machine.alter(&format!(
         "INSERT INTO messages SELECT -number, '{lost}', replace(envelope, id, '{lost}'), life, bytes, expires_at, happened_at,
-            touched_at, sender, sender_provider, target, queue, came_from, parent, phase, state, is_reply, position, deadline,
-            changed, owed FROM messages"
+            touched_at, sender, sender_provider, target, queue, came_from, parent, job, is_urgent, phase, state, is_reply,
+            position, deadline, changed, owed FROM messages WHERE id = '{arrived}'"
     ));
 
     // The store as a kill just after the claim leaves it, for a message that arrived and for one that did not.
@@ -270,7 +277,7 @@ pub(super) fn a_claim_that_outlived_its_worker_is_looked_up_and_not_resent(rig: 
         machine.alter(&format!(
             "UPDATE messages SET life = json_patch(life, '{claimed}'), phase = 'claimed', position = 1 WHERE id = '{id}'"
         ));
-        machine.alter("UPDATE queues SET messages = 1, bytes = 4, due = '' WHERE name = (SELECT queue FROM messages)");
+        machine.alter("UPDATE queues SET messages = 1, bytes = 4, due = '' WHERE name = (SELECT queue FROM messages WHERE number < 0)");
         machine.axiowl(&["status"]).ok();
         assert_eq!(rig.last_receipt(id)["state"], state);
     }

@@ -32,7 +32,7 @@ pub(crate) trait Vendor {
     /// `false` if it takes a prompt back when its turn is stopped before any answer.
     const KEEPS_UNANSWERED: bool = true;
 
-    /// `false` if it has no mode for `read`, so that a chat of its user's gets no turn until it is given more.
+    /// `false` if a `read` chat gets no turn or cannot reply by tool, so that the contract's chats are given `write`.
     const CAN_READ: bool = true;
 
     /// The variable that moves its files to another account's folder, and what the first account has in the home.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::row;
 use crate::{
-    model::{Access, AgentKey, AgentName, MAILBOX, NodeName, Party, Presence},
+    model::{Access, AgentKey, AgentName, AllowedCommand, MAILBOX, NodeName, Party, Presence, Role, Settings},
     os::time,
 };
 
@@ -64,7 +64,7 @@ row! {
     pub(crate) peer_aliases: Vec<AgentName> = vec![],
     pub(crate) model: Option<String> = None,
     pub(crate) access: Option<Access> = None,
-    /// Who ran `create` for it: `me` or an agent of this node, or else a peer.
+    /// Who ran `create` for it: `me` or an agent, of the node in `created_from` or else of this one.
     pub(crate) created_by: Option<AgentKey> = None,
     pub(crate) created_from: Option<NodeName> = None,
     /// `create` made it, and discovery has not seen it yet.
@@ -75,6 +75,8 @@ row! {
     pub(crate) key: Option<AgentKey> = None,
     /// Which of the user's accounts with its vendor it is in, unless that is the first.
     pub(crate) profile: Option<String> = None,
+    pub(crate) allow: Vec<AllowedCommand> = vec![],
+    pub(crate) role: Option<Role> = None,
     ; in the store:
     pub(crate) presence: Option<Presence>,
     pub(crate) last_seen_at: Option<Timestamp>,
@@ -110,6 +112,8 @@ impl AgentRow {
             removed: false,
             key: None,
             profile: None,
+            allow: vec![],
+            role: None,
             foreign: vec![],
         }
     }
@@ -140,6 +144,25 @@ impl AgentRow {
     pub(crate) fn turn_access(&self) -> Option<Access> {
         let was_created = self.created_by.is_some() || self.created_from.is_some();
         self.access.or((!was_created).then_some(Access::Read))
+    }
+
+    /// The agent that ran `create` for it, under no particular name.
+    pub(crate) fn creator(&self) -> Option<Party> {
+        let key = self.created_by.clone()?;
+        Some(Party { node: self.created_from.clone(), key: Some(key), ..Party::named(self.display_name.clone()) })
+    }
+
+    pub(crate) fn apply(&mut self, settings: &Settings) {
+        self.access = settings.access.or(self.access);
+        self.allow.retain(|command| !settings.revoke.contains(command) && !settings.allow.contains(command));
+        self.allow.extend(settings.allow.iter().cloned());
+        self.allow.dedup();
+        self.role = settings.role.clone().or(self.role.take()).filter(|role| !role.as_str().is_empty());
+    }
+
+    /// The commands that its turns may run beside what its access gives. A reader runs none.
+    pub(crate) fn allowed(&self) -> Vec<AllowedCommand> {
+        if self.turn_access() == Some(Access::Read) { vec![] } else { self.allow.clone() }
     }
 
     /// Whether it shows a name that was given through AxiOwl, and not the vendor's title.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::Source;
-use crate::model::{Access, AgentKey, AgentName, NodeName, Presence};
+use crate::model::{Access, AgentKey, AgentName, AllowedCommand, NodeName, Presence, Role};
 
 /// Marks a cell that has backslash escapes, and stops a spreadsheet from reading it as a formula. Other cells are
 /// literal, so a hand-written `C:\new` means what it says.
@@ -62,7 +62,7 @@ macro_rules! cells_by_from_str {
         }
     )*};
 }
-cells_by_from_str!(String, NodeName, AgentName, AgentKey);
+cells_by_from_str!(String, NodeName, AgentName, AgentKey, AllowedCommand, Role);
 
 fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     T::deserialize(text.to_ascii_lowercase().into_deserializer()).map_err(|error: value::Error| error.to_string())

@@ -13,8 +13,8 @@ use serde::Deserialize;
 
 use crate::{
     model::{
-        Claim, Claimer, Destination, Envelope, Error, Event, Life, MessageId, NodeName, Phase, Reason, Record, Result,
-        State, Status, notice,
+        Claim, Claimer, Destination, Envelope, Error, Event, Kind, Life, MessageId, NodeName, Phase, Reason, Record,
+        Result, State, Status, notice,
     },
     os::{self, time},
     store::{Due, Logged, Mark, Stored, Tx},
@@ -91,8 +91,9 @@ impl MessageFile {
         // A last line with no end was never acknowledged.
         let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
         let first = lines.next()?;
-        let (envelope, head): (Envelope, Head) =
+        let (mut envelope, head): (Envelope, Head) =
             (serde_json::from_slice(first).ok()?, serde_json::from_slice(first).ok()?);
+        (envelope.manner.kind, envelope.manner.is_unmarked) = (Kind::default_for(envelope.parent()), true);
         let (body, life) =
             (lines.next().and_then(|line| serde_json::from_slice(line).ok()), Life::begin(&envelope, head.retry));
         let mut file =

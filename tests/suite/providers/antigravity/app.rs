@@ -96,5 +96,6 @@ fn the_app_is_found_by_its_folder_and_makes_no_chats() {
     fs::remove_file(rig.machine.home.join("tools/antigravity")).unwrap();
     rig.machine.axiowl(&["install"]).ok();
     assert_eq!(passed_checks(&rig), ["program", "set-up", "support", "chats", "sidecar"]);
-    rig.machine.json(&["create", "--provider", App::PROVIDER, "--name", "x"]).refused("unsupported", &["create"]);
+    // The app's id is also its vendor's short name, which `create` takes for the vendor's command line.
+    rig.machine.json(&["create", "--provider", App::PROVIDER, "--name", "x"]).refused("provider_unavailable", &["agy"]);
 }

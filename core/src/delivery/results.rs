@@ -1,0 +1,123 @@
+//! The end of a turn. Each request in it ends in an answer, in the turn's last words or in a notice, unless the chat
+//! waits on a request of its own.
+
+use super::capture::last_words;
+use crate::{
+    directory::AgentRow,
+    mail::{Mail, Prepared, job_of, waits_on_own_request},
+    model::{
+        Chain, Claim, Envelope, Event, Identity, Kind, MOST_DENIALS, Manner, MessageId, Phase, Result, State, Status,
+        Turn,
+    },
+    os::time,
+    store::{Stored, Tx},
+};
+
+/// How a turn has ended, for the messages that were in it.
+pub(super) struct Ending<'a> {
+    mail: &'a Mail,
+    row: &'a AgentRow,
+    claim: Option<Claim>,
+    status: Status,
+    /// Each with the turn's last words, if it is part of a job whose sender may read them.
+    messages: Vec<(MessageId, Option<String>)>,
+}
+
+impl<'a> Ending<'a> {
+    /// Reads the chat's record, which must not be done in a transaction. `is_hosted` if we started the chat's program
+    /// for the first of the messages.
+    pub(super) fn read(
+        mail: &'a Mail,
+        row: &'a AgentRow,
+        messages: &[Stored],
+        (claim, status): (Option<Claim>, Status),
+        is_hosted: bool,
+    ) -> Self {
+        let is_in_job = |message: &Envelope| {
+            message.needs_result() || mail.store.read().and_then(|db| job_of(&db, message)).is_ok_and(|it| it.is_some())
+        };
+        let words = |(index, stored): (usize, &Stored)| {
+            let is_wanted = status.turn == Some(Turn::Ended) && is_in_job(&stored.envelope);
+            (stored.id(), is_wanted.then(|| last_words(mail, &stored.envelope, row, is_hosted && index == 0)).flatten())
+        };
+        Self { messages: messages.iter().enumerate().map(words).collect(), mail, row, claim, status }
+    }
+
+    pub(super) fn commit(&self, tx: &mut Tx) -> Result<()> {
+        let mut requests = vec![];
+        // Results first, so that a job which waits on them sees that the chat has acted on them.
+        for (id, words) in &self.messages {
+            let mut stored = tx.known(*id)?;
+            if stored.envelope.needs_result() && stored.life.claim == self.claim {
+                requests.push((*id, words));
+            } else {
+                tx.apply(&mut stored, Event::Settled(self.claim.clone(), self.status.clone()))?;
+            }
+        }
+        for (id, words) in requests {
+            let job = tx.known(id)?;
+            self.conclude(tx, job, self.status.clone(), words.as_deref())?;
+        }
+        if self.status.turn.is_none() {
+            return Ok(());
+        }
+        for (id, words) in &self.messages {
+            let job = job_of(tx, &tx.known(*id)?.envelope)?.filter(|job| job != id);
+            let job = job.map(|job| tx.message(job)).transpose()?.flatten();
+            if let Some(job) = job.filter(|job| job.life.phase == Phase::Delegated) {
+                let Status { method, mut denied, .. } = job.life.status.clone();
+                denied.extend(self.status.denied.iter().filter(|it| !job.life.status.denied.contains(it)).cloned());
+                denied.truncate(MOST_DENIALS);
+                self.conclude(tx, job, Status { method, denied, ..self.status.clone() }, words.as_deref())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, tx: &mut Tx, mut job: Stored, mut status: Status, words: Option<&str>) -> Result<()> {
+        let (claim, request) = (job.life.claim.clone(), &job.envelope);
+        let has_ended_well = status.state == State::AcceptedByProvider && status.turn == Some(Turn::Ended);
+        if !has_ended_well || tx.answer_to(request)?.is_some() {
+            return tx.apply(&mut job, Event::Settled(claim, status));
+        }
+        if request.manner.is_unmarked {
+            status.captured = words.map(Into::into);
+        } else if waits_on_own_request(tx, job.id())? {
+            job.expires_at = time::after(time::now(), self.mail.root.limits().expiry);
+            return tx.apply(&mut job, Event::Delegated(claim, status));
+        } else if let Some(words) = words.filter(|words| !words.trim().is_empty()) {
+            status.unanswered = self.send_back(tx, &job, &status, words)?;
+        } else {
+            status.captured = words.map(|_| String::new());
+            status.unanswered = Some(match words {
+                Some(_) => "its turn ended without a word".into(),
+                None => {
+                    "the chat sent no answer, and its words stay private, since the turn was someone else's too".into()
+                }
+            });
+        }
+        tx.apply(&mut job, Event::Settled(claim, status))
+    }
+
+    /// Stores the words as the job's answer. Returns why not, if there is no way back to its sender.
+    fn send_back(&self, tx: &mut Tx, job: &Stored, status: &Status, words: &str) -> Result<Option<String>> {
+        let (request, id) = (&job.envelope, job.id().derived(&format!("result {}", job.life.retry)));
+        let queue = match self.mail.directory.route(&request.from) {
+            Ok(queue) => queue,
+            Err(error) => return Ok(Some(error.detail)),
+        };
+        let mut envelope = Envelope {
+            identity: Identity::Verified,
+            reply_to: Some(request.id),
+            chain: request.chain.clone().map(Chain::longer),
+            manner: Manner { kind: Kind::Answer, captured: true, denied: status.denied.clone(), ..Manner::default() },
+            ..Envelope::plain(id, self.row.party(|_| false), request.from.clone(), queue, time::now())
+        };
+        envelope.reserved_by = self.mail.awaiting(&envelope).filter(|_| !envelope.is_for_peer());
+        let ttl = self.mail.root.limits().ttl_of(&envelope);
+        if tx.message(id)?.is_none() {
+            self.mail.store_new(tx, Prepared { envelope, body: words.into(), ttl, retry: 0 })?;
+        }
+        Ok(None)
+    }
+}

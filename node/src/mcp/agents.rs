@@ -1,0 +1,126 @@
+//! The tools that list, create and manage agents.
+
+use std::path::Path;
+
+use axiowl_core::{Agent, AgentName, Author, Create, NodeName, Result, Role, provider::Access, text};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{Call, OneOrMore};
+use crate::{
+    VERSION,
+    commands::{self, agent::Shown},
+    words::agent_state,
+};
+
+/// What an agent may take of a list, with the comma after it.
+const LINE_BYTES: usize = 119;
+
+pub(super) fn list(call: &Call) -> Result<Value> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Arguments {
+        all: bool,
+        details: bool,
+    }
+    let (_, Arguments { all, details }) = (call.sender()?, call.parse()?);
+    call.node.directory().discover(None);
+    let (agents, _) = call.node.directory().agents(all)?;
+    let home = &call.node.environment().home;
+    Ok(json!({"agents": Vec::from_iter(agents.iter().map(|it| if details { json!(it) } else { in_short(it, home) }))}))
+}
+
+/// The folder loses its start, and then the role its end, until they fit.
+fn in_short(agent: &Agent, home: &Path) -> Value {
+    let in_home = |cwd: &Path| cwd.strip_prefix(home).map_or_else(|_| cwd.into(), |rest| Path::new("~").join(rest));
+    let mut folder = agent.cwd.as_deref().map(|cwd| in_home(cwd).display().to_string()).unwrap_or_default();
+    let mut role = agent.role.as_ref().map(Role::to_string).unwrap_or_default();
+    let state = agent.presence.map(|_| agent_state(agent)).unwrap_or_default();
+    loop {
+        let fields = [
+            ("address", &agent.address),
+            ("provider", &agent.provider),
+            ("state", &state),
+            ("folder", &folder),
+            ("role", &role),
+        ];
+        let line: Value = fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name, value.as_str()))
+            .collect();
+        if line.to_string().len() < LINE_BYTES || (folder.is_empty() && role.is_empty()) {
+            return line;
+        }
+        match folder.split_once(['/', '\\']) {
+            Some((_, rest)) => folder = rest.into(),
+            None if role.chars().count() > 2 => role = text::excerpt(&role, role.chars().count() - 1),
+            None if folder.chars().count() > 2 => folder = text::excerpt(&folder, folder.chars().count() - 1),
+            None => (folder, role) = Default::default(),
+        }
+    }
+}
+
+pub(super) fn whoami(call: &Call) -> Result<Value> {
+    Ok(json!(call.node.directory().whoami(&call.sender()?)?))
+}
+
+pub(super) fn create(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        provider: String,
+        name: AgentName,
+        node: Option<NodeName>,
+        cwd: Option<String>,
+        model: Option<String>,
+        access: Option<Access>,
+        allow: Option<OneOrMore>,
+        role: Option<Role>,
+        body: Option<String>,
+    }
+    let (sender, Arguments { provider, name, node, mut cwd, model, access, allow, role, body }) =
+        (call.sender()?, call.parse()?);
+    let is_here = node.as_ref().is_none_or(|node| node == call.node.name());
+    if let Some(own) = call.node.directory().whoami(&sender)?.cwd.filter(|_| is_here) {
+        cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
+    }
+    let allow =
+        allow.map(Vec::from).unwrap_or_default().iter().map(|command| command.parse()).collect::<Result<_>>()?;
+    let (chat, body) =
+        (Create { cwd, model, access, allow, role, ..Create::new(provider, name) }, body.filter(|it| !it.is_empty()));
+    Ok(json!(commands::create::create(call.node, node.as_ref(), chat, Author::Known(sender), body)?))
+}
+
+pub(super) fn manage(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    enum Action {
+        Show,
+        Stop,
+        Remove,
+    }
+    #[derive(Deserialize)]
+    struct Arguments {
+        agent: String,
+        action: Action,
+    }
+    let (lead, Arguments { agent, action }, chats) = (call.sender()?, call.parse()?, call.node.chats());
+    Ok(match action {
+        Action::Show => chats.show_own(&agent, &lead).map(|(agent, look)| json!(Shown { agent, look }))?,
+        Action::Stop => json!({"stopped": chats.stop_own(&agent, &lead)?.address}),
+        Action::Remove => json!({"removed": chats.remove_own(&agent, &lead)?.address}),
+    })
+}
+
+pub(super) fn version(call: &Call) -> Result<Value> {
+    let providers: Vec<_> = call.node.providers().all().map(|provider| provider.id()).collect();
+    Ok(json!({"version": VERSION, "node": call.node.name(), "providers": providers}))
+}
+
+pub(super) fn set_name(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        name: AgentName,
+    }
+    Ok(json!(call.node.directory().set_own_name(&call.sender()?, call.parse::<Arguments>()?.name)?))
+}

@@ -1,0 +1,91 @@
+//! The tools that send and read mail.
+
+use std::{thread, time::Duration};
+
+use axiowl_core::{Answer, Asker, Author, Draft, Error, InboxFilter, Kind, Outcome, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::call::{Call, OneOrMore};
+
+/// Most hosts give a tool 60 seconds, and tell the server nothing when they stop listening.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+pub(super) fn send(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        to: Option<OneOrMore>,
+        body: String,
+        reply_to: Option<String>,
+        kind: Option<Kind>,
+        #[serde(default)]
+        urgent: bool,
+        wait_seconds: Option<f64>,
+    }
+    let (from, Arguments { to, body, reply_to, kind, urgent, wait_seconds }) = (call.sender()?, call.parse()?);
+    let is_list = matches!(&to, Some(OneOrMore::More(names)) if !names.is_empty());
+    let as_result = |mut results: Vec<Value>| if is_list { json!({"results": results}) } else { results.pop().into() };
+    let (to, reply_to) = (to.map(Vec::from).unwrap_or_default(), call.message_id(reply_to)?);
+    let (mail, draft) =
+        (call.node.mail(), Draft { to, reply_to, kind, urgent, ..Draft::new(Author::Known(from), body) });
+    let Some(seconds) = wait_seconds.filter(|seconds| *seconds > 0.0) else {
+        return Ok(as_result(mail.send(&draft)?.iter().map(|sent| json!(sent.receipt)).collect()));
+    };
+    let wait = Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_WAIT);
+    let questions = mail.ask(&draft, wait.min(LONGEST_WAIT.saturating_sub(call.began.elapsed())))?;
+    call.in_order.take();
+    let caller = &Caller(&call.cancellations);
+    let waited: Result<Vec<_>> = thread::scope(|scope| {
+        let waits: Vec<_> = questions.into_iter().map(|it| scope.spawn(move || it.wait(mail, caller))).collect();
+        waits.into_iter().map(|wait| wait.join().unwrap_or_else(|_| Err(Error::invalid("a wait failed")))).collect()
+    });
+    let (answers, handouts): (Vec<_>, Vec<_>) = waited?.into_iter().unzip();
+    call.result_with(handouts, as_result(answers.into_iter().map(with_hint).collect()))
+}
+
+struct Caller<'a>(&'a [CancellationToken]);
+
+impl Asker for Caller<'_> {
+    fn still_waits(&self) -> bool {
+        !self.0.iter().any(CancellationToken::is_cancelled)
+    }
+}
+
+fn with_hint(mut answer: Answer) -> Value {
+    // The model need not read the same words twice.
+    answer.reply.iter_mut().filter(|_| answer.captured.is_some()).for_each(|reply| reply.body.clear());
+    let mut result = json!(answer);
+    result["hint"] = match answer.outcome {
+        Outcome::Replied | Outcome::Undelivered | Outcome::Unanswered => return result,
+        Outcome::Captured => "Its turn ended with no reply. `captured` is what it said last, in its own chat.",
+        Outcome::OtherMessage => {
+            "It sent you another message, and may be waiting for you. Read it with axiowl_inbox, or end your turn."
+        }
+        Outcome::Timeout => "Do not send it again. End your turn; the result will come as a new message.",
+    }
+    .into();
+    result
+}
+
+pub(super) fn inbox(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        #[serde(default)]
+        all: bool,
+        reply_to: Option<String>,
+    }
+    let (owner, Arguments { all, reply_to }) = (call.sender()?, call.parse()?);
+    let filter = InboxFilter { all, reply_to: call.message_id(reply_to)?, ..InboxFilter::default() };
+    let page = call.node.mail().inbox_page(&owner, filter)?;
+    call.result_with(vec![page.handout], json!({"messages": page.messages, "more": page.more}))
+}
+
+pub(super) fn status(call: &Call) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        id: String,
+    }
+    let (asker, Arguments { id }) = (call.sender()?, call.parse()?);
+    Ok(json!(call.node.views().own_receipt(&asker, call.node.store().message_id(&id)?)?))
+}
