@@ -10,14 +10,18 @@ use serde_json::{Value, json};
 use super::{errors, server::Server};
 use crate::kit::program;
 
-pub(super) const OLDEST: &str = "0.130.0";
+const OLDEST: &str = "0.130.0";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
     vec![
-        Check { what: "version", outcome: program::version_since(host, OLDEST) },
+        Check { what: "version", outcome: version(host) },
         Check { what: "login", outcome: login(host) },
         Check { what: "integration", outcome: integration(host) },
     ]
+}
+
+pub(super) fn version(host: &Host) -> Result<String> {
+    program::version_since(host, OLDEST)
 }
 
 fn login(host: &Host) -> Result<String> {

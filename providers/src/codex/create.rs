@@ -9,10 +9,11 @@ use axiowl_core::{
 };
 use serde_json::json;
 
-use super::{access, permissions::Sandbox, server::Server, thread_id};
+use super::{access, checkup, permissions::Sandbox, server::Server, thread_id};
 use crate::kit::project;
 
 pub(super) fn thread(host: &Host, chat: &NewChat) -> Result<String> {
+    checkup::version(host)?;
     // The daemon would hold the thread for a minute, and it would look open.
     let mut server = Server::private(host, &host.program()?, time::deadline(host.limits().acceptance))?;
     let config = access::users_config(&mut server)?;

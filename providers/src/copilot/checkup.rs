@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use super::{SERVER, errors, setup::server_words};
 use crate::kit::program;
 
+const OLDEST: &str = "1.0.89";
+
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    let version = program::version(host).map(|line| line.trim_end_matches('.').into());
+    let version = version(host);
     let runs = version.is_ok();
     let mut checks = vec![Check { what: "version", outcome: version }];
     if runs {
@@ -20,6 +22,10 @@ pub(super) fn all(host: &Host) -> Vec<Check> {
         checks.push(Check { what: "integration", outcome: integration(host) });
     }
     checks
+}
+
+pub(super) fn version(host: &Host) -> Result<String> {
+    program::version_since(host, OLDEST).map(|line| line.trim_end_matches('.').into())
 }
 
 fn login(host: &Host) -> Result<String> {

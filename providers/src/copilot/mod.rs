@@ -101,7 +101,7 @@ impl Provider for Cli {
 
     /// Copilot makes a session with its first prompt, under any id that it is given.
     fn create(&self, host: &Host, _: &NewChat) -> Result<String> {
-        host.program().map(|_| uuid::Uuid::new_v4().to_string())
+        checkup::version(host).map(|_| uuid::Uuid::new_v4().to_string())
     }
 
     fn adopt(&self, host: &Host, _: &AgentName, session_id: Option<&str>) -> Result<String> {

@@ -8,15 +8,21 @@ use axiowl_core::{
 use super::{SERVER, errors, home};
 use crate::kit::program;
 
+const OLDEST: &str = "0.61.0";
+
 /// What `gemini mcp list` warns of.
 const UNTRUSTED: &str = "folder is untrusted";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
     vec![
-        Check { what: "version", outcome: program::version(host) },
+        Check { what: "version", outcome: version(host) },
         Check { what: "login", outcome: login(host) },
         Check { what: "integration", outcome: integration(host) },
     ]
+}
+
+pub(super) fn version(host: &Host) -> Result<String> {
+    program::version_since(host, OLDEST)
 }
 
 /// Gemini has no command for this, but looks for a login before it lists its extensions.

@@ -87,7 +87,7 @@ impl Provider for Cli {
 
     /// Gemini makes a session with its first prompt, under an id that we may choose.
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
-        host.program()?;
+        checkup::version(host)?;
         access::check(host, &chat.cwd, chat.access)?;
         Ok(uuid::Uuid::new_v4().to_string())
     }

@@ -8,12 +8,19 @@ use axiowl_core::{
 use super::ACCESS_FLAG;
 use crate::kit::program;
 
+/// A `read` chat needs `--no-mcp`, which 1.0.3 lacks.
+const OLDEST: &str = "1.3.0";
+
 pub(super) fn all(host: &Host) -> Vec<Check> {
     vec![
-        Check { what: "version", outcome: program::version(host) },
+        Check { what: "version", outcome: version(host) },
         Check { what: "login", outcome: login(host) },
         Check { what: "integration", outcome: integration(host) },
     ]
+}
+
+pub(super) fn version(host: &Host) -> Result<String> {
+    program::version_since(host, OLDEST)
 }
 
 /// It lists only the models that it has a login for, in a table.

@@ -85,7 +85,7 @@ impl Provider for Cli {
 
     /// Pi makes a session with its first prompt, under an id that we may choose.
     fn create(&self, host: &Host, _: &NewChat) -> Result<String> {
-        host.program().map(|_| uuid::Uuid::new_v4().to_string())
+        checkup::version(host).map(|_| uuid::Uuid::new_v4().to_string())
     }
 
     fn adopt(&self, _: &Host, _: &AgentName, session_id: Option<&str>) -> Result<String> {

@@ -14,3 +14,4 @@ mod pi;
 mod recipes;
 pub(crate) mod rig;
 mod ring;
+mod versions;

@@ -16,7 +16,7 @@ use crate::harness::{
     wire::{Wire, chat_completions::ChatCompletions},
 };
 
-struct Pi;
+pub(super) struct Pi;
 
 impl Vendor for Pi {
     const PROVIDER: &str = "pi_cli";

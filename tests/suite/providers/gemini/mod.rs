@@ -18,7 +18,7 @@ use crate::harness::{
 const SETTINGS: &str = ".gemini/settings.json";
 const TRUSTED: &str = ".gemini/trustedFolders.json";
 
-struct Gemini;
+pub(super) struct Gemini;
 
 impl Vendor for Gemini {
     const PROVIDER: &str = "gemini_cli";
