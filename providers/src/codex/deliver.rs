@@ -12,6 +12,7 @@ use serde_json::json;
 use super::{
     access, errors, exec, follow,
     home::Home,
+    moves,
     progress::Progress,
     rollout::{self, Turn},
     server::{Failure, Server, Thread},
@@ -35,6 +36,9 @@ pub(super) enum Holder {
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let (home, id) = (Home::of(host), thread_id(&delivery.chat.session_id)?);
+    if moves::is_left_behind(host, &id).map_err(Undelivered::Retry)? {
+        return Err(busy("its window has gone on to a new thread, which has had no message yet", "type one there"));
+    }
     let mut server = match Server::daemon(host, delivery.accept_by) {
         Some(daemon) => daemon,
         None => {

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::Path,
-    time::Duration,
 };
 
 use axiowl_core::{
@@ -15,13 +14,11 @@ use axiowl_core::{
 use super::{
     Codex,
     home::{self, Home},
+    moves::{self, Move, Stage},
     rollout::{self, Opening, Turn},
-    server::{Server, Thread},
+    server::{DAEMON_PATIENCE, Server, Thread},
 };
 use crate::kit::{self, summaries};
-
-/// The daemon answers in milliseconds. One that hangs must not hold up every listing.
-const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     let home = Home::of(host);
@@ -66,7 +63,33 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
         presence: thread.status.presence(),
         ..kit::bare_chat(id)
     }));
+    if began_in == Codex::Cli {
+        // Last, so that a new thread is never listed without the move that explains it.
+        moves::note(host, &home.held_threads()?)?;
+        moves::of(host, None)?.into_iter().for_each(|it| apply(&mut found, it));
+        moves::forget_old(host, &home.held_threads()?)?;
+    }
     Ok(found)
+}
+
+fn apply(found: &mut Vec<Found>, Move { to, from, stage }: Move) {
+    let (now, before) = match stage {
+        Stage::OutOfReach => return,
+        Stage::Undone => {
+            found.retain(|chat| chat.session_id != to);
+            (from.last().cloned(), vec![to])
+        }
+        Stage::Empty if !found.iter().any(|chat| chat.session_id == to) => return,
+        Stage::Empty => {
+            // An earlier thread that had a row of its own could not take the name back.
+            found.retain(|chat| !from.contains(&chat.session_id));
+            (Some(to), from)
+        }
+        Stage::Begun => (Some(to), from),
+    };
+    if let Some(chat) = found.iter_mut().find(|chat| Some(&chat.session_id) == now.as_ref()) {
+        chat.earlier_ids.extend(before);
+    }
 }
 
 /// Those of `threads` that the daemon has loaded. Only it knows of a wait for approval.

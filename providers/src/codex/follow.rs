@@ -10,6 +10,7 @@ use axiowl_core::{
     provider::{Delivery, Host, Undelivered},
     time,
 };
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
@@ -17,6 +18,7 @@ use super::{
     deliver::{self, Holder},
     errors,
     home::Home,
+    moves,
     progress::{Progress, Standing},
     rollout::End,
     server::Server,
@@ -36,6 +38,7 @@ struct Follower<'a> {
     delivery: &'a Delivery<'a>,
     progress: Progress,
     reported: Option<Standing>,
+    since: Timestamp,
 }
 
 /// Without a server, the thread is taken to be another process's until it is seen to be closed.
@@ -45,7 +48,7 @@ pub(super) fn to_its_end(
     progress: Progress,
     mut connected: Option<(Server, Holder)>,
 ) -> Result<(), Undelivered> {
-    let mut follower = Follower { host, delivery, progress, reported: None };
+    let mut follower = Follower { host, delivery, progress, reported: None, since: time::now() };
     for _ in 0..MOST_TAKEOVERS {
         if let Some((server, Holder::LoadedByUs)) = &mut connected {
             follower.release_queue(server);
@@ -57,7 +60,9 @@ pub(super) fn to_its_end(
             Some((server, Holder::LoadedByUs)) => return follower.host_turn(server),
             Some((server, Holder::Daemon)) => follower.listen(server),
         }
-        follower.watch_rollout();
+        if let Err(cause) = follower.watch_rollout() {
+            return follower.fail(cause);
+        }
         if follower.progress.in_history || follower.is_overdue() {
             return follower.outcome();
         }
@@ -115,14 +120,14 @@ impl Follower<'_> {
     fn host_turn(&mut self, mut server: Server) -> Result<(), Undelivered> {
         let cut_short = self.run_queue(&mut server).err();
         // What we are about to call failed must not run at the next resume.
-        let withdrawn = if self.progress.in_history { Ok(()) } else { self.withdraw(&mut server) };
+        let withdrawn = if self.progress.in_history { Ok(false) } else { self.withdraw(&mut server) };
         let ended_by_itself = self.progress.end.is_some();
         server.close();
         self.progress.catch_up();
         match (cut_short, withdrawn) {
             (Some(cause), _) if self.progress.in_history && !ended_by_itself => self.turn_failed(cause),
             _ if self.progress.in_history => self.outcome(),
-            (cause, Ok(())) => self.fail(cause.unwrap_or_else(|| self.progress.why_lost())),
+            (cause, Ok(_)) => self.fail(cause.unwrap_or_else(|| self.progress.why_lost())),
             (cause, Err(error)) => self.leave_queued(&cause.unwrap_or(error)),
         }
     }
@@ -150,12 +155,12 @@ impl Follower<'_> {
         }
     }
 
-    fn withdraw(&self, server: &mut Server) -> Result<()> {
+    /// Returns whether the message was still in the queue.
+    fn withdraw(&self, server: &mut Server) -> Result<bool> {
         let thread = &self.progress.thread;
-        if let Some(item) = server.queued(thread, self.delivery.id)? {
-            server.call("thread/queue/delete", json!({"threadId": thread, "queuedSubmissionId": item}))?;
-        }
-        Ok(())
+        let Some(item) = server.queued(thread, self.delivery.id)? else { return Ok(false) };
+        let answer = server.call("thread/queue/delete", json!({"threadId": thread, "queuedSubmissionId": item}))?;
+        Ok(answer["deleted"] == true)
     }
 
     /// Listens to the daemon while the thread is at work. A listener keeps it loaded, so we leave when it rests.
@@ -176,18 +181,32 @@ impl Follower<'_> {
     }
 
     /// Reads the rollout until the turn ends or nobody holds the thread. Another process's server tells us nothing.
-    fn watch_rollout(&mut self) {
+    /// An error says why the message has been taken out of the queue.
+    fn watch_rollout(&mut self) -> Result<()> {
         let home = Home::of(self.host);
+        let mut is_left = false;
         self.progress.forget_server();
         while !self.is_overdue() {
             let is_held = home.is_locked(&self.progress.thread);
             self.progress.catch_up();
             self.report();
+            if !is_left
+                && !self.progress.in_history
+                && moves::was_left_after(self.host, &self.progress.thread, self.since)
+            {
+                is_left = true;
+                let server = Server::connect(self.host, time::deadline(self.host.limits().acceptance));
+                if server.and_then(|mut server| self.withdraw(&mut server)).unwrap_or(false) {
+                    let cause = "its window went on to a new thread before the message's turn came";
+                    return Err(Error::new(Reason::Interrupted, cause).hint("send it again, if it is still wanted"));
+                }
+            }
             if self.progress.end.is_some() || !is_held {
                 break;
             }
             thread::sleep(LOOK);
         }
+        Ok(())
     }
 
     /// A server, and who holds the thread now; `None` if the message is no longer queued.

@@ -2,11 +2,12 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ops::ControlFlow,
+    ops::{ControlFlow, Range},
     path::{Path, PathBuf},
 };
 
-use axiowl_core::{Result, os, provider::Host};
+use axiowl_core::{Result, os, provider::Host, time};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::thread_id;
@@ -96,7 +97,37 @@ impl Home {
 
     /// Whether some process holds the thread's writer lock.
     pub(super) fn is_locked(&self, thread: &str) -> bool {
-        os::is_locked(&self.locks().join(format!("{thread}.lock")))
+        os::is_locked(&self.lock(thread))
+    }
+
+    fn lock(&self, thread: &str) -> PathBuf {
+        self.locks().join(format!("{thread}.lock"))
+    }
+
+    /// Codex makes the lock's file each time that it loads the thread.
+    pub(super) fn held_since(&self, thread: &str) -> Option<Timestamp> {
+        time::modified(&self.lock(thread))
+    }
+
+    /// The thread whose lock this file is.
+    pub(super) fn thread_locked_by(&self, file: &Path) -> Option<String> {
+        let thread = thread_id(file.file_name()?.to_str()?.strip_suffix(".lock")?).ok()?;
+        (self.lock(&thread).canonicalize().ok()? == file).then_some(thread)
+    }
+
+    /// When its user last typed a prompt into the thread, to the second, if that was `within` that time.
+    pub(super) fn last_typed(&self, thread: &str, within: Range<Timestamp>) -> Option<Timestamp> {
+        #[derive(Deserialize)]
+        struct Typed {
+            session_id: String,
+            ts: i64,
+        }
+        let look = |line: &str| {
+            let typed: Typed = serde_json::from_str(line).ok()?;
+            let at = Timestamp::from_second(typed.ts).ok()?;
+            (at < within.start || (typed.session_id == thread && at < within.end)).then_some(at)
+        };
+        lines::latest(&self.0.join("history.jsonl"), look).ok()?.filter(|at| within.contains(at))
     }
 
     /// The threads that some process holds.

@@ -12,11 +12,13 @@ mod errors;
 mod exec;
 mod follow;
 mod home;
+mod moves;
 mod permissions;
 mod progress;
 mod rollout;
 mod server;
 mod skills;
+mod windows;
 
 use std::path::PathBuf;
 
@@ -55,7 +57,7 @@ const CLI: About = About {
     title: "Codex CLI",
     short: "codex",
     launcher: Some(LAUNCHER),
-    abilities: &[Ability::Discover, Ability::Create, Ability::Install],
+    abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
     session_variables: &[
         "CODEX_THREAD_ID",
         "CODEX_SESSION_ID",
@@ -90,6 +92,10 @@ impl Provider for Codex {
 
     fn discover(&self, host: &Host) -> Result<Vec<Found>> {
         discover::threads(host, *self)
+    }
+
+    fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
+        Ok(*self == Self::Cli && moves::has_moved(host, &chat.session_id)?)
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

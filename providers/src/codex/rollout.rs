@@ -84,6 +84,35 @@ pub(super) fn last_turn(path: &Path) -> Result<Option<Turn>> {
     Ok(lines::latest(path, turn)?)
 }
 
+pub(super) struct RunningTurn {
+    /// It names the tool with which a model starts a thread in its own window.
+    pub creates_threads: bool,
+}
+
+/// The turn that ran at that time.
+pub(super) fn turn_at(path: &Path, at: Timestamp) -> Option<RunningTurn> {
+    let mut creates_threads = false;
+    let last = lines::latest(path, |line| {
+        creates_threads |= line.contains("create_thread");
+        let record = record(line, &["task_started", "task_complete", "turn_aborted"])?;
+        (kit::timestamp(&record["timestamp"])? <= at).then(|| record["payload"]["type"] == "task_started")
+    });
+    last.ok()??.then_some(RunningTurn { creates_threads })
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// It is neither a subagent nor a side chat.
+    pub is_users: bool,
+    pub is_fork: bool,
+}
+
+pub(super) fn origin(path: &Path) -> Option<Origin> {
+    let meta = lines::earliest(path, |line| record(line, &["session_meta"])).ok()??;
+    let payload = &meta["payload"];
+    Some(Origin { is_users: payload["thread_source"] == "user", is_fork: !payload["forked_from_id"].is_null() })
+}
+
 /// The id of the turn that has not ended, if its only prompt is mail.
 pub(super) fn running_turn_of_ours(path: &Path) -> Result<Option<Value>> {
     let mut prompts = vec![];

@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 
 use super::errors;
 
+/// The daemon answers in milliseconds. One that hangs must not hold up every listing.
+pub(super) const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a private server gets to write its last records and let go of its threads.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -87,6 +89,8 @@ pub(super) struct Thread {
     pub model_provider: String,
     #[serde(default)]
     pub ephemeral: bool,
+    pub thread_source: Option<String>,
+    pub forked_from_id: Option<String>,
 }
 
 impl Thread {

@@ -5,6 +5,7 @@ mod app;
 mod errors;
 mod holders;
 mod install;
+mod new;
 mod threads;
 mod vendor;
 
