@@ -65,9 +65,10 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     }));
     if began_in == Codex::Cli {
         // Last, so that a new thread is never listed without the move that explains it.
-        moves::note(host, &home.held_threads()?)?;
+        let held = home.held_threads()?;
+        moves::note(host, &held)?;
         moves::of(host, None)?.into_iter().for_each(|it| apply(&mut found, it));
-        moves::forget_old(host, &home.held_threads()?)?;
+        moves::forget_old(host, &held)?;
     }
     Ok(found)
 }

@@ -1,5 +1,5 @@
 //! A chat goes on in the thread that its window starts with `/new` or `/clear`.
-//! Only while Codex holds both threads can we tell that they share a window, so each start is noted once, when first seen.
+//! Codex records no such link and tells us of no start, so each new thread is judged once, when we first see it.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -15,12 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     home::Home,
     rollout, thread_id,
-    windows::{self, Loaded, Window},
+    windows::{self, LONGEST_START, Loaded, Window},
 };
 use crate::kit::files;
 
-/// A thread that is locked later than this after its id was made has been resumed, and not started.
-const LONGEST_START: Duration = Duration::from_secs(5);
 /// The daemon locks a new thread a moment before it will speak of it.
 const UNTOLD: Duration = Duration::from_secs(1);
 const LOOK: Duration = Duration::from_millis(50);
@@ -72,6 +70,7 @@ fn made_at(thread: &str) -> Option<Timestamp> {
     Timestamp::new(seconds.try_into().ok()?, nanoseconds.try_into().ok()?).ok()
 }
 
+/// Whether it was loaded as it was made, and not by a resume.
 fn was_started(thread: &str, held_since: Timestamp) -> bool {
     made_at(thread).is_some_and(|made| held_since < time::after(made, LONGEST_START))
 }
@@ -82,19 +81,19 @@ pub(super) fn note(host: &Host, held: &HashSet<String>) -> Result<()> {
     let is_new = |id: &&String| !starts.contains_key(*id) && home.held_since(id).is_some_and(|at| was_started(id, at));
     let mut new: Vec<(&String, Timestamp)> =
         held.iter().filter(is_new).filter_map(|id| Some((id, made_at(id)?))).collect();
-    if held.len() < 2 || new.is_empty() {
-        return Ok(());
-    }
     new.sort();
-    let mut loaded = windows::loaded(host, held.iter());
+    let mut loaded = windows::loaded(host, held)?;
     for (id, made) in new {
         let give_up_at = time::deadline(UNTOLD.saturating_sub(time::since(made)));
-        while !loaded.iter().any(|it| it.id == *id) && !time::left(give_up_at).is_zero() && home.rollout(id)?.is_none()
+        while loaded.iter().any(|it| it.window.is_some())
+            && !loaded.iter().any(|it| it.id == *id)
+            && !time::left(give_up_at).is_zero()
+            && home.rollout(id)?.is_none()
         {
             thread::sleep(LOOK);
-            loaded = windows::loaded(host, held.iter());
+            loaded = windows::loaded(host, held)?;
         }
-        let start = match loaded.iter().find(|it| it.id == *id) {
+        let start = match loaded.iter().find(|it| it.id == *id && it.window.is_some()) {
             Some(thread) => judge(&home, thread, made, &loaded, &starts),
             None if time::since(made) < LONGEST_START => continue,
             None => Start::default(),
@@ -109,18 +108,20 @@ fn judge(home: &Home, new: &Loaded, made: Timestamp, loaded: &[Loaded], starts: 
     let others: Vec<&Loaded> =
         loaded.iter().filter(|it| it.window == new.window && it.id != new.id && it.since < made).collect();
     let Some(shown) = on_screen(home, &others, made, starts) else { return Start::default() };
-    let turn = |thread: &Loaded| rollout::turn_at(thread.rollout.as_deref()?, made);
+    let rollout_of = |thread: &Loaded| home.rollout(&thread.id).ok().flatten();
+    let turn = |thread: &Loaded| rollout::turn_at(&rollout_of(thread)?, made);
     // Codex refuses `/new` during a turn.
     let is_aside = turn(shown).is_some() || others.iter().any(|it| turn(it).is_some_and(|turn| turn.creates_threads));
     if is_aside || new.is_fork {
         return Start { is_aside, ..Start::default() };
     }
-    let inherited = starts.get(&shown.id).filter(|_| shown.rollout.is_none()).into_iter().flat_map(|it| &it.earlier);
+    let inherited =
+        starts.get(&shown.id).filter(|_| rollout_of(shown).is_none()).into_iter().flat_map(|it| &it.earlier);
     let mut earlier: Vec<String> = [&shown.id].into_iter().chain(inherited).cloned().collect();
     if earlier.len() > MOST_EARLIER {
         earlier.remove(MOST_EARLIER - 1);
     }
-    Start { earlier, is_aside, in_daemon: matches!(new.window, Window::InDaemon(_)) }
+    Start { earlier, is_aside, in_daemon: matches!(new.window, Some(Window::InDaemon(_))) }
 }
 
 /// The one of a window's threads that its user had last opened or typed in, at that time.
@@ -200,5 +201,5 @@ pub(super) fn forget_old(host: &Host, held: &HashSet<String>) -> Result<()> {
             fs_err::remove_file(path).ok();
         }
     }
-    Ok(())
+    windows::forget_all_but(host, held)
 }

@@ -1,59 +1,105 @@
-//! Which window loaded a thread. Codex records it nowhere, and keeps a thread for a minute after its window has left it.
+//! Which window loaded a thread. Codex tells only while it holds the thread, so we keep what we have seen.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    time::Duration,
+};
 
-use axiowl_core::{provider::Host, time};
+use axiowl_core::{
+    Result,
+    os::{self, Process},
+    provider::Host,
+    time,
+};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
     home::Home,
     rollout,
     server::{DAEMON_PATIENCE, Server},
+    thread_id,
 };
-use crate::kit::processes;
+use crate::kit::{files, processes};
 
-#[derive(Clone, PartialEq)]
+/// How long Codex may take to load a thread.
+pub(super) const LONGEST_START: Duration = Duration::from_secs(5);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Window {
     /// Each window gives the daemon's threads a tool server of its own. This is its address, which we only compare.
     InDaemon(String),
     /// Without the daemon, its own process holds its threads.
-    Process(u32),
+    Process(Process),
 }
 
-/// A thread that a window has loaded, other than a subagent or a side chat.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Loaded {
     pub id: String,
-    pub window: Window,
+    /// `None` for a subagent, a side chat, and a thread that no terminal window loaded.
+    pub window: Option<Window>,
     pub since: Timestamp,
     pub is_fork: bool,
-    pub rollout: Option<PathBuf>,
 }
 
-pub(super) fn loaded<'a>(host: &Host, held: impl Iterator<Item = &'a String>) -> Vec<Loaded> {
-    let home = Home::of(host);
+fn folder(host: &Host) -> PathBuf {
+    host.profile_folder().join("loaded")
+}
+
+/// The threads that are `held`, and those that were at an earlier look. One that is still loading may be missing.
+pub(super) fn loaded(host: &Host, held: &HashSet<String>) -> Result<Vec<Loaded>> {
+    let (home, folder) = (Home::of(host), folder(host));
+    let read = |name: String| files::read_json::<Loaded>(&folder.join(thread_id(&name).ok()?));
+    let mut loaded: Vec<Loaded> = os::list(&folder)?.into_iter().filter_map(read).collect();
+    let unseen: Vec<(&String, Timestamp)> = held
+        .iter()
+        .filter_map(|id| Some((id, home.held_since(id)?)))
+        .filter(|(id, since)| !loaded.iter().any(|it| it.id == **id && it.since == *since))
+        .collect();
+    if unseen.is_empty() {
+        return Ok(loaded);
+    }
     let mut daemon = Server::daemon(host, time::deadline(DAEMON_PATIENCE));
     let holders = windows_by_lock(&home);
-    let describe = |id: &String| {
-        let since = home.held_since(id)?;
-        let Some(process) = holders.get(id) else { return in_daemon(daemon.as_mut()?, id, since) };
-        let rollout = home.rollout(id).ok()?;
-        let origin = rollout.as_deref().and_then(rollout::origin);
-        let is_fork = origin.is_some_and(|it| it.is_fork);
-        let loaded = Loaded { id: id.clone(), window: Window::Process(*process), since, is_fork, rollout };
-        origin.is_none_or(|it| it.is_users).then_some(loaded)
-    };
-    held.filter_map(describe).collect()
+    for (id, since) in unseen {
+        let seen = match holders.get(id) {
+            Some(process) => in_process(&home, id, *process),
+            None => daemon.as_mut().and_then(|daemon| in_daemon(daemon, id)),
+        };
+        loaded.retain(|it| it.id != *id);
+        if seen.is_some() || time::since(since) > LONGEST_START {
+            let (window, is_fork) = seen.unzip();
+            let thread = Loaded { id: id.clone(), window, since, is_fork: is_fork == Some(true) };
+            files::write_json(&folder.join(id), &thread)?;
+            loaded.push(thread);
+        }
+    }
+    Ok(loaded)
 }
 
-fn in_daemon(daemon: &mut Server, id: &str, since: Timestamp) -> Option<Loaded> {
+pub(super) fn forget_all_but(host: &Host, held: &HashSet<String>) -> Result<()> {
+    for name in os::list(&folder(host))?.iter().filter(|name| thread_id(name).is_ok() && !held.contains(*name)) {
+        fs_err::remove_file(folder(host).join(name)).ok();
+    }
+    Ok(())
+}
+
+/// The thread's window, and whether it is a fork.
+fn in_process(home: &Home, id: &str, process: u32) -> Option<(Window, bool)> {
+    let origin = home.rollout(id).ok()?.as_deref().and_then(rollout::origin);
+    let window = Window::Process(Process::with_id(process)?);
+    origin.is_none_or(|it| it.is_users).then_some((window, origin.is_some_and(|it| it.is_fork)))
+}
+
+/// The thread's window, and whether it is a fork.
+fn in_daemon(daemon: &mut Server, id: &str) -> Option<(Window, bool)> {
     let thread = daemon.thread(id).ok().filter(|it| it.is_loaded() && it.thread_source.as_deref() == Some("user"))?;
     let query = json!({"threadId": id, "serverName": "codex_tui", "detail": "toolsAndAuthOnly"});
     let servers = daemon.call("mcpServerStatus/list", query).ok()?;
     let server = servers["data"].as_array()?.iter().find(|server| server["name"] == "codex_tui")?;
-    let window = Window::InDaemon(server["httpOrigin"].as_str()?.into());
-    let rollout = thread.path.filter(|path| path.exists());
-    Some(Loaded { id: id.into(), window, since, is_fork: thread.forked_from_id.is_some(), rollout })
+    Some((Window::InDaemon(server["httpOrigin"].as_str()?.into()), thread.forked_from_id.is_some()))
 }
 
 /// The threads whose lock a window's own process has open, each with that process.

@@ -56,6 +56,17 @@ fn a_name_and_its_access_follow_their_own_window() {
 
 #[test]
 #[ignore = "needs Codex and tmux"]
+fn a_name_follows_though_nobody_looked_until_codex_let_the_old_thread_go() {
+    let rig = Rig::<Codex>::new();
+    let window = rig.open_chat("worker");
+    let lock = format!("{LOCKS}/{}.lock", shown(&rig, "worker", "session_id"));
+    start_afresh(&rig, &window, "/new");
+    until("Codex lets the old thread go", || !rig.machine.home.join(&lock).exists());
+    replies_on_screen(&rig, &window, "worker");
+}
+
+#[test]
+#[ignore = "needs Codex and tmux"]
 fn a_name_goes_back_if_the_new_thread_is_left_empty() {
     let rig = Rig::<Codex>::new();
     let window = rig.open_chat("worker");
