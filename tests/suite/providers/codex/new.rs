@@ -109,6 +109,7 @@ fn a_message_that_waits_in_the_old_thread_does_not_run_there() {
     rig.machine.receipt_with(&id, "reason", "awaiting_next_turn");
     start_afresh(&rig, &window, "/new");
     rig.ended(&id, "failed", "interrupted", &["new thread"]);
+    assert_eq!(rig.machine.mail(1)[0]["notice_of"], id);
     replies_on_screen(&rig, &window, "worker");
     assert!(rig.model.turns("for the old thread").is_empty());
 }
