@@ -22,6 +22,11 @@ use crate::kit::{
     processes, project,
 };
 
+const ASK_MODE: &str = "--mode=ask";
+/// Ask mode refuses every tool that is not read-only. Unless told, a model would end its turn by saying just that.
+const NO_REPLY_TOOL: &str =
+    "\nIn ask mode that tool is refused, so do not call it. Put any answer, whole, in your last message of this turn.";
+
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let (chat, id) = (&delivery.chat, session_id(&delivery.chat.session_id)?);
     if headless::is_hosted(host, &id) {
@@ -40,12 +45,22 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     command.current_dir(&workspace).args(["--resume", &id, "--workspace"]).arg(&workspace);
     command.args(["--print", "--output-format", "stream-json"]);
     let (mode, last_model) = store.map(|it| (it.mode, it.last_used_model)).unwrap_or_default();
-    command.args(mode_option(host, &id, chat.access, mode.as_deref())?);
+    let mode = mode_option(host, &id, chat.access, mode.as_deref())?;
+    command.args(mode);
     let model = chat.model.clone().or(last_model.filter(|model| model != "default"));
     command.args(model.map(|model| format!("--model={model}")));
 
+    let mut prompt = delivery.text.clone();
+    if mode == Some(ASK_MODE) && names_reply_tool(&prompt) {
+        prompt.push_str(NO_REPLY_TOOL);
+    }
     let mut turn = Turn { host, id: &id, message: delivery.id, prompted: false, answered: false };
-    headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "cursor_resume", &mut turn)
+    headless::run_turn(host, delivery, (&mut command, prompt), "cursor_resume", &mut turn)
+}
+
+/// Whether the footer asks for a reply, as that of a notice does not.
+fn names_reply_tool(text: &str) -> bool {
+    text.lines().last().is_some_and(|footer| footer.contains("axiowl_send_message"))
 }
 
 /// A chat stays in the narrower mode that its user left it in. The store also keeps the `ask` mode of a turn of ours,
@@ -54,8 +69,8 @@ fn mode_option(host: &Host, id: &str, access: Option<Access>, stored: Option<&st
     let asked_by_us = home::notes(host, "asked").join(id);
     Ok(match (access, stored) {
         (_, Some("plan")) => Some("--mode=plan"),
-        (_, Some("ask" | "search")) if !asked_by_us.exists() => Some("--mode=ask"),
-        (Some(Access::Read), _) => os::overwrite(&asked_by_us, b"").map(|()| Some("--mode=ask"))?,
+        (_, Some("ask" | "search")) if !asked_by_us.exists() => Some(ASK_MODE),
+        (Some(Access::Read), _) => os::overwrite(&asked_by_us, b"").map(|()| Some(ASK_MODE))?,
         (access, _) => {
             os::optional(fs_err::remove_file(asked_by_us))?;
             (access == Some(Access::Full)).then_some("--force")

@@ -12,6 +12,9 @@ use serde_json::Value;
 use super::{home, seen::Seen};
 use crate::kit::{self, lines};
 
+/// Ends a step's text in place of the model's reasoning, and is the whole text of a step that said nothing.
+const HIDDEN_THOUGHTS: &str = "[REDACTED]";
+
 /// One for each workspace that the chat has run in.
 fn paths(host: &Host, id: &str) -> Vec<PathBuf> {
     let inside = format!("agent-transcripts/{id}/{id}.jsonl");
@@ -41,7 +44,7 @@ fn said(line: &str) -> Option<Said> {
     let record: Value = serde_json::from_str(line).ok()?;
     let text: String = record["message"]["content"].as_array()?.iter().filter_map(|it| it["text"].as_str()).collect();
     match record["role"].as_str()? {
-        "assistant" => Some(Said::Answer(text)),
+        "assistant" => Some(Said::Answer(text.strip_suffix(HIDDEN_THOUGHTS).unwrap_or(&text).trim_end().into())),
         "user" => {
             let query = text.split_once("<user_query>").and_then(|(_, rest)| rest.rsplit_once("</user_query>"));
             Some(Said::Prompt { text: query.map_or(&*text, |(query, _)| query).trim().into(), at: None, joined: false })

@@ -16,6 +16,8 @@ use crate::{
 
 /// How many follow-ups a `stop` hook gets unless it has a `loop_limit`.
 const LOOP_LIMIT: u64 = 5;
+/// The tools that have `readOnlyHint`, which are all that ask mode runs.
+const READ_ONLY: [&str; 4] = ["axiowl_list_agents", "axiowl_message_status", "axiowl_version", "axiowl_whoami"];
 
 pub(crate) trait Record {
     fn add(&mut self, role: &str, text: &str) -> Result;
@@ -78,6 +80,9 @@ impl Agent {
                     return Ok(Err(status));
                 }
                 Answer::Text(text) => return self.remember("assistant", &text).map(|()| Ok(text)),
+                Answer::Call { tool, .. } if self.mode == "ask" && !READ_ONLY.contains(&&*tool) => {
+                    self.history.push(model::message("tool", "Only read-only tools can run in ask mode"));
+                }
                 Answer::Call { tool, arguments } => {
                     let call = json!({"tool_name": tool, "tool_input": arguments.to_string()});
                     self.hooks("beforeMCPExecution", call.clone())?;

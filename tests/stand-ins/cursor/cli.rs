@@ -41,7 +41,10 @@ struct Files {
 impl Record for Files {
     fn add(&mut self, role: &str, text: &str) -> Result {
         self.store.execute("INSERT INTO blobs VALUES (?1)", [model::message(role, text).to_string()])?;
-        let text = if role == "user" { format!("<user_query>\n{text}\n</user_query>") } else { text.into() };
+        let text = match role {
+            "user" => format!("<user_query>\n{text}\n</user_query>"),
+            _ => format!("{text}\n\n[REDACTED]"),
+        };
         append_line(&self.transcript, &json!({"role": role, "message": {"content": [{"type": "text", "text": text}]}}))
     }
 }

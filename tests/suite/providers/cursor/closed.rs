@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Cli;
 use crate::{
-    harness::{Machine, new_id, until},
+    harness::{Machine, model::DONE, new_id, until},
     install::faults,
     providers::rig::{PROJECT, Rig},
 };
@@ -132,6 +132,27 @@ fn a_resumed_chat_keeps_its_model_and_mode() {
     rig.ran(&rig.deliver("reader", "now change it"));
     assert!(rig.model.hears("now change it").whole.contains("in default mode"));
 
+    rig.give("planner", "read");
     crate::providers::access::put(&rig.project(), ".cursor/hooks.json", r#"{"hooks": {}}"#);
     rig.machine.send_and_wait("planner", "once more").refused("unsupported", &["hooks.json", "agent set"]);
+}
+
+#[test]
+#[ignore = "needs the stand-ins"]
+fn a_chat_in_ask_mode_cannot_reply_by_tool_and_answers_with_its_last_words() {
+    let rig = Rig::<Cli>::new();
+    let ask = |body| rig.machine.axiowl(&["ask", "--to", "reader", "--body", body, "--timeout", "120s"]);
+    rig.create("reader", &["--access", "read"]);
+    // The first turn makes the transcript, and the second adds to it.
+    for body in ["REPLY at first", "REPLY once more"] {
+        assert_eq!(ask(body).stdout, format!("{DONE}\n"));
+        assert!(rig.model.tool_result(body).contains("Only read-only tools"));
+        assert!(rig.model.hears(body).prompt.ends_with("in your last message of this turn."));
+    }
+    rig.ran(&rig.deliver("reader", "CALL axiowl_whoami {}"));
+    assert!(rig.model.tool_result("CALL axiowl_whoami").contains("reader@desk"));
+
+    rig.give("reader", "write");
+    assert_eq!(ask("REPLY by tool").ok().stdout, "by tool\n");
+    assert!(!rig.model.hears("REPLY by tool").prompt.contains("ask mode"));
 }

@@ -29,6 +29,8 @@ impl Vendor for Cli {
     const HEADLESS: &[&str] = &["cursor-agent", "--print"];
     const WINDOW: &[&str] = &["cursor-agent"];
     const READY: &str = "Add a follow-up";
+    /// Its mode for `read` refuses the tool by which the contract's chats reply. `closed` tests that mode.
+    const CAN_READ: bool = false;
 
     fn program() -> PathBuf {
         let path = Path::new(env!("CARGO_BIN_EXE_axiowl")).with_file_name("examples/cursor-stand-in");

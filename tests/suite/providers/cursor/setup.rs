@@ -63,5 +63,7 @@ fn an_editor_that_is_off_the_path_is_found_by_its_folder_and_makes_no_chats() {
     rig.machine.axiowl(&["install"]).ok();
     assert!(rig.machine.read(HOOKS).contains("stop") && rig.machine.read("cursor-extensions").is_empty());
     assert!(rig.machine.axiowl(&["doctor"]).ok().stdout.contains("needs `cursor` on the PATH"));
-    rig.machine.json(&["create", "--provider", "cursor", "--name", "x"]).refused("unsupported", &["create"]);
+    // Only the CLI makes chats, so `create` takes the name for that.
+    let create = ["create", "--provider", "cursor", "--name", "x"];
+    rig.machine.json(&create).refused("provider_unavailable", &["cursor-agent"]);
 }
