@@ -117,7 +117,7 @@ impl Provider for Editor {
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
         let chats = self.discover(host).map(|chats| format!("{} found in its database", chats.len()));
-        let windows = editor::windows(host).iter().filter(|window| window.scheme == SCHEME).count();
+        let windows = editor::windows(host).iter().filter(|window| window.state.scheme == SCHEME).count();
         let notices = match host.locate() {
             Err(_) if windows == 0 => {
                 "none, since AxiOwl's extension needs `cursor` on the PATH to be installed".into()

@@ -38,6 +38,11 @@ export function announce(state) {
   }
 }
 
+/** A private path that this bridge may write to. What is left there goes with the bridge. */
+export function scratchFile() {
+  return join(settings.bridges, `${bridgeName}.scratch`);
+}
+
 /**
  * Answers AxiOwl's requests until the returned function is called. It never throws, and keeps no process alive.
  * A plugin has one bridge at a time.
@@ -45,7 +50,7 @@ export function announce(state) {
  * @returns {() => void}
  */
 export function serve(handle) {
-  const leftovers = ["address", "state"].map((extension) => join(settings.bridges, `${bridgeName}.${extension}`));
+  const leftovers = ["address", "state", "scratch"].map((extension) => join(settings.bridges, `${bridgeName}.${extension}`));
   const server = createServer((connection) => {
     let received = "";
     connection.setEncoding("utf8").on("error", () => {});

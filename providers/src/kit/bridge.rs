@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Instant,
 };
 
@@ -21,11 +21,16 @@ fn folder(host: &Host) -> PathBuf {
     host.runtime_folder().join("bridges")
 }
 
-/// A plugin's source as one file that needs no other. `settings` is what it finds under that name, besides `bridges`.
-pub(crate) fn script(host: &Host, source: &str, mut settings: Value) -> String {
-    settings["bridges"] = json!(folder(host));
+/// `bridge.mjs` for plugins that register in `folder`. They find `settings` under that name, besides `bridges`.
+pub(crate) fn module(folder: &Path, mut settings: Value) -> String {
+    settings["bridges"] = json!(folder.to_string_lossy());
+    SHARED.replace("JSON.parse(\"{}\")", &settings.to_string())
+}
+
+/// A plugin's source as one file that needs no other.
+pub(crate) fn script(host: &Host, source: &str, settings: Value) -> String {
     // A vendor may take every export of the file for a plugin.
-    let shared = SHARED.replace("\nexport ", "\n").replace("JSON.parse(\"{}\")", &settings.to_string());
+    let shared = module(&folder(host), settings).replace("\nexport ", "\n");
     source.lines().flat_map(|line| [if line.ends_with(IMPORT) { &shared } else { line }, "\n"]).collect()
 }
 
@@ -38,9 +43,14 @@ pub(crate) struct Bridge {
 
 /// The plugins that have said where they listen. One whose process has gone is forgotten.
 pub(crate) fn all(host: &Host) -> Vec<Bridge> {
-    let addresses = os::list(&folder(host)).unwrap_or_default().into_iter().filter(|name| name.ends_with(".address"));
+    all_in(&folder(host))
+}
+
+/// The same, for a plugin that serves several providers and so has a folder of its own.
+pub(crate) fn all_in(folder: &Path) -> Vec<Bridge> {
+    let addresses = os::list(folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".address"));
     let live = addresses.filter_map(|name| {
-        let address = folder(host).join(&name);
+        let address = folder.join(&name);
         let socket = PathBuf::from(fs_err::read_to_string(&address).ok()?);
         let bridge = Bridge { process_id: name.split('-').next()?.parse().ok()?, address, socket };
         if os::Process::with_id(bridge.process_id).is_some() {
@@ -71,7 +81,7 @@ impl Bridge {
     }
 
     fn forget(&self) {
-        for extension in ["sock", "state", "address"] {
+        for extension in ["sock", "state", "scratch", "address"] {
             fs_err::remove_file(self.address.with_extension(extension)).ok();
         }
     }

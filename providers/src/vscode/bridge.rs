@@ -63,7 +63,7 @@ pub(super) fn ask(window: &Window, command: &Value, deadline: Instant) -> Result
         ),
         "approval" => awaits_approval(),
         "unsupported" => {
-            let editor = text::excerpt(&format!("{} {}", window.editor, window.version), 60);
+            let editor = text::excerpt(&format!("{} {}", window.state.editor, window.state.version), 60);
             let why = Error::new(Reason::Unsupported, format!("{editor} lacks a chat command that AxiOwl needs"));
             Undelivered::Retry(why.hint(format!("use 1.{OLDEST} or later, with its AI features on and signed in")))
         }

@@ -18,7 +18,7 @@ const LOOK: Duration = Duration::from_millis(200);
 
 fn owner<'a>(windows: &'a [Window], chat: &Found) -> Option<&'a Window> {
     let cwd = chat.cwd.as_ref()?;
-    windows.iter().find(|window| window.workspace_folders.iter().any(|folder| cwd.starts_with(folder)))
+    windows.iter().find(|window| window.state.workspace_folders.iter().any(|folder| cwd.starts_with(folder)))
 }
 
 fn presence(window: Option<&Window>, chat: &Found) -> Presence {

@@ -53,7 +53,7 @@ pub(super) fn file_of(host: &Host, session_id: &str) -> Option<PathBuf> {
 pub(super) fn owns(window: &Window, file: &Path) -> bool {
     // Not by comparing names: the editor spells a Windows drive in lower case.
     let real = |path: &Path| path.canonicalize().ok();
-    real(&window.chat_folder).is_some_and(|folder| Some(folder) == file.parent().and_then(real))
+    real(&window.state.chat_folder).is_some_and(|folder| Some(folder) == file.parent().and_then(real))
 }
 
 pub(super) fn chats(host: &Host) -> Vec<Found> {
@@ -74,7 +74,7 @@ pub(super) fn chats(host: &Host) -> Vec<Found> {
                 Some(_) => Presence::Idle,
                 None => Presence::Closed,
             };
-            let cwd = window.and_then(|it| it.workspace_folders.first().cloned()).or_else(|| workspace_of(&file));
+            let cwd = window.and_then(|it| it.state.workspace_folders.first().cloned()).or_else(|| workspace_of(&file));
             let chat = Found {
                 session_id,
                 title: title.map(Title::Private),

@@ -42,7 +42,7 @@ pub(super) fn steps(host: &Host) -> Vec<Step> {
 
 /// The open windows, the last one used first. Cursor runs the same extension, and has chats of another kind.
 pub(super) fn windows(host: &Host) -> Vec<Window> {
-    editor::windows(host).into_iter().filter(|window| window.scheme != "cursor").collect()
+    editor::windows(host).into_iter().filter(|window| window.state.scheme != "cursor").collect()
 }
 
 /// The `User` folders: the usual ones, and any other that a window has ever named.
@@ -50,7 +50,7 @@ pub(super) fn user_folders(host: &Host, windows: &[Window]) -> BTreeSet<PathBuf>
     let memory = host.runtime_folder().with_file_name("vscode-folders.json");
     let mut folders: BTreeSet<PathBuf> = files::read_json(&memory).unwrap_or_default();
     let known = folders.len();
-    folders.extend(windows.iter().map(|window| window.user_folder.clone()));
+    folders.extend(windows.iter().map(|window| window.state.user_folder.clone()));
     if folders.len() > known {
         files::write_json(&memory, &folders).ok();
     }
@@ -64,12 +64,12 @@ pub(super) fn user_folders(host: &Host, windows: &[Window]) -> BTreeSet<PathBuf>
 
 /// The 114 of version 1.114.0.
 pub(super) fn release(window: &Window) -> u32 {
-    window.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX)
+    window.state.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX)
 }
 
 pub(super) fn check_windows(host: &Host) -> Result<String> {
     let windows = windows(host);
-    let name = |window: &Window| text::excerpt(&format!("{} {}", window.editor, window.version), 60);
+    let name = |window: &Window| text::excerpt(&format!("{} {}", window.state.editor, window.state.version), 60);
     if let Some(old) = windows.iter().find(|window| release(window) < OLDEST) {
         return Err(Error::new(Reason::Unsupported, format!("{} is too old", name(old)))
             .hint(format!("update it to 1.{OLDEST} or later")));

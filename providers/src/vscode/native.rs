@@ -97,7 +97,7 @@ pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
         return Err(Error::new(Reason::Unsupported, "a VS Code chat takes its model and permissions from its window")
             .hint("leave out the model, and ask for `write` access, which stands for the window's own rules"));
     }
-    let has_folder = |window: &Window| window.workspace_folders.iter().any(|folder| chat.cwd.starts_with(folder));
+    let has_folder = |window: &Window| window.state.workspace_folders.iter().any(|folder| chat.cwd.starts_with(folder));
     // The home is the default, which asks for no folder in particular.
     let fits = |window: &Window| chat.cwd == host.environment().home || has_folder(window);
     let window = editors::windows(host).into_iter().find(fits).ok_or_else(|| {
@@ -105,7 +105,7 @@ pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
         Error::new(Reason::ProviderUnavailable, cause).hint("open that folder in VS Code, or pass another with --cwd")
     })?;
 
-    let (before, deadline) = (discover::files_in(&window.chat_folder), time::deadline(host.limits().acceptance));
+    let (before, deadline) = (discover::files_in(&window.state.chat_folder), time::deadline(host.limits().acceptance));
     if let Err(Undelivered::Retry(error) | Undelivered::Hold(error)) =
         bridge::ask(&window, &json!({"do": "create", "title": chat.name}), deadline)
     {
@@ -114,7 +114,7 @@ pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
     let title = Some(chat.name.to_string());
     let is_it = |file: &Path| Record::read(file).is_ok_and(|it| it.last_request_id().is_none() && it.title() == title);
     while Instant::now() < deadline {
-        let mut new = discover::files_in(&window.chat_folder).into_iter().filter(|it| !before.contains(it));
+        let mut new = discover::files_in(&window.state.chat_folder).into_iter().filter(|it| !before.contains(it));
         if let Some((session_id, _)) = new.find(|(_, file)| is_it(file)) {
             return Ok(session_id);
         }

@@ -42,7 +42,6 @@ const own = {
   "participant.release": () => release(),
   "participant.tab": () => vscode.window.tabGroups.activeTabGroup.activeTab?.label,
   "participant.open": (uri) => vscode.commands.executeCommand("vscode.open", vscode.Uri.parse(uri), { preview: false }),
-  "participant.uri": (rest) => vscode.commands.executeCommand("vscode.open", vscode.Uri.parse(`${vscode.env.uriScheme}://${rest}`)),
 };
 
 function serve(socket) {

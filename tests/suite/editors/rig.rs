@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{Read, Write},
     os::unix::net::UnixStream,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Stdio},
 };
 
@@ -26,6 +26,15 @@ pub(super) struct Window<'a> {
     browser: Child,
 }
 
+/// Sends one line of JSON to a socket, and returns the answer.
+pub(super) fn exchange(socket: &Path, request: &Value) -> Option<Value> {
+    let (mut socket, mut answer) = (UnixStream::connect(socket).ok()?, String::new());
+    socket.set_read_timeout(Some(crate::harness::PATIENCE)).unwrap();
+    socket.write_all(format!("{request}\n").as_bytes()).ok()?;
+    socket.read_to_string(&mut answer).ok()?;
+    serde_json::from_str(&answer).ok()
+}
+
 impl Editor {
     pub(super) fn start() -> Self {
         let machine = Machine::named("desk");
@@ -43,7 +52,6 @@ impl Editor {
         let settings = json!({
             "chat.disableAIFeatures": false,
             "extensions.autoCheckUpdates": false,
-            "extensions.confirmedUriHandlerExtensionIds": ["axiowl.bridge"],
             "git.enabled": false,
             "workbench.startupEditor": "none",
         });
@@ -85,10 +93,11 @@ impl Editor {
         window
     }
 
-    /// The folders of the windows that have registered.
+    /// The files that say where each registered window listens.
     pub(super) fn bridges(&self) -> Vec<PathBuf> {
-        let folders = fs::read_dir(self.machine.state("runtime/editors")).into_iter().flatten().flatten();
-        folders.map(|it| it.path()).filter(|it| it.join("window.json").exists()).collect()
+        let files = fs::read_dir(self.machine.state("runtime/editors")).into_iter().flatten().flatten();
+        let addresses = files.map(|it| it.path()).filter(|it| it.extension().is_some_and(|it| it == "address"));
+        addresses.filter(|it| it.with_extension("state").exists()).collect()
     }
 
     /// The ids of the chats that were given a prompt with these words, once for each time.
@@ -139,11 +148,7 @@ impl Window<'_> {
     }
 
     fn try_run(&self, command: &Value) -> Option<Value> {
-        let (mut socket, mut answer) = (UnixStream::connect(self.folder.with_extension("sock")).ok()?, String::new());
-        socket.set_read_timeout(Some(crate::harness::PATIENCE)).unwrap();
-        socket.write_all(command.to_string().as_bytes()).ok()?;
-        socket.read_to_string(&mut answer).ok()?;
-        serde_json::from_str(&answer).ok()
+        exchange(&self.folder.with_extension("sock"), command)
     }
 
     /// Runs one of the editor's commands, given with its arguments.

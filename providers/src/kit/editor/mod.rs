@@ -13,7 +13,7 @@ pub(crate) use window::{Answer, Window, windows};
 /// How long a window gets for a command that waits for nothing.
 pub(crate) const PROMPTLY: Duration = Duration::from_secs(5);
 
-/// Holds a folder for each window. It is no provider's own, since one extension serves several.
+/// Holds each window's bridge. It is no provider's own, since one extension serves several.
 fn folder(host: &Host) -> PathBuf {
     host.environment().root.join("runtime").join("editors")
 }
@@ -24,5 +24,5 @@ fn folder(host: &Host) -> PathBuf {
 pub(crate) fn offer_to_open(host: &Host, scheme: &str, name: &str, command: &str, argument: &str) -> bool {
     let notice = json!({"do": "notice", "name": text::excerpt(name, 80), "command": command, "argument": argument});
     let takes_it = |window: &Window| matches!(window.ask(&notice, time::deadline(PROMPTLY)), Answer::Given(it) if it["outcome"] == "shown");
-    windows(host).iter().filter(|window| window.scheme == scheme).any(takes_it)
+    windows(host).iter().filter(|window| window.state.scheme == scheme).any(takes_it)
 }

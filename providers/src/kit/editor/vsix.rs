@@ -10,7 +10,7 @@ use serde_json::json;
 use uuid::Uuid;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-use crate::kit;
+use crate::kit::{self, bridge};
 
 const ID: &str = "axiowl.bridge";
 const SOURCES: &[(&str, &str)] = &[
@@ -18,7 +18,6 @@ const SOURCES: &[(&str, &str)] = &[
     ("focus.js", include_str!("extension/focus.js")),
     ("main.js", include_str!("extension/main.js")),
     ("notice.js", include_str!("extension/notice.js")),
-    ("post.js", include_str!("extension/post.js")),
     ("widget.js", include_str!("extension/widget.js")),
 ];
 
@@ -46,7 +45,9 @@ pub(crate) fn install_steps_with(host: &Host, program: &Path, server: Option<&[S
 
 /// The version and bytes of an extension whose windows register in `folder`.
 fn package(folder: &Path, server: Option<&[String]>) -> (String, Vec<u8>) {
-    let mut files: Vec<_> = SOURCES.iter().map(|(name, code)| (format!("extension/{name}"), (*code).into())).collect();
+    // The files lie as they do in `kit`, so that their imports hold.
+    let mut files = vec![("extension/bridge.mjs".into(), bridge::module(folder, json!({"server": server})))];
+    files.extend(SOURCES.iter().map(|(name, code)| (format!("extension/editor/extension/{name}"), (*code).into())));
     let mut manifest = json!({
         "publisher": "axiowl",
         "name": "bridge",
@@ -54,12 +55,11 @@ fn package(folder: &Path, server: Option<&[String]>) -> (String, Vec<u8>) {
         "description": "Lets AxiOwl deliver messages to this editor's chats. `axiowl uninstall` removes it.",
         "license": env!("CARGO_PKG_LICENSE"),
         "engines": {"vscode": "^1.90.0"},
-        "main": "./main.js",
-        "activationEvents": ["onStartupFinished", "onUri"],
+        "main": "./editor/extension/main.js",
+        "activationEvents": ["onStartupFinished"],
         // A remote window keeps its chats on the machine with the screen.
         "extensionKind": ["ui", "workspace"],
         "capabilities": {"untrustedWorkspaces": {"supported": true}},
-        "axiowl": {"folder": folder.to_string_lossy(), "server": server},
     });
     if server.is_some() {
         manifest["contributes"] = json!({"mcpServerDefinitionProviders": [{"id": "axiowl", "label": "AxiOwl"}]});

@@ -1,28 +1,25 @@
-//! One editor window's folder: what the window says of itself, the commands for it, and its answers.
-//! `extension/post.js` is the other end.
+//! One editor window: what it says of itself, and its answers to commands. `extension/main.js` is the other end.
 
 use std::{
     cmp::Reverse,
     path::PathBuf,
-    thread,
     time::{Duration, Instant},
 };
 
-use axiowl_core::{os, provider::Host, time};
+use axiowl_core::{os::Process, provider::Host, time};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::kit::files;
+use crate::kit::bridge::{self, Bridge};
 
-/// A window renews its record twice a minute. An older one is a dead window's, whose process id another has now.
+/// A window renews its state twice a minute. An older one is a dead window's, whose process id another has now.
 const FRESH: Duration = Duration::from_mins(2);
-const LOOK: Duration = Duration::from_millis(20);
-const RECORD: &str = "window.json";
 
+/// `describe` in main.js.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Window {
+pub(crate) struct State {
     /// The editor's URI scheme.
     pub scheme: String,
     pub editor: String,
@@ -32,68 +29,47 @@ pub(crate) struct Window {
     /// Holds the chats that this window can open.
     pub chat_folder: PathBuf,
     pub workspace_folders: Vec<PathBuf>,
-    /// In milliseconds since 1970, like the next.
-    #[serde(default)]
-    opened_at: i64,
-    focused_at: u64,
-    #[serde(skip)]
-    folder: PathBuf,
+    opened_at: Timestamp,
+    focused_at: Timestamp,
+    renewed_at: Timestamp,
+}
+
+pub(crate) struct Window {
+    pub state: State,
+    bridge: Bridge,
 }
 
 pub(crate) enum Answer {
     Given(Value),
     /// The window never had the command, and never will.
     NotTaken,
-    /// The window took the command, and may have carried it out.
+    /// The window was sent the command, and may have carried it out.
     Lost,
 }
 
-/// The open windows, the last one used first. Those whose process has gone are forgotten.
+/// The open windows, the last one used first.
 pub(crate) fn windows(host: &Host) -> Vec<Window> {
-    let all = super::folder(host);
-    let read = |name: String| {
-        let (folder, record) = (all.join(&name), all.join(&name).join(RECORD));
-        if os::Process::with_id(name.split('-').next()?.parse().ok()?).is_none() {
-            fs_err::remove_dir_all(&folder).ok();
-        }
-        let window = files::read_json(&record)?;
-        (time::since(time::modified(&record)?) < FRESH).then_some(Window { folder, ..window })
-    };
-    let mut open: Vec<Window> = os::list(&all).unwrap_or_default().into_iter().filter_map(read).collect();
-    open.sort_by_key(|window| Reverse(window.focused_at));
+    let bridges = bridge::all_in(&super::folder(host)).into_iter();
+    let mut open: Vec<_> = bridges.filter_map(|bridge| Some(Window { state: bridge.state()?, bridge })).collect();
+    open.retain(|window| time::since(window.state.renewed_at) < FRESH);
+    open.sort_by_key(|window| Reverse(window.state.focused_at));
     open
 }
 
 impl Window {
     /// Whether a file that was saved then can tell of a turn that still runs. An older turn ended with its window.
     pub(crate) fn was_open_at(&self, time: Option<Timestamp>) -> bool {
-        time.is_some_and(|time| time.as_millisecond() >= self.opened_at)
+        time >= Some(self.state.opened_at)
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        let process = self.folder.file_name().and_then(|name| name.to_str()?.split('-').next()?.parse().ok());
-        self.folder.join(RECORD).exists() && process.and_then(os::Process::with_id).is_some()
+        self.bridge.state::<State>().is_some() && Process::with_id(self.bridge.process_id).is_some()
     }
 
     /// The window starts nothing that cannot be taken back after `deadline`.
     pub(crate) fn ask(&self, command: &Value, deadline: Instant) -> Answer {
-        let name = self.folder.join(uuid::Uuid::now_v7().to_string());
-        let (waiting, result) = (name.with_extension("command"), name.with_extension("result"));
         let expires = time::after(time::now(), time::left(deadline)).as_millisecond();
-        let envelope = json!({"expires": expires, "command": command}).to_string();
-        // Not `os::overwrite`, which would bring a closed window's folder back.
-        if fs_err::write(&name, envelope).and_then(|()| fs_err::rename(&name, &waiting)).is_err() {
-            return Answer::NotTaken;
-        }
-        while !result.exists() && self.is_open() && Instant::now() < deadline {
-            thread::sleep(LOOK);
-        }
-        // The window claims a command by renaming it, so only one of us can succeed.
-        if fs_err::remove_file(&waiting).is_ok() {
-            return Answer::NotTaken;
-        }
-        let answer = files::read_json(&result);
-        fs_err::remove_file(result).ok();
-        answer.map_or(Answer::Lost, Answer::Given)
+        let Ok(connection) = self.bridge.connect(deadline) else { return Answer::NotTaken };
+        connection.ask(&json!({"expires": expires, "command": command})).map_or(Answer::Lost, Answer::Given)
     }
 }

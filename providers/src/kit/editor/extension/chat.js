@@ -9,7 +9,7 @@ const TYPING_MS = 2000;
 const LOOK_MS = 50;
 const LOOKS = 200;
 
-/** @typedef {import("./post").Handler} Handler */
+/** @typedef {import("./main").Handler} Handler */
 
 /**
  * A chat, as its file has it.
@@ -62,36 +62,35 @@ const isOf = (seen, { lastRequest }) =>
 /**
  * What stands in the way, as far as can be seen without taking the focus.
  * @param {Target} target
- * @param {string} scratch
  */
-async function obstacle(target, scratch) {
+async function obstacle(target) {
   if (!(await widget.isSupported())) return "unsupported";
-  const seen = await widget.requests(scratch);
+  const seen = await widget.requests();
   const earlier = passedOver.get(target.resource);
   let activity = earlier && earlier.at > target.savedAt && Date.now() - earlier.at < 60_000 ? earlier.outcome : target.activity;
-  if (seen && target.lastRequest && isOf(seen, target)) activity = await widget.activity(seen, scratch);
+  if (seen && target.lastRequest && isOf(seen, target)) activity = await widget.activity(seen);
   if (activity !== "idle") return activity;
   if (wouldSave()) return "unsaved";
   return (await isWriting()) ? "writing" : undefined;
 }
 
 /** @type {Handler} */
-const check = (target, job) => inTurn(async () => ({ outcome: (await obstacle(target, job.scratch)) ?? "ready" }));
+const check = (target) => inTurn(async () => ({ outcome: (await obstacle(target)) ?? "ready" }));
 
 /**
  * @param {Target & { text: string }} target
- * @param {import("./post").Job} job
+ * @param {() => boolean} isLate
  */
-async function submitTo(target, { scratch, isLate }) {
+async function submitTo(target, isLate) {
   const shownBefore = shownTabs();
   // With `preserveFocus`, the prompt would go to the chat that had the focus.
   await executeCommand("vscode.open", vscode.Uri.parse(target.resource), { preview: false });
   if (!(await widget.isShown(target.resource))) return "elsewhere";
   if (await isWriting()) return "writing";
-  const seen = await widget.requests(scratch);
+  const seen = await widget.requests();
   if (!seen || !isOf(seen, target)) return "elsewhere";
   // A prompt would cancel a turn that waits for an approval.
-  const activity = await widget.activity(seen, scratch);
+  const activity = await widget.activity(seen);
   if (activity !== "idle") return activity;
   // A prompt would finish such an edit, drop every later request and undo their changes. No command shows that state.
   const wasShown = shownBefore.includes(vscode.window.tabGroups.activeTabGroup.activeTab);
@@ -102,7 +101,7 @@ async function submitTo(target, { scratch, isLate }) {
   await widget.submit(target.text);
   for (let looks = 0; looks < LOOKS; looks++) {
     // oxlint-disable-next-line no-await-in-loop
-    const now = await widget.pause(LOOK_MS).then(() => widget.requests(scratch));
+    const now = await widget.pause(LOOK_MS).then(() => widget.requests());
     const header = target.text.split("\n", 1)[0] ?? "";
     if (now?.some((it) => it.message.text.startsWith(header))) {
       return target.lastRequest && isOf(now, target) ? "recorded" : "submitted";
@@ -112,22 +111,22 @@ async function submitTo(target, { scratch, isLate }) {
 }
 
 /** @type {Handler} */
-const deliver = (target, job) =>
+const deliver = (target, isLate) =>
   inTurn(async () => {
-    const outcome = job.isLate() ? "late" : await borrowed(() => submitTo(target, job));
+    const outcome = isLate() ? "late" : await borrowed(() => submitTo(target, isLate));
     passedOver.set(target.resource, { outcome: /^(recorded|submitted)$/.test(outcome) ? "busy" : outcome, at: Date.now() });
     return { outcome };
   });
 
 /** @type {Handler} */
-const create = ({ title }, { scratch, isLate }) =>
+const create = ({ title }, isLate) =>
   inTurn(async () => {
     if (!(await widget.isSupported())) return { outcome: "unsupported" };
     if (await isWriting()) return { outcome: "writing" };
     if (wouldSave()) return { outcome: "unsaved" };
     return borrowed(async () => {
       await executeCommand("workbench.action.openChat");
-      if (isLate() || (await widget.requests(scratch))?.length !== 0) return { outcome: "elsewhere" };
+      if (isLate() || (await widget.requests())?.length !== 0) return { outcome: "elsewhere" };
       const tab = () => vscode.window.tabGroups.activeTabGroup.activeTab;
       const untitled = tab()?.label;
       // This calls no model, and a chat with neither title nor request is never saved.

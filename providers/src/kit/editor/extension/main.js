@@ -3,50 +3,79 @@ const { dirname, join } = require("node:path");
 const vscode = require("vscode");
 const chat = require("./chat");
 const { notice } = require("./notice");
-const post = require("./post");
+
+const RENEW_MS = 30_000;
+/** A server keeps its extensions running for hours after their window has gone. */
+const SILENCE_MS = 15_000;
+
+/**
+ * `isLate` says whether AxiOwl has stopped waiting, so that nothing more may be done.
+ * @typedef {(command: any, isLate: () => boolean) => Promise<{ outcome: string }>} Handler
+ */
+
+const handlers = new Map(Object.entries({ notice, ...chat.handlers }));
+const openedAt = new Date();
+let focusedAt = new Date(0);
+
+/** @param {{ command: { do: string }, expires: number }} request */
+function answer({ command, expires }) {
+  const isLate = () => !(Date.now() < expires);
+  return isLate() ? { outcome: "late" } : (handlers.get(command.do)?.(command, isLate) ?? { outcome: "unsupported" });
+}
 
 /** @param {vscode.ExtensionContext} context */
-function activate(context) {
+function describe(context) {
   // Our own folders are `User/globalStorage/<extension>` and `User/workspaceStorage/<workspace>/<extension>`.
   const globalStorage = dirname(context.globalStorageUri.fsPath);
   // While another window has the workspace's folder locked, ours has a number after its name.
   const chatFolder = context.storageUri
     ? join(dirname(context.storageUri.fsPath).replace(/(?<=\w)-\d+$/, ""), "chatSessions")
     : join(globalStorage, "emptyWindowChatSessions");
-  const openedAt = Date.now();
-  let focusedAt = 0;
-  const describe = async () => {
-    await vscode.commands.executeCommand("noop").then(undefined, () => {});
-    if (vscode.window.state.focused) focusedAt = Date.now();
-    const local = (vscode.workspace.workspaceFolders ?? []).filter((folder) => folder.uri.scheme === "file");
-    return {
-      scheme: vscode.env.uriScheme,
-      editor: vscode.env.appName,
-      version: vscode.version,
-      userFolder: dirname(globalStorage),
-      chatFolder,
-      workspaceFolders: local.map((folder) => folder.uri.fsPath),
-      openedAt,
-      focusedAt,
-    };
+  const local = (vscode.workspace.workspaceFolders ?? []).filter((folder) => folder.uri.scheme === "file");
+  if (vscode.window.state.focused) focusedAt = new Date();
+  return {
+    scheme: vscode.env.uriScheme,
+    editor: vscode.env.appName,
+    version: vscode.version,
+    userFolder: dirname(globalStorage),
+    chatFolder,
+    workspaceFolders: local.map((folder) => folder.uri.fsPath),
+    openedAt,
+    focusedAt,
+    renewedAt: new Date(),
   };
+}
 
-  /** @type {{ folder: string, server?: [string, ...string[]] }} */
-  const { folder, server } = context.extension.packageJSON.axiowl;
-  const office = post.open(folder, describe, new Map(Object.entries({ notice, ...chat.handlers })));
+/** @param {vscode.ExtensionContext} context */
+async function activate(context) {
+  const { announce, serve, settings } = await import("../../bridge.mjs");
+  let isActive = true;
+  const renew = async () => {
+    const silence = setTimeout(() => isActive && announce(null), SILENCE_MS);
+    // Any command ends only while the window answers.
+    await vscode.commands.executeCommand("noop").then(undefined, () => {});
+    clearTimeout(silence);
+    if (isActive) announce(describe(context));
+  };
+  const stop = serve(answer);
+  const timer = setInterval(renew, RENEW_MS);
+  const dispose = () => {
+    isActive = false;
+    clearInterval(timer);
+    stop();
+  };
   context.subscriptions.push(
-    office,
+    { dispose },
     vscode.window.onDidChangeTextEditorSelection(chat.noteTyping),
-    vscode.window.onDidChangeWindowState(office.renew),
-    vscode.workspace.onDidChangeWorkspaceFolders(office.renew),
-    // Any web page can open such a URI, so it only makes us look; nothing in it is read.
-    vscode.window.registerUriHandler({ handleUri: office.renew }),
+    vscode.window.onDidChangeWindowState(renew),
+    vscode.workspace.onDidChangeWorkspaceFolders(renew),
   );
-  if (server) {
-    const [program, ...words] = server;
+  if (settings.server) {
+    const [program, ...words] = settings.server;
     const provideMcpServerDefinitions = () => [new vscode.McpStdioServerDefinition("axiowl", program, words)];
     context.subscriptions.push(vscode.lm.registerMcpServerDefinitionProvider("axiowl", { provideMcpServerDefinitions }));
   }
+  renew();
 }
 
 module.exports = { activate };

@@ -23,7 +23,7 @@ async function show({ name, command, argument }) {
   }
 }
 
-/** @type {import("./post").Handler} */
+/** @type {import("./main").Handler} */
 async function notice({ name, command, argument }) {
   if (!OPENERS.has(command) || typeof name !== "string" || typeof argument !== "string") return { outcome: "refused" };
   if (!unanswered.has(argument)) show({ name, command, argument });

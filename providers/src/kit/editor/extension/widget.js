@@ -29,25 +29,27 @@ async function isSupported() {
 
 /**
  * The requests of the last focused chat, if there is one.
- * @param {string} scratch
  * @returns {Promise<Request[] | undefined>}
  */
-async function requests(scratch) {
-  fs.rmSync(scratch, { force: true });
-  await executeCommand(EXPORT, vscode.Uri.file(scratch));
-  return fs.existsSync(scratch) ? JSON.parse(fs.readFileSync(scratch, "utf8")).requests : undefined;
+async function requests() {
+  const scratch = (await import("../../bridge.mjs")).scratchFile();
+  try {
+    await executeCommand(EXPORT, vscode.Uri.file(scratch));
+    return fs.existsSync(scratch) ? JSON.parse(fs.readFileSync(scratch, "utf8")).requests : undefined;
+  } finally {
+    fs.rmSync(scratch, { force: true });
+  }
 }
 
 /**
  * What the last focused chat is doing. An export ends a running request at the time of the export, so that time moves.
  * @param {Request[]} seen
- * @param {string} scratch
  */
-async function activity(seen, scratch) {
+async function activity(seen) {
   const last = seen.at(-1);
   if (!last || (last.modelState && last.modelState.value !== UNFINISHED)) return "idle";
   await pause(20);
-  const again = (await requests(scratch))?.at(-1);
+  const again = (await requests())?.at(-1);
   if (last.modelState && again?.modelState?.completedAt === last.modelState.completedAt) return "idle";
   const asks = last.response?.some(({ kind, isConfirmed, isUsed }) =>
     kind === "toolInvocationSerialized" ? !isConfirmed : /^(confirmation|questionCarousel)$/.test(kind ?? "") && !isUsed,
