@@ -43,11 +43,11 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         return Err(Undelivered::Rejected(gone.hint("`axiowl list agents` shows the chats that it has")));
     }
     if session.is_in_agent_host() {
-        let why = Error::new(
-            Reason::Unsupported,
-            "this session runs in VS Code's agent host, which takes no prompt from outside",
-        );
-        return Err(Undelivered::Rejected(why.hint("use a chat of the kind Local or Copilot CLI")));
+        let why =
+            Error::new(Reason::Unsupported, "this session runs in VS Code's agent host, which AxiOwl cannot reach");
+        return Err(Undelivered::Rejected(
+            why.hint("use a chat of the kind Local; `axiowl doctor` names any setting against that"),
+        ));
     }
     if session.is_in_a_terminal(host) {
         return Err(bridge::busy("the session is open in Copilot CLI, and two writers would corrupt it"));

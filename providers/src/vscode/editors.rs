@@ -79,3 +79,13 @@ pub(super) fn check_windows(host: &Host) -> Result<String> {
         None => "none runs the extension now; one that was open during `install` may need a reload".into(),
     })
 }
+
+pub(super) fn check_new_chats(host: &Host) -> Result<String> {
+    let settings = windows(host).into_iter().flat_map(|window| window.state.agent_host_settings);
+    let changes: BTreeSet<String> = settings.map(|(name, value)| format!("`{name}` to {}", !value)).collect();
+    if changes.is_empty() {
+        return Ok("no open window is set to begin them in the agent host".into());
+    }
+    Err(Error::new(Reason::Unsupported, "they begin in VS Code's agent host, whose chats AxiOwl cannot reach")
+        .hint(format!("in VS Code's settings, set {}", Vec::from_iter(changes).join(" and "))))
+}

@@ -124,7 +124,11 @@ impl Provider for VsCode {
     }
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
-        vec![Check { what: "windows", outcome: editors::check_windows(host) }]
+        let mut checks = vec![Check { what: "windows", outcome: editors::check_windows(host) }];
+        if *self == Self::Native {
+            checks.push(Check { what: "new chats", outcome: editors::check_new_chats(host) });
+        }
+        checks
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {

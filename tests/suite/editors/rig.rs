@@ -69,6 +69,14 @@ impl Editor {
         Self { machine, address, _server: server }
     }
 
+    /// Changes one of the user's settings.
+    pub(super) fn set(&self, name: &str, value: bool) {
+        let file = format!("{DATA}/User/settings.json");
+        let mut settings: Value = serde_json::from_str(&self.machine.read(&file)).unwrap();
+        settings[name] = json!(value);
+        self.machine.write(file, settings.to_string());
+    }
+
     pub(super) fn extensions(&self) -> String {
         Run::of(self.machine.command(self.machine.home.join("bin/code-server")).arg("--list-extensions"), b"")
             .ok()

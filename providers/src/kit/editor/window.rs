@@ -29,6 +29,8 @@ pub(crate) struct State {
     /// Holds the chats that this window can open.
     pub chat_folder: PathBuf,
     pub workspace_folders: Vec<PathBuf>,
+    /// The settings that make its new chats the agent host's, each with its value.
+    pub agent_host_settings: Vec<(String, bool)>,
     opened_at: Timestamp,
     focused_at: Timestamp,
     renewed_at: Timestamp,

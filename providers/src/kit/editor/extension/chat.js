@@ -125,7 +125,7 @@ const create = ({ title }, isLate) =>
     if (await isWriting()) return { outcome: "writing" };
     if (wouldSave()) return { outcome: "unsaved" };
     return borrowed(async () => {
-      await executeCommand("workbench.action.openChat");
+      await widget.openLocal();
       if (isLate() || (await widget.requests())?.length !== 0) return { outcome: "elsewhere" };
       const tab = () => vscode.window.tabGroups.activeTabGroup.activeTab;
       const untitled = tab()?.label;

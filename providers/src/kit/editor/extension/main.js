@@ -7,6 +7,12 @@ const { notice } = require("./notice");
 const RENEW_MS = 30_000;
 /** A server keeps its extensions running for hours after their window has gone. */
 const SILENCE_MS = 15_000;
+/** The values of settings under which new chats run in the agent host. An experiment of the editor's may set them. */
+const FOR_AGENT_HOST = {
+  "chat.defaultToCopilotHarness": true,
+  "chat.editor.preferCopilotHarness": true,
+  "chat.editor.localAgent.enabled": false,
+};
 
 /**
  * `isLate` says whether AxiOwl has stopped waiting, so that nothing more may be done.
@@ -32,6 +38,7 @@ function describe(context) {
     ? join(dirname(context.storageUri.fsPath).replace(/(?<=\w)-\d+$/, ""), "chatSessions")
     : join(globalStorage, "emptyWindowChatSessions");
   const local = (vscode.workspace.workspaceFolders ?? []).filter((folder) => folder.uri.scheme === "file");
+  const configuration = vscode.workspace.getConfiguration();
   if (vscode.window.state.focused) focusedAt = new Date();
   return {
     scheme: vscode.env.uriScheme,
@@ -40,6 +47,7 @@ function describe(context) {
     userFolder: dirname(globalStorage),
     chatFolder,
     workspaceFolders: local.map((folder) => folder.uri.fsPath),
+    agentHostSettings: Object.entries(FOR_AGENT_HOST).filter(([name, value]) => configuration.get(name) === value),
     openedAt,
     focusedAt,
     renewedAt: new Date(),
@@ -69,6 +77,7 @@ async function activate(context) {
     vscode.window.onDidChangeTextEditorSelection(chat.noteTyping),
     vscode.window.onDidChangeWindowState(renew),
     vscode.workspace.onDidChangeWorkspaceFolders(renew),
+    vscode.workspace.onDidChangeConfiguration(renew),
   );
   if (settings.server) {
     const [program, ...words] = settings.server;

@@ -6,6 +6,7 @@ const { executeCommand } = vscode.commands;
 const EXPORT = "workbench.action.chat.export";
 const HANDOFF = "workbench.action.chat.executeHandoff";
 const SUBMIT = "workbench.action.chat.submit";
+const MAKE_LOCAL = "workbench.action.chat.openNewChatSessionInPlace.local";
 /** A request's state in an export while it runs, and after it was cancelled. */
 const UNFINISHED = 2;
 /** A window numbers its input boxes as it makes them, and makes one for each edit of an earlier request. */
@@ -81,9 +82,16 @@ async function hasInput() {
   return (await Promise.allSettled(boxes)).some((box) => box.status === "fulfilled" && box.value);
 }
 
+/** Opens a new chat of the kind Local in a tab, whatever kind new chats are in this window. */
+async function openLocal() {
+  await executeCommand("workbench.action.openChat");
+  // This replaces the chat in the active tab, so that must not be one of the user's.
+  if ((await vscode.commands.getCommands()).includes(MAKE_LOCAL)) await executeCommand(MAKE_LOCAL, "editor");
+}
+
 /** @param {string} inputValue */
 async function submit(inputValue) {
   await executeCommand(SUBMIT, { inputValue, acceptInputOptions: { preserveInput: true, preserveFocus: true } });
 }
 
-module.exports = { activity, hasInput, isShown, isSupported, pause, requests, submit };
+module.exports = { activity, hasInput, isShown, isSupported, openLocal, pause, requests, submit };
