@@ -83,8 +83,7 @@ const check = (target) => inTurn(async () => ({ outcome: (await obstacle(target)
  */
 async function submitTo(target, isLate) {
   const shownBefore = shownTabs();
-  // With `preserveFocus`, the prompt would go to the chat that had the focus.
-  await executeCommand("vscode.open", vscode.Uri.parse(target.resource), { preview: false });
+  await widget.open(target.resource, !target.lastRequest);
   if (!(await widget.isShown(target.resource))) return "elsewhere";
   if (await isWriting()) return "writing";
   const seen = await widget.requests();

@@ -82,6 +82,18 @@ async function hasInput() {
   return (await Promise.allSettled(boxes)).some((box) => box.status === "fulfilled" && box.value);
 }
 
+/**
+ * Shows a Local chat in a tab. With `preserveFocus`, a prompt would go to the chat that had the focus.
+ * @param {string} resource
+ * @param {boolean} isEmpty
+ */
+function open(resource, isEmpty) {
+  const uri = vscode.Uri.parse(resource);
+  if (!isEmpty) return executeCommand("vscode.open", uri, { preview: false });
+  // The editor would swap it for a chat of the default kind, and `vscode.open` drops the option that prevents that.
+  return executeCommand("_workbench.open", uri, [undefined, { pinned: true, explicitSessionType: "local" }]);
+}
+
 /** Opens a new chat of the kind Local in a tab, whatever kind new chats are in this window. */
 async function openLocal() {
   await executeCommand("workbench.action.openChat");
@@ -94,4 +106,4 @@ async function submit(inputValue) {
   await executeCommand(SUBMIT, { inputValue, acceptInputOptions: { preserveInput: true, preserveFocus: true } });
 }
 
-module.exports = { activity, hasInput, isShown, isSupported, openLocal, pause, requests, submit };
+module.exports = { activity, hasInput, isShown, isSupported, open, openLocal, pause, requests, submit };
