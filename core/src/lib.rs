@@ -18,12 +18,13 @@ pub mod provider;
 mod store;
 mod views;
 
-pub use delivery::{Chats, Look, Workers};
+pub use delivery::{Chats, Look, WaitingWindow, Workers};
 pub use directory::{Agent, Author, Criteria, Directory, Discovered, NewAgent, NodeRow, Sender};
-pub use mail::{Answer, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
+pub use mail::{Answer, Approval, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
 pub use model::{
-    AgentChange, AgentKey, AgentName, AllowedCommand, Create, Denial, Destination, Error, Identity, Kind, Limits,
-    Message, MessageId, NodeName, Party, Reason, Receipt, Result, Role, Settings, State, Status, Turn, envelope, text,
+    AgentChange, AgentKey, AgentName, AllowedCommand, Approvals, Create, Denial, Destination, Error, Identity, Kind,
+    Limits, Message, MessageId, NodeName, Party, Reason, Receipt, Result, Role, Settings, State, Status, Turn,
+    envelope, text,
 };
 pub use node::Node;
 pub use os::{Environment, time};

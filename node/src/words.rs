@@ -33,6 +33,17 @@ pub(crate) fn age(at: Option<Timestamp>) -> String {
     }
 }
 
+/// A text on one line, with an escape for each character that does not show or could pass for another.
+pub(crate) fn exactly(text: &str) -> String {
+    let shown = |c: char| match c {
+        '"' | '\'' => c.into(),
+        _ if c.is_ascii() => c.escape_debug().to_string(),
+        _ if c.is_alphanumeric() && c.escape_debug().len() == 1 => c.into(),
+        _ => c.escape_unicode().to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
 pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }

@@ -3,7 +3,7 @@
 use super::Chats;
 use crate::{
     directory::{Agent, AgentRow, Namer, Resolved, Sender, Source},
-    model::{Access, AgentChange, Error, MOST_ALLOWED, Reason, Request, Result, Settings},
+    model::{Access, AgentChange, Approvals, Error, MOST_ALLOWED, Reason, Request, Result, Settings},
     provider::Provider,
 };
 
@@ -81,6 +81,9 @@ impl Chats<'_> {
                 Err(Error::new(Reason::Unsupported, format!("{name} is no chat, and has no access"))
                     .hint("`axiowl agent disable` keeps mail from it"))
             }
+            _ if settings.approvals == Some(Approvals::Ask) && !provider.asks() => Err(provider
+                .unsupported("ask for approvals")
+                .hint("leave out --approvals, and give it --allow or more access")),
             Some(Access::Read) if !settings.allow.is_empty() => {
                 Err(Error::invalid(format!("{name} has read access, so it can be allowed no command"))
                     .hint("give it write access too"))

@@ -34,6 +34,15 @@ pub struct PeerAnswer {
     pub look: Option<Look>,
 }
 
+/// A chat whose own window asks its user something.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WaitingWindow {
+    pub agent: String,
+    /// Known only on the chat's own node.
+    pub open_command: Option<String>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Chats<'a>(pub(crate) &'a Mail);
 
@@ -88,6 +97,23 @@ impl Chats<'_> {
             }
         }
         Ok(self.0.directory.agent(&found.row, found.party))
+    }
+
+    /// On this node, and on the peers that list them.
+    pub fn waiting_windows(&self) -> Result<Vec<WaitingWindow>> {
+        self.0.directory.discover(None);
+        self.known_waiting_windows()
+    }
+
+    /// The same, as of the last discovery.
+    pub fn known_waiting_windows(&self) -> Result<Vec<WaitingWindow>> {
+        let rows = self.0.directory.agent_rows()?;
+        let window = |row: &AgentRow| WaitingWindow {
+            agent: row.party_among(&rows).address(&self.0.root.name),
+            open_command: row.is_local().then(|| self.look(row).open_command).flatten(),
+        };
+        let is_hosted = |row: &AgentRow| row.is_local() && self.0.directory.hosted_turn(&row.key()).is_some();
+        Ok(rows.iter().filter(|row| row.presence == Some(Presence::Waiting) && !is_hosted(row)).map(window).collect())
     }
 
     pub(crate) fn look(&self, row: &AgentRow) -> Look {

@@ -1,5 +1,6 @@
 //! Getting stored messages into chats: workers, the drain loop, one attempt, and following a turn.
 
+mod approval;
 mod attempt;
 mod capture;
 mod change;
@@ -10,12 +11,13 @@ mod hooks;
 mod progress;
 mod prompt;
 mod recover;
+mod remedy;
 mod results;
 mod slots;
 mod workers;
 
 pub(crate) use attempt::{attempt, recipient};
-pub use chats::{Chats, Look, PeerAnswer};
+pub use chats::{Chats, Look, PeerAnswer, WaitingWindow};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;
 pub(crate) use progress::{Tracker, returned, turn_failed};

@@ -7,13 +7,17 @@ use std::{
     time::Duration,
 };
 
-use super::prompt::visible_body;
+use super::{
+    approval::{approver, await_verdict},
+    prompt::visible_body,
+    remedy::remedy,
+};
 use crate::{
     directory::{AgentRow, HostedTurn},
     mail::{Gate, Mail},
     model::{
-        Access, Action, AllowedCommand, Bounds, Claim, Claimer, Denial, Destination, Error, Event, MOST_DENIALS,
-        MessageId, Reason, Result, State, Status, Turn, text,
+        Action, Approvals, Bounds, Claim, Claimer, Denial, Destination, Error, Event, MOST_DENIALS, MessageId, Reason,
+        Result, State, Status, Turn, text,
     },
     os::{self, Child, Process, time},
     provider::{Delivery, Progress, Stage, Undelivered, Urgent},
@@ -96,24 +100,28 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// The command with which a person would let the chat do this.
-    fn remedy(&self, action: &Action) -> Option<String> {
-        let provider = self.mail.providers.get(&self.row.provider).ok()?;
-        let (host, mut options) = (self.mail.providers.host_of(provider, self.row), String::new());
-        if self.row.turn_access() == Some(Access::Read)
-            || (self.row.access.is_none() && matches!(action, Action::Tool(_)))
-        {
-            options += " --access write";
+    /// `None` if this chat asks nobody. The receipt says meanwhile whom the turn waits for.
+    fn ask_person(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Option<Result<(), String>> {
+        let turn =
+            self.batch.first().filter(|_| self.row.approvals == Some(Approvals::Ask) && self.is_hosting.get())?;
+        let (id, person) = (MessageId::fresh(), approver(self.row).address(&self.mail.root.name));
+        let before = self.handed.borrow().clone();
+        let cause = Error::new(
+            Reason::AwaitingApproval,
+            format!("it asks {person} about {:?}", text::excerpt(action.text(), 100)),
+        )
+        .hint(format!("`axiowl approve {0}` or `axiowl deny {0}` answers there", id.short()));
+        for (stage, status) in before.iter() {
+            self.hand_over(
+                *stage,
+                Status { method: status.method.clone(), ..Status::because(State::Degraded, &cause) },
+            );
         }
-        if let Action::Command(line) = action {
-            let is_new = |command: &AllowedCommand| !self.row.allowed().iter().any(|own| own.covers(command));
-            let helps = |command: &AllowedCommand| is_new(command) && provider.check_allowed(&host, command).is_ok();
-            for command in AllowedCommand::suggestions_for(line).into_iter().filter(helps).take(4) {
-                options += &format!(" --allow {}", text::shell_word(command.as_str()));
-            }
-        }
-        let agent = text::shell_word(&self.row.party(|_| false).address(&self.mail.root.name));
-        (!options.is_empty()).then(|| format!("axiowl agent set {agent}{options}"))
+        let is_running = || !self.is_marked.get() || self.mail.directory.hosted_turn(&self.row.key()).is_some();
+        let verdict =
+            await_verdict(self.mail, (self.row, turn.id()), (id, action), &mut || is_running() && still_waits());
+        before.into_iter().for_each(|(stage, status)| self.hand_over(stage, status));
+        Some(verdict.unwrap_or_else(|error| Err(format!("Nobody could be asked: {}", error.detail))))
     }
 
     /// Applies an event to all that are in the turn, and returns the first message as it is then.
@@ -261,12 +269,19 @@ impl Progress for Tracker<'_> {
     }
 
     fn deny(&self, action: &Action) {
-        let denial = Denial::new(action.text(), self.remedy(action).as_deref());
+        let denial = Denial::new(action.text(), remedy(self.mail, self.row, action).as_deref());
         if self.denied.borrow().len() < MOST_DENIALS && !self.denied.borrow().contains(&denial) {
             self.denied.borrow_mut().push(denial);
             let handed = self.handed.borrow().clone();
             handed.into_iter().for_each(|(stage, status)| self.hand_over(stage, status));
         }
+    }
+
+    fn may(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Result<(), String> {
+        let verdict = self.ask_person(action, still_waits);
+        verdict
+            .unwrap_or_else(|| Err("AxiOwl runs this turn with nobody watching, and does not allow that.".into()))
+            .inspect_err(|_| self.deny(action))
     }
 
     fn take_urgent(&self) -> Option<Urgent> {

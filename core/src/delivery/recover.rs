@@ -169,7 +169,7 @@ fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Pro
         match said {
             Said::Prompt { text, .. } if envelope::carries(&text, id) => is_in_history = true,
             Said::Prompt { joined: false, .. } => (is_answered, is_latest) = (false, false),
-            Said::Prompt { .. } => {}
+            Said::Prompt { .. } | Said::Tool(_) => {}
             Said::Answer(_) => is_answered = true,
         }
         if is_in_history { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -47,6 +47,7 @@ impl<'a> Ending<'a> {
         let mut requests = vec![];
         // Results first, so that a job which waits on them sees that the chat has acted on them.
         for (id, words) in &self.messages {
+            self.mail.withdraw_approvals(tx, *id)?;
             let mut stored = tx.known(*id)?;
             if stored.envelope.needs_result() && stored.life.claim == self.claim {
                 requests.push((*id, words));

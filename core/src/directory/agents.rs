@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{AgentRow, Directory, Namer, Sender, Source};
 use crate::{
     model::{
-        Ability, Access, AgentChange, AgentKey, AgentName, AllowedCommand, Destination, Error, NodeName, Party,
-        Presence, Result, Role, envelope, names, text,
+        Ability, Access, AgentChange, AgentKey, AgentName, AllowedCommand, Approvals, Destination, Error, NodeName,
+        Party, Presence, Result, Role, envelope, names, text,
     },
     os::Signal,
     store::Topic,
@@ -33,6 +33,7 @@ pub struct Agent {
     pub access: Option<Access>,
     /// How the commands begin that such a turn may run besides.
     pub allow: Vec<AllowedCommand>,
+    pub approvals: Option<Approvals>,
     pub role: Option<Role>,
     /// Its window was open before `install`, so it cannot send until it is opened again.
     pub lacks_tools: bool,
@@ -70,6 +71,7 @@ impl Directory {
             cwd: row.cwd.clone(),
             access: self.access_of(row),
             allow: row.allow.clone(),
+            approvals: self.access_of(row).map(|_| row.approvals.unwrap_or_default()),
             role: row.role.clone(),
             lacks_tools: self.lacks_tools(row),
             last_seen_at: row.last_seen_at,
@@ -157,6 +159,7 @@ impl Directory {
                 (row.cwd, row.model) = (new.cwd.or(row.cwd.take()), new.model.or(row.model.take()));
                 row.access = new.access.or(row.access);
                 row.allow.extend(new.allow);
+                row.approvals = new.approvals.or(row.approvals);
                 row.role = new.role.or(row.role.take());
                 row.created_by = new.created_by.or(row.created_by.take());
                 row.created_from = new.created_from.or(row.created_from.take());

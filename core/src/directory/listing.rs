@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{AgentRow, Caller, Directory, Discovered, Grants, Namer, NodeRow, Source, in_parallel};
 use crate::{
     model::{
-        Access, AgentKey, AgentName, AllowedCommand, Error, MOST_ALLOWED, NodeName, Party, Presence, Request, Result,
-        Role, names, text,
+        Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, MOST_ALLOWED, NodeName, Party, Presence,
+        Request, Result, Role, names, text,
     },
     os,
     store::Mark,
@@ -38,6 +38,8 @@ pub struct Listing {
     access: Option<Access>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     allow: Vec<AllowedCommand>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    approvals: Option<Approvals>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     role: Option<Role>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -71,6 +73,7 @@ impl Listing {
             named_by: Some(row.namer()).filter(|namer| matches!(namer, Namer::Model | Namer::Window)),
             access: None,
             allow: row.allow.clone(),
+            approvals: row.approvals,
             role: row.role.clone(),
             aliases: row.aliases.clone(),
             handle: row.handle.clone(),
@@ -99,6 +102,7 @@ impl Listing {
             key: self.key,
             access: self.access,
             allow: self.allow.into_iter().take(MOST_ALLOWED).collect(),
+            approvals: self.approvals,
             role: self.role,
             peer_aliases: self
                 .aliases

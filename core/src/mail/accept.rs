@@ -125,6 +125,7 @@ impl Mail {
         let parent = parent.filter(|parent| had_a_part(&envelope, &parent.envelope));
         let life = Life::begin(&envelope, retry);
         let stored = tx.insert(envelope, &body, life, ttl)?;
+        self.note_approval(tx, &stored.envelope)?;
         let Some(mut parent) = parent else { return Ok(stored) };
         tx.link(&stored, &parent)?;
         if parent.life.phase == Phase::Delegated && stored.envelope.answers(&parent.envelope) {

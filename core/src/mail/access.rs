@@ -6,8 +6,8 @@ use super::Mail;
 use crate::{
     directory::Sender,
     model::{
-        Access, AgentKey, AllowedCommand, Create, Destination, Envelope, Error, MAILBOX, MessageId, Party, Reason,
-        Result,
+        Access, AgentKey, AllowedCommand, Approvals, Create, Destination, Envelope, Error, MAILBOX, MessageId, Party,
+        Reason, Result,
     },
     store::{Mark, Tx},
 };
@@ -54,6 +54,12 @@ impl Mail {
         if create.access.is_none_or(|access| access > bounds.access) {
             let cause = format!("{creator} has {} access, and cannot create a chat with more", bounds.access);
             return refusal(cause, "leave out `access`, or ask your user to create it");
+        }
+        if create.approvals == Some(Approvals::Ask) {
+            return refusal(
+                format!("{creator} cannot create a chat that asks for approvals"),
+                "ask your user to create it",
+            );
         }
         let is_its_own = |command: &&AllowedCommand| bounds.allow.iter().any(|own| own.covers(command));
         if let Some(command) = create.allow.iter().find(|it| bounds.access < Access::Full && !is_its_own(it)) {

@@ -19,7 +19,7 @@ pub(crate) fn job_of(db: &Db, message: &Envelope) -> Result<Option<MessageId>> {
 
 /// Whether a request that the chat made for this job has no result yet, or one that the chat has yet to act on.
 pub(crate) fn waits_on_own_request(db: &Db, job: MessageId) -> Result<bool> {
-    for request in db.requests_for(job)? {
+    for request in db.requests_for(job)?.into_iter().filter(|it| it.envelope.manner.kind == Kind::Request) {
         let children = db.children(request.id())?.into_iter().filter_map(|number| db.numbered(number).transpose());
         let is_result = |it: &Stored| it.envelope.is_own_notice() || it.envelope.answers(&request.envelope);
         let results: Vec<Stored> = children.collect::<Result<Vec<_>>>()?.into_iter().filter(is_result).collect();

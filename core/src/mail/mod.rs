@@ -3,6 +3,7 @@
 mod accept;
 mod access;
 mod amend;
+mod approvals;
 mod ask;
 mod chain;
 mod gate;
@@ -23,6 +24,8 @@ use crate::{
 pub(crate) use accept::{Parties, Prepared, Submission};
 pub(crate) use access::only_a_person_gives_full_access;
 pub(crate) use amend::cancelled;
+pub use approvals::Approval;
+pub(crate) use approvals::verdict_on;
 pub(crate) use ask::POLL;
 pub use ask::{Answer, Asker, Outcome, Question};
 pub(crate) use gate::{Gate, Stop};

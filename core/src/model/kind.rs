@@ -28,6 +28,18 @@ impl Kind {
     }
 }
 
+/// A message's part in an approval. Such a message is read by AxiOwl itself, and is in no inbox or chat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalStep {
+    /// Its body is the action.
+    Asked,
+    Approved,
+    /// Its body says why.
+    Denied,
+    Withdrawn,
+}
+
 /// A message's kind, and what else its reader is told of how it is meant.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +53,7 @@ pub struct Manner {
     pub captured: bool,
     /// What was refused in the job that it answers.
     pub denied: Vec<Denial>,
+    pub approval: Option<ApprovalStep>,
     /// It came without a kind, so its origin would take captured words for a reply. They go into the receipt instead.
     pub is_unmarked: bool,
 }
@@ -62,6 +75,7 @@ impl Manner {
     /// What a peer must be able to do with it, and the words for that.
     pub(crate) fn needs(&self) -> Option<(Feature, String)> {
         let what = match self.kind {
+            _ if self.approval.is_some() => return Some((Feature::Approvals, "take part in an approval".into())),
             _ if self.urgent => "take an urgent message".into(),
             _ if self.one_off || self.captured => "pass on a chat's last words as its answer".into(),
             Kind::Request | Kind::Answer => return None,

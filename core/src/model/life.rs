@@ -213,6 +213,9 @@ impl Life {
     /// A message that has just been stored. Storing mail for a mailbox is delivering it.
     pub fn begin(envelope: &Envelope, retry: u32) -> Self {
         let (phase, status) = match envelope.is_for_local_mailbox() {
+            _ if envelope.manner.approval.is_some() && !envelope.is_for_peer() => {
+                (Phase::Done, Status::accepted("approval"))
+            }
             true => (Phase::Unread, Status::accepted(MAILBOX)),
             false if envelope.is_kept() => (Phase::Kept, kept()),
             false => (Phase::Waiting, Status::STORED),
@@ -447,7 +450,9 @@ impl Life {
         let is_known = self.cancelled
             && self.status.reason == Some(Reason::Cancelled)
             && (envelope.from.is_mailbox() || self.phase == Phase::Cancelling);
-        let is_ours = envelope.came_from.is_none() && envelope.notice_of.is_none();
+        let is_by_axiowl =
+            envelope.notice_of.is_some() || (envelope.manner.approval.is_some() && !envelope.from.is_person());
+        let is_ours = envelope.came_from.is_none() && !is_by_axiowl;
         let has_lapsed = !envelope.manner.kind.wakes() && self.status.reason == Some(Reason::Expired);
         // Whoever asks a chat of its own making waits for the outcome, and then removes the chat.
         self.status.leaves_no_answer()

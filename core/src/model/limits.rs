@@ -26,6 +26,8 @@ pub struct Limits {
     #[serde(deserialize_with = "duration")]
     pub turn: Duration,
     #[serde(deserialize_with = "duration")]
+    pub approval: Duration,
+    #[serde(deserialize_with = "duration")]
     pub shell: Duration,
     #[serde(deserialize_with = "duration")]
     pub expiry: Duration,
@@ -63,6 +65,7 @@ impl Default for Limits {
             programs: 16,
             acceptance: Duration::from_secs(60),
             turn: Duration::from_hours(6),
+            approval: Duration::from_hours(1),
             shell: Duration::from_secs(10),
             expiry: time::DAY,
             history: 30 * time::DAY,

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ability, Access, Denial, Error, Feature, Identity, Kind, Life, MessageId, NodeName, Phase, Presence, Turn,
+    Ability, Access, Approvals, Denial, Error, Feature, Identity, Kind, Life, MessageId, NodeName, Phase, Presence,
+    Turn,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +64,7 @@ macro_rules! display_as_json_name {
         }
     )*};
 }
-display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase, Kind, Turn, Feature);
+display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase, Kind, Turn, Feature, Approvals);
 
 /// One revision of a receipt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

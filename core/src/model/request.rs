@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AgentKey, AgentName, AllowedCommand, Error, NodeName, Reason, Role, Settings};
+use super::{Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, NodeName, Reason, Role, Settings};
 
 /// What a node announces in its `hello`, so that the other asks nothing of it that it would leave undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,10 +17,12 @@ pub enum Feature {
     Reconcile,
     /// It knows kinds, results, allow lists and roles, and lets a creator change its agents.
     Jobs,
+    Approvals,
 }
 
 impl Feature {
-    pub const ALL: &[Self] = &[Self::Directory, Self::Ping, Self::Ages, Self::Access, Self::Reconcile, Self::Jobs];
+    pub const ALL: &[Self] =
+        &[Self::Directory, Self::Ping, Self::Ages, Self::Access, Self::Reconcile, Self::Jobs, Self::Approvals];
 
     /// The refusal of something for which `peer` lacks a feature.
     pub fn too_old(peer: &NodeName, what: &str) -> Error {
@@ -70,6 +72,10 @@ impl Request {
     /// The feature without which a peer would do less than this asks, and what it would then leave out.
     pub fn needs(&self) -> Option<(Feature, &'static str)> {
         match self {
+            Self::Create(Create { approvals: Some(Approvals::Ask), .. })
+            | Self::Change { change: AgentChange::Set(Settings { approvals: Some(Approvals::Ask), .. }), .. } => {
+                Some((Feature::Approvals, "ask for approvals"))
+            }
             Self::Create(create) if !create.allow.is_empty() || create.role.is_some() => {
                 Some((Feature::Jobs, "give a chat a role or an allow list"))
             }
@@ -96,6 +102,8 @@ pub struct Create {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<AllowedCommand>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<Approvals>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// An agent asks, so the name is a model's. `Chats::create` sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -109,10 +117,11 @@ impl Create {
     /// A chat with every default.
     pub fn new(provider: String, name: AgentName) -> Self {
         let (cwd, model, access, role, creator) = (None, None, None, None, None);
-        Self { provider, name, cwd, model, access, allow: vec![], role, by_agent: false, creator }
+        Self { provider, name, cwd, model, access, allow: vec![], approvals: None, role, by_agent: false, creator }
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        Settings { access: self.access, allow: self.allow.clone(), revoke: vec![], role: self.role.clone() }
+        let (allow, role) = (self.allow.clone(), self.role.clone());
+        Settings { access: self.access, allow, revoke: vec![], approvals: self.approvals, role }
     }
 }

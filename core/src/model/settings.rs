@@ -90,6 +90,16 @@ impl FromStr for Role {
     }
 }
 
+/// What becomes of an action that a chat's access does not cover.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approvals {
+    #[default]
+    Deny,
+    /// The person on the node that created the chat decides.
+    Ask,
+}
+
 /// A change of settings. What is left out stays as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -99,6 +109,7 @@ pub struct Settings {
     pub allow: Vec<AllowedCommand>,
     /// These are taken off it.
     pub revoke: Vec<AllowedCommand>,
+    pub approvals: Option<Approvals>,
     /// An empty one takes the role away.
     pub role: Option<Role>,
 }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::is_zero;
 use crate::{
     directory::{AgentRow, Match, pick},
-    model::{AgentKey, AgentName, Chain, Denial, Feature, Identity, Kind, Manner, MessageId, NodeName, Party},
+    model::{
+        AgentKey, AgentName, ApprovalStep, Chain, Denial, Feature, Identity, Kind, Manner, MessageId, NodeName, Party,
+    },
     os::time,
     store::Stored,
 };
@@ -30,6 +32,8 @@ pub struct Parcel {
     pub captured: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Denial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalStep>,
     /// Time left and time gone, because two machines' clocks need not agree.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
@@ -103,6 +107,7 @@ impl Parcel {
             one_off: self.one_off,
             captured: self.captured && self.reply_to.is_some() && self.kind == Some(Kind::Answer),
             denied: Denial::harmless(&self.denied),
+            approval: self.approval,
             is_unmarked: self.kind.is_none(),
         }
     }
@@ -121,6 +126,7 @@ impl Parcel {
             one_off: envelope.manner.one_off,
             captured: envelope.manner.captured,
             denied: envelope.manner.denied,
+            approval: envelope.manner.approval,
             ttl_ms: Some(time::until(stored.expires_at).as_millis() as u64),
             age_ms: time::since(envelope.sent_at).as_millis() as u64,
             wait_ms: envelope.awaited_until.map(|until| time::until(until).as_millis() as u64),

@@ -6,7 +6,7 @@ use super::{Addressee, Parcel, Peers};
 use crate::{
     directory::{AgentRow, Caller, Grants, Listing, Match, NodeRow, Resolved},
     mail::{Parties, Prepared, Submission},
-    model::{AgentKey, AgentName, Chain, Envelope, Error, Manner, NodeName, Party, Reason, Result, text},
+    model::{AgentKey, AgentName, ApprovalStep, Chain, Envelope, Error, Manner, NodeName, Party, Reason, Result, text},
     os::time,
 };
 
@@ -35,7 +35,8 @@ impl Peers<'_> {
         };
         let spelling = (submission.asked.clone(), notice_of.is_some());
         self.0.prepare(submission, || {
-            let parties = match known.get(&spelling).filter(|_| parcel.reply_to.is_none()) {
+            let parties = match known.get(&spelling).filter(|_| parcel.reply_to.is_none() && parcel.approval.is_none())
+            {
                 Some(parties) => Parties { identity: parcel.identity, ..parties.clone() },
                 None => self.parties(caller, &parcel, notice_of.is_some())?,
             };
@@ -57,6 +58,12 @@ impl Peers<'_> {
         }
         let grants = directory.grants(caller, parcel.from.node.as_ref())?;
         let from = checked_sender(&parcel.from, &grants.row.node_id)?;
+        let is_verdict = matches!(parcel.approval, Some(ApprovalStep::Approved | ApprovalStep::Denied));
+        if is_verdict && !(from.is_person() && grants.may_create() && parcel.reply_to.is_some()) {
+            let (peer, here) = (&grants.row.node_id, &self.0.root.name);
+            return Err(Error::new(Reason::NotAllowed, format!("{peer} may answer no approval of {here}"))
+                .hint(format!("its person may, after `axiowl node allow {peer} --create` on {here}")));
+        }
         let parent = parcel.reply_to.map(|id| self.0.store.message(id)).transpose()?.flatten().map(|it| it.envelope);
         parent.iter().try_for_each(|parent| self.0.check_had_a_part(&from, parent))?;
         let to = match parcel.to.node.as_ref().filter(|node| **node != self.0.root.name) {

@@ -70,6 +70,7 @@ pub(crate) trait Progress {
     fn runs_in(&self, child: &Child) -> Result<()>;
     fn hand_over(&self, stage: Stage, status: Status);
     fn deny(&self, action: &Action);
+    fn may(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Result<(), String>;
     fn take_urgent(&self) -> Option<Urgent>;
     fn steered(&self, id: MessageId, was_taken: bool);
 }
@@ -121,6 +122,12 @@ impl Delivery<'_> {
     /// which the model then sends takes it along.
     pub fn denied(&self, action: &Action) {
         self.progress.deny(action);
+    }
+
+    /// Whether the turn may do, this once, what its access does not cover. It may wait for a person for an hour, while
+    /// `still_waits` says that the turn does. A refusal is recorded as by `denied`, and its words are for the model.
+    pub fn may(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Result<(), String> {
+        self.progress.may(action, still_waits)
     }
 
     /// The next urgent message, to be put into the turn that we host. It is cheap, and should be called a few times a

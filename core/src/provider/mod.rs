@@ -26,7 +26,7 @@ pub use integration::{CommandStep, Step};
 pub use profiles::steps_for;
 
 pub use crate::model::{
-    Ability, About, Access, Action, AllowedCommand, Found, Launcher, Presence, Title, UNNAMED_CHAT,
+    Ability, About, Access, Action, AllowedCommand, Approvals, Found, Launcher, Presence, Title, UNNAMED_CHAT,
 };
 
 /// A chat as its registry row has it.
@@ -42,6 +42,8 @@ pub struct Chat {
     pub access: Option<Access>,
     /// How the commands begin that such a turn may run besides. It is empty for `read`.
     pub allow: Vec<AllowedCommand>,
+    /// With `Ask`, `Delivery::may` waits for a person.
+    pub approvals: Approvals,
     /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
     pub unstarted: bool,
 }
@@ -55,6 +57,7 @@ impl AgentRow {
             model: self.model.clone(),
             access: self.turn_access(),
             allow: self.allowed(),
+            approvals: self.approvals.unwrap_or_default(),
             unstarted: self.unstarted,
         }
     }
@@ -80,6 +83,8 @@ pub enum Said {
         joined: bool,
     },
     Answer(String),
+    /// A call of a tool: its name and its main argument, in any form that a person can read.
+    Tool(String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -180,6 +185,11 @@ pub trait Provider: Sync {
     fn check_allowed(&self, _host: &Host, command: &AllowedCommand) -> Result<()> {
         Err(Error::new(Reason::Unsupported, format!("the provider {} cannot allow `{command}` by itself", self.id()))
             .hint("leave it out, or use another provider; docs/providers/README.md says which can"))
+    }
+
+    /// Whether a turn that it hosts calls `Delivery::may`, and waits, for what the chat's access does not cover.
+    fn asks(&self) -> bool {
+        false
     }
 
     /// Whether a turn that it hosts calls `Delivery::take_urgent`. If not, an urgent message stops that turn.

@@ -40,6 +40,8 @@ pub(crate) enum Mark {
     Lead,
     /// Of a vendor, by chat: its window was open before `install`, and so has none of our tools.
     LacksTools,
+    /// By the id of its message: an approval that waits for `me`, and until when.
+    Approval,
     /// Of a handle: the key of the chat that had it, and is gone.
     Handle,
 }

@@ -39,8 +39,7 @@ impl Store {
                 Ok(())
             })?;
         }
-        let lapsed =
-            "DELETE FROM marks WHERE kind IN ('cancelled', 'count', 'given', 'peer_writer', 'wanted') AND at < ?1";
+        let lapsed = "DELETE FROM marks WHERE kind IN ('approval', 'cancelled', 'count', 'given', 'peer_writer', 'wanted') AND at < ?1";
         self.write(|tx| tx.execute(lapsed, [expired]))?;
         // Removes the sockets of processes that were killed.
         self.root.listeners().iter().for_each(|listener| _ = listener.ring(Signal::Probe));

@@ -117,7 +117,7 @@ impl Tx<'_> {
         self.add_row(&stored, body, time::now())?;
         match stored.life.phase {
             Phase::Unread => self.ring(Topic::Queue(stored.envelope.queue.clone())),
-            Phase::Kept => {}
+            Phase::Kept | Phase::Done => {}
             _ => self.wake(&stored.envelope.queue)?,
         }
         self.to_ring.extend(stored.envelope.reserved_by.map(Topic::Asker));

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    Agent, AgentChange, AgentName, AllowedCommand, Look, NewAgent, Node, Result, Role, Settings, provider::Access,
+    Agent, AgentChange, AgentName, AllowedCommand, Approvals, Look, NewAgent, Node, Result, Role, Settings,
+    provider::Access,
 };
 use serde::Serialize;
 
-use super::create::access_parser;
+use super::create::{access_parser, approvals_parser};
 use crate::{
     output::{Exit, Output},
     words::{age, agent_state, or_dash},
@@ -87,6 +88,9 @@ struct SettingsOptions {
     /// Take a command off that list; may be repeated
     #[arg(long, value_name = "COMMAND")]
     revoke: Vec<AllowedCommand>,
+    /// Refuse whatever else it wants to do, or ask the person on the node that created it
+    #[arg(long, value_parser = approvals_parser())]
+    approvals: Option<Approvals>,
     /// What it is for; an empty text takes its role away
     #[arg(long, value_name = "TEXT")]
     role: Option<Role>,
@@ -107,8 +111,8 @@ impl Args {
             Action::Alias { agent, alias, remove: true } => {
                 ("removed an alias of", change(&agent, AgentChange::RemoveAlias(alias))?)
             }
-            Action::Set { agent, settings: SettingsOptions { access, allow, revoke, role } } => {
-                ("changed", change(&agent, AgentChange::Set(Settings { access, allow, revoke, role }))?)
+            Action::Set { agent, settings: SettingsOptions { access, allow, revoke, approvals, role } } => {
+                ("changed", change(&agent, AgentChange::Set(Settings { access, allow, revoke, approvals, role }))?)
             }
             Action::Enable { agent } => ("enabled", change(&agent, AgentChange::Enable(true))?),
             Action::Disable { agent } => ("disabled", change(&agent, AgentChange::Enable(false))?),
@@ -157,6 +161,7 @@ fn details(Shown { agent, look }: &Shown) -> String {
         ("folder", or_dash(agent.cwd.as_ref().map(|cwd| cwd.display()))),
         ("access", or_dash(agent.access)),
         ("allow", or_dash(Some(allowed.join(", ")).filter(|allowed| !allowed.is_empty()))),
+        ("approvals", or_dash(agent.approvals)),
         ("role", or_dash(agent.role.as_ref())),
         ("active", age(agent.last_seen_at)),
         ("problem", or_dash(agent.last_error.as_ref())),

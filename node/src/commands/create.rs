@@ -1,5 +1,6 @@
 use axiowl_core::{
-    Agent, AgentName, AllowedCommand, Author, Create, Draft, Node, NodeName, Receipt, Result, Role, provider::Access,
+    Agent, AgentName, AllowedCommand, Approvals, Author, Create, Draft, Node, NodeName, Receipt, Result, Role,
+    provider::Access,
 };
 use clap::builder::TypedValueParser;
 use serde::Serialize;
@@ -48,6 +49,9 @@ pub(super) struct ChatOptions {
     /// Let it run the commands that begin with these words; may be repeated
     #[arg(long, value_name = "COMMAND")]
     allow: Vec<AllowedCommand>,
+    /// Refuse whatever else it wants to do, or ask the person on this node [default: deny]
+    #[arg(long, value_parser = approvals_parser())]
+    approvals: Option<Approvals>,
     /// What it is for; it is told, and the list of agents shows it
     #[arg(long, value_name = "TEXT")]
     role: Option<Role>,
@@ -60,12 +64,24 @@ impl ChatOptions {
             false => self.cwd.clone(),
         };
         let (model, allow, role) = (self.model.clone(), self.allow.clone(), self.role.clone());
-        Ok(Create { cwd, model, access: self.access, allow, role, ..Create::new(provider, name) })
+        Ok(Create {
+            cwd,
+            model,
+            access: self.access,
+            allow,
+            approvals: self.approvals,
+            role,
+            ..Create::new(provider, name)
+        })
     }
 }
 
 pub(super) fn access_parser() -> impl TypedValueParser<Value = Access> {
     word_parser(&["read", "write", "full"])
+}
+
+pub(super) fn approvals_parser() -> impl TypedValueParser<Value = Approvals> {
+    word_parser(&["deny", "ask"])
 }
 
 #[derive(Serialize)]

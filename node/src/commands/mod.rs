@@ -1,6 +1,7 @@
 //! One file a command: its arguments, and the call to the library that does the work.
 
 pub(crate) mod agent;
+pub(crate) mod approvals;
 mod ask;
 mod cancel;
 pub(crate) mod create;
@@ -51,6 +52,9 @@ pub(crate) enum Command {
     Trace(trace::Args),
     Retry(retry::Args),
     Cancel(cancel::Args),
+    Approvals(approvals::List),
+    Approve(approvals::Approve),
+    Deny(approvals::Deny),
     List(list::Args),
     Discover(discover::Args),
     Create(create::Args),
@@ -99,6 +103,9 @@ impl Command {
             Self::Trace(args) => args.run(&node()?, output),
             Self::Retry(args) => args.run(&node()?, output),
             Self::Cancel(args) => args.run(&node()?, output),
+            Self::Approvals(args) => args.run(&node()?, output),
+            Self::Approve(args) => args.run(&node()?, output),
+            Self::Deny(args) => args.run(&node()?, output),
             Self::List(args) => args.run(&node()?, output),
             Self::Discover(args) => args.run(&node()?, output),
             Self::Create(args) => args.run(&node()?, output),

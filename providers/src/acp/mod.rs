@@ -101,6 +101,10 @@ impl Provider for &'static Agent {
         turn::run(self, host, delivery)
     }
 
+    fn asks(&self) -> bool {
+        true
+    }
+
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
         Ok(())
     }

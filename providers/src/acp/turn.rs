@@ -70,8 +70,9 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
             last_words += if last_words.len() < LONGEST_WORDS { words } else { "" };
         }
         permissions.hear(method, params, |action| {
-            delivery.denied(action);
-            false
+            // Only a model that has the prompt asks.
+            delivery.accepted(METHOD);
+            delivery.may(action, &mut || !time::left(delivery.finish_by).is_zero()).is_ok()
         })
     });
     if ended.is_err() {

@@ -45,7 +45,7 @@ pub(crate) fn read_back_by_turn(
             flow = release(&mut held, !is_boundary);
         }
         held.extend(said);
-        if flow.is_continue() && matches!(held.first(), Some(Said::Answer(_))) {
+        if flow.is_continue() && matches!(held.first(), Some(Said::Answer(_) | Said::Tool(_))) {
             flow = release(&mut held, false);
         }
         flow

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::table::row;
 use crate::{
-    model::{Access, AgentKey, AgentName, AllowedCommand, MAILBOX, NodeName, Party, Presence, Role, Settings},
+    model::{
+        Access, AgentKey, AgentName, AllowedCommand, Approvals, MAILBOX, NodeName, Party, Presence, Role, Settings,
+    },
     os::time,
 };
 
@@ -76,6 +78,7 @@ row! {
     /// Which of the user's accounts with its vendor it is in, unless that is the first.
     pub(crate) profile: Option<String> = None,
     pub(crate) allow: Vec<AllowedCommand> = vec![],
+    pub(crate) approvals: Option<Approvals> = None,
     pub(crate) role: Option<Role> = None,
     ; in the store:
     pub(crate) presence: Option<Presence>,
@@ -113,6 +116,7 @@ impl AgentRow {
             key: None,
             profile: None,
             allow: vec![],
+            approvals: None,
             role: None,
             foreign: vec![],
         }
@@ -154,6 +158,7 @@ impl AgentRow {
 
     pub(crate) fn apply(&mut self, settings: &Settings) {
         self.access = settings.access.or(self.access);
+        self.approvals = settings.approvals.or(self.approvals);
         self.allow.retain(|command| !settings.revoke.contains(command) && !settings.allow.contains(command));
         self.allow.extend(settings.allow.iter().cloned());
         self.allow.dedup();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::Source;
-use crate::model::{Access, AgentKey, AgentName, AllowedCommand, NodeName, Presence, Role};
+use crate::model::{Access, AgentKey, AgentName, AllowedCommand, Approvals, NodeName, Presence, Role};
 
 /// Marks a cell that has backslash escapes, and stops a spreadsheet from reading it as a formula. Other cells are
 /// literal, so a hand-written `C:\new` means what it says.
@@ -81,7 +81,7 @@ macro_rules! cells_by_json_name {
         }
     )*};
 }
-cells_by_json_name!(Presence, Access, Source);
+cells_by_json_name!(Presence, Access, Approvals, Source);
 
 impl Cell for u16 {
     fn read(text: &str) -> Result<Self, String> {
