@@ -9,16 +9,20 @@ use axiowl_core::{
 };
 use serde_json::{Map, Value, json};
 
+use super::generation::Generation;
 use crate::kit::{files, project};
 
-/// Tells `limit.mjs` what to allow.
+/// Tells `limit.mjs` what to allow, and `server.mjs` that the turn is ours.
 pub(super) const VARIABLE: &str = "AXIOWL_OPENCODE_LIMIT";
+const LIMIT: &[u8] = include_bytes!("limit.mjs");
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
 const CONFIG_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
 /// The last rule that matches wins, and a rule with a known name would keep that one's place. So these end in `**`.
 const NO_COMMANDS: [&str; 2] = ["bash**", "task**"];
+/// In OpenCode 2, both can start work that outlives the turn, or that runs in another folder.
+const NO_CODE: [&str; 2] = ["execute**", "subagent**"];
 const NO_WRITING: [&str; 2] = ["edit**", "*_**"];
 
 /// `opencode`, to be run in `folder` for a chat with that access. For `read`, the project's configuration is left out.
@@ -27,7 +31,7 @@ pub(super) fn command(host: &Host, folder: &Path, access: Option<Access>) -> Res
     command.current_dir(folder).env("PWD", folder);
     if access == Some(Access::Read) {
         check_project(host, folder)?;
-        command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+        command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1").env_remove("OPENCODE_CONFIG_PROJECT_DISABLE");
     }
     Ok(command)
 }
@@ -57,23 +61,35 @@ fn check_project(host: &Host, folder: &Path) -> Result<()> {
 /// Limits an `opencode run` that `command` made.
 pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, access: Option<Access>, agent: &str) -> Result<()> {
     let access = access.unwrap_or(Access::Write);
+    let generation = Generation::of(host)?;
+    let lifted = if access == Access::Write { &NO_COMMANDS[..] } else { &[] };
+    run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted}).to_string());
     if access == Access::Full {
         run.arg("--auto");
         return Ok(());
     }
     let mut rules = Map::new();
-    let mut denied = NO_COMMANDS.to_vec();
+    let mut denied = generation.pick(NO_COMMANDS, NO_CODE).to_vec();
     let mut instructions = vec![];
     if access == Access::Read {
         rules.insert("read**".into(), hidden_files(host, folder).into());
         denied.extend(NO_WRITING);
         instructions = project::files(folder, &host.environment().home, &["AGENTS.md"]);
     }
+    if generation == Generation::Two {
+        // No plugin can lift a denial there. `run` declines what is asked, unless `limit.mjs` has allowed it first.
+        rules.insert("shell**".into(), if access == Access::Write { "ask" } else { "deny" }.into());
+    }
     rules.extend(denied.into_iter().map(|rule| (rule.into(), "deny".into())));
     rules.insert("axiowl_axiowl_**".into(), "allow".into());
 
-    let plugin = host.runtime_folder().join("limit.mjs");
-    os::overwrite(&plugin, include_bytes!("limit.mjs"))?;
+    // OpenCode 2 takes only a folder, and reloads a plugin in mid-turn when its file is written.
+    let plugin_folder = host.runtime_folder().join("limit");
+    let plugin = plugin_folder.join("index.mjs");
+    if fs_err::read(&plugin).ok().as_deref() != Some(LIMIT) {
+        os::overwrite(&plugin, LIMIT)?;
+    }
+    let plugin = generation.pick(plugin, plugin_folder);
     let mut config = project::parse(&host.variable(CONFIG_VARIABLE).unwrap_or_default().to_string_lossy());
     // A formatter or a language server runs the project's code, which the model may just have written.
     let ours = json!({
@@ -81,15 +97,18 @@ pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, access: Optio
         "experimental": {"continue_loop_on_deny": true}, "permission": rules, "agent": {agent: {"permission": rules}},
     });
     project::merge(&mut config, ours);
-    let lifted = if access == Access::Write { &NO_COMMANDS[..] } else { &[] };
     run.env(CONFIG_VARIABLE, config.to_string()).env_remove("OPENCODE_PURE");
-    run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted}).to_string());
     Ok(())
 }
 
 /// The files that the project's own rules keep from being read.
 fn hidden_files(host: &Host, folder: &Path) -> Map<String, Value> {
-    let rules =
-        project_configs(host, folder).filter_map(|(_, config)| config["permission"]["read"].as_object().cloned());
-    rules.flatten().filter(|(_, action)| action != "allow").collect()
+    let mut rules = vec![];
+    for (_, config) in project_configs(host, folder) {
+        rules.extend(config["permission"]["read"].as_object().cloned().unwrap_or_default());
+        // As OpenCode 2 writes them.
+        let listed = config["permissions"].as_array().into_iter().flatten().filter(|rule| rule["action"] == "read");
+        rules.extend(listed.filter_map(|rule| Some((rule["resource"].as_str()?.into(), rule["effect"].clone()))));
+    }
+    rules.into_iter().filter(|(_, action)| action != "allow").collect()
 }

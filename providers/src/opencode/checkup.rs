@@ -1,17 +1,25 @@
 //! Asking OpenCode about itself. None of this calls a model.
 
-use std::path::Path;
+use std::{path::Path, process::Command};
 
 use axiowl_core::{
     Error, Reason, Result,
     provider::{Access, Check, Host},
 };
+use uuid::Uuid;
 
-use super::{access, errors};
+use super::{
+    access, errors,
+    generation::{Generation, OLDEST},
+};
 use crate::kit::program;
 
+/// Names a file that server.mjs makes once it is set up.
+pub(super) const PROOF_VARIABLE: &str = "AXIOWL_OPENCODE_PROOF";
+const REINSTALL: &str = "run `axiowl install --provider opencode_cli`";
+
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    let mut checks = vec![Check { what: "version", outcome: program::version(host) }];
+    let mut checks = vec![Check { what: "version", outcome: version(host) }];
     if checks.iter().all(|check| check.outcome.is_ok()) {
         checks.push(Check { what: "login", outcome: login(host) });
         checks.push(Check { what: "integration", outcome: integration(host) });
@@ -19,9 +27,18 @@ pub(super) fn all(host: &Host) -> Vec<Check> {
     checks
 }
 
+/// What the program says now, unless it is too old.
+pub(super) fn version(host: &Host) -> Result<String> {
+    program::version_since(host, OLDEST).inspect(|version| _ = Generation::learn(host, version))
+}
+
 /// What a command prints in `folder`, whose own configuration counts as far as `access` lets it.
 pub(super) fn ask_in(host: &Host, folder: &Path, access: Option<Access>, arguments: &[&str]) -> Result<String> {
-    let said = program::run(host, access::command(host, folder, access)?.args(arguments))?;
+    ask(host, access::command(host, folder, access)?.args(arguments))
+}
+
+fn ask(host: &Host, command: &mut Command) -> Result<String> {
+    let said = program::run(host, command.args(Generation::of(host)?.own_server()))?;
     if said.success { Ok(errors::without_colours(&said.stdout)) } else { Err(errors::explain_text(&said.stderr)) }
 }
 
@@ -40,15 +57,29 @@ fn login(host: &Host) -> Result<String> {
     Ok(format!("it has models from {}", providers.join(", ")))
 }
 
+pub(super) fn plugin_missing() -> Error {
+    Error::new(Reason::IntegrationMissing, "OpenCode does not load AxiOwl's plugin").hint(REINSTALL)
+}
+
+/// OpenCode 2 answers `mcp list` and `plugin list` before its plugins are loaded, and `models` only afterwards.
+fn plugin_loads(host: &Host) -> Result<String> {
+    fs_err::create_dir_all(host.runtime_folder())?;
+    let proof = host.runtime_folder().join(format!("proof-{}", Uuid::new_v4()));
+    ask(host, host.command(&host.program()?).arg("models").env(PROOF_VARIABLE, &proof))?;
+    fs_err::remove_file(proof).map(|()| "OpenCode loads the plugin".into()).map_err(|_| plugin_missing())
+}
+
 fn integration(host: &Host) -> Result<String> {
+    if Generation::of(host)? == Generation::Two {
+        return plugin_loads(host);
+    }
     let servers = ask_in(host, &host.environment().home, None, &["mcp", "list"])?;
     let cause = match server_status(&servers) {
         Some("connected") => return Ok("OpenCode loads the plugin and connects to its MCP server".into()),
         Some(status) => format!("OpenCode lists AxiOwl's MCP server as {status}"),
-        None => "OpenCode does not load AxiOwl's plugin".into(),
+        None => return Err(plugin_missing()),
     };
-    Err(Error::new(Reason::IntegrationMissing, cause)
-        .hint("run `axiowl install --provider opencode_cli`; `opencode mcp list` shows more"))
+    Err(Error::new(Reason::IntegrationMissing, cause).hint(format!("{REINSTALL}; `opencode mcp list` shows more")))
 }
 
 /// The word after our name in a line such as `●  ✓ axiowl connected`.

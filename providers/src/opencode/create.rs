@@ -1,4 +1,4 @@
-//! A new session, by `opencode import`: the one command that makes one without a turn.
+//! A new session, by importing an empty one: the one way to make one without a turn.
 
 use axiowl_core::{
     Error, Reason, Result, os,
@@ -8,14 +8,22 @@ use axiowl_core::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{checkup, database::Database};
+use super::{checkup, database::Database, generation::Generation};
+use crate::kit::project;
 
 pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
+    checkup::version(host)?;
+    let generation = Generation::of(host)?;
     let now = time::now().as_millisecond();
     let id = fresh_id(now);
     let mut info = json!({
         "id": id, "slug": "axiowl", "title": chat.name, "version": "axiowl", "time": {"created": now, "updated": now},
     });
+    if generation == Generation::Two {
+        // It demands these, and then works out the project by itself.
+        let tokens = json!({"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}});
+        project::merge(&mut info, json!({"projectID": "global", "cost": 0, "tokens": tokens}));
+    }
     if let Some(asked) = &chat.model {
         // OpenCode would store any name, and then fail every turn.
         info["model"] = pick_model(asked, &checkup::models(host, &chat.cwd, chat.access)?)?;
@@ -23,13 +31,14 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
 
     let file = host.runtime_folder().join(format!("{id}.json"));
     os::overwrite(&file, json!({"info": info, "messages": []}).to_string().as_bytes())?;
-    let said = checkup::ask_in(host, &chat.cwd, chat.access, &["import", &file.to_string_lossy()]);
+    let import = generation.pick::<&[&str]>(&["import"], &["session", "import"]);
+    let said = checkup::ask_in(host, &chat.cwd, chat.access, &[import, &[&file.to_string_lossy()]].concat());
     fs_err::remove_file(file).ok();
     let said = said?;
     if Database::open(host)?.map(|database| database.session(&id)).transpose()?.flatten().is_none() {
         let cause = format!("OpenCode's database does not show the new session ({})", text::excerpt(&said, 300));
         return Err(Error::new(Reason::ProviderRejected, cause)
-            .hint("if `opencode db path` is not its usual file, set OPENCODE_DB to it and run `axiowl install`"));
+            .hint("if it keeps its database in an unusual file, set OPENCODE_DB to it and run `axiowl install`"));
     }
     Ok(id)
 }

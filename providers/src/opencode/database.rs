@@ -11,6 +11,10 @@ use rusqlite::Row;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{
+    generation::Generation,
+    queries::{self, Queries},
+};
 use crate::kit::sqlite::Sqlite;
 
 pub(super) struct Session {
@@ -45,43 +49,11 @@ impl Model {
 /// How a turn ended: with an answer, or with OpenCode's error object.
 pub(super) type Ending = Result<(), Value>;
 
-const SESSIONS: &str = "
-    SELECT id, title, directory, model, time_updated,
-        NOT EXISTS (SELECT 1 FROM message WHERE session_id = session.id), agent
-    FROM session WHERE time_archived IS NULL";
-
-const LAST_AGENT: &str = "
-    SELECT data ->> 'agent' FROM message WHERE session_id = ?1 AND data ->> 'role' = 'user'
-    ORDER BY time_created DESC LIMIT 1";
-
-const PROMPTS: &str = "
-    SELECT message.time_created, substr(part.data ->> 'text', 1, 80)
-    FROM message CROSS JOIN part ON part.message_id = message.id
-    WHERE message.session_id = ?1 AND message.time_created >= ?2
-        AND message.data ->> 'role' = 'user' AND part.data ->> 'type' = 'text'";
-
-/// The last column says whether the message before was still unfinished, so that a prompt joined its turn.
-const LATEST_TEXTS: &str = "
-    SELECT message.data ->> 'role' = 'user', part.data ->> 'text', message.time_created,
-        (SELECT coalesce(before.data ->> '$.time.completed' > message.time_created, 1) OR before.data ->> 'finish' IS 'tool-calls'
-            FROM message before
-            WHERE before.session_id = ?1 AND before.time_created < message.time_created
-            ORDER BY before.time_created DESC LIMIT 1) IS 1
-    FROM message CROSS JOIN part ON part.message_id = message.id
-    WHERE message.session_id = ?1 AND part.data ->> 'type' = 'text' AND part.data ->> 'synthetic' IS NOT 1
-        AND message.data ->> 'summary' IS NOT 1 AND part.data ->> 'text' != ''
-    ORDER BY message.time_created DESC, part.id DESC LIMIT 200";
-
-/// Prompts that were queued together get one answer, which names the last of them as its parent.
-const FIRST_ENDING: &str = "
-    SELECT answer.data ->> 'error'
-    FROM message answer CROSS JOIN message prompt ON prompt.id = answer.data ->> 'parentID'
-    WHERE answer.session_id = ?1 AND answer.time_created >= ?2 AND prompt.time_created >= ?2
-        AND (answer.data ->> 'error' IS NOT NULL
-            OR answer.data ->> 'finish' NOT IN ('tool-calls', 'unknown') AND answer.data ->> 'summary' IS NOT 1)
-    ORDER BY answer.time_created LIMIT 1";
-
-pub(super) struct Database(Sqlite);
+pub(super) struct Database {
+    file: Sqlite,
+    /// Whose tables we read.
+    pub generation: Generation,
+}
 
 impl Database {
     /// `None` if OpenCode has never run.
@@ -89,20 +61,32 @@ impl Database {
         let file = host.location("OPENCODE_DB").unwrap_or("opencode.db".as_ref());
         let path = host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(file);
         let Some(file) = Sqlite::open(&path, unreadable)? else { return Ok(None) };
-        // At its first start the file is there before its tables.
-        Ok(file.has_table("session")?.then_some(Self(file)))
+        let generation = match (file.has_table("session")?, file.has_table("session_v2")?) {
+            // At its first start the file is there before its tables.
+            (false, false) => return Ok(None),
+            (true, false) => Generation::One,
+            (false, true) => Generation::Two,
+            // OpenCode 2 copies the sessions of 1 once, and each then goes on with its own.
+            (true, true) => Generation::of(host)?,
+        };
+        Ok(Some(Self { file, generation }))
+    }
+
+    fn queries(&self) -> &'static Queries {
+        self.generation.pick(&queries::ONE, &queries::TWO)
     }
 
     /// Every session that is neither archived nor a subagent's.
     pub(super) fn chats(&self) -> Result<Vec<Session>> {
-        self.0.rows(&format!("{SESSIONS} AND parent_id IS NULL"), [], read_session)
+        self.file.rows(&format!("{} AND parent_id IS NULL", self.queries().sessions), [], read_session)
     }
 
     pub(super) fn session(&self, id: &str) -> Result<Option<Session>> {
-        let mut session = self.0.rows(&format!("{SESSIONS} AND id = ?1"), [id], read_session)?.pop();
+        let mut session =
+            self.file.rows(&format!("{} AND id = ?1", self.queries().sessions), [id], read_session)?.pop();
         // One from an older OpenCode has its agent only in its messages.
         if let Some(session) = session.as_mut().filter(|session| session.agent.is_none()) {
-            session.agent = self.0.rows(LAST_AGENT, [id], |row| row.get(0))?.pop().flatten();
+            session.agent = self.file.rows(self.queries().last_agent, [id], |row| row.get(0))?.pop().flatten();
         }
         Ok(session)
     }
@@ -110,13 +94,13 @@ impl Database {
     /// When our message entered the session's history, if it did at `since` or later.
     pub(super) fn stored_at(&self, session_id: &str, id: MessageId, since: i64) -> Result<Option<i64>> {
         let prompts: Vec<(i64, Option<String>)> =
-            self.0.rows(PROMPTS, (session_id, since), |row| Ok((row.get(0)?, row.get(1)?)))?;
+            self.file.rows(self.queries().prompts, (session_id, since), |row| Ok((row.get(0)?, row.get(1)?)))?;
         let ours = prompts.into_iter().find(|(_, start)| start.as_deref().and_then(envelope::header_id) == Some(id));
         Ok(ours.map(|(time, _)| time))
     }
 
     pub(super) fn read_back(&self, session_id: &str, reader: Reader) -> Result<()> {
-        let texts = self.0.rows(LATEST_TEXTS, [session_id], |row| {
+        let texts = self.file.rows(self.queries().latest_texts, [session_id], |row| {
             let (text, at) = (row.get(1)?, Timestamp::from_millisecond(row.get(2)?).ok());
             Ok(if row.get(0)? { Said::Prompt { text, at, joined: row.get(3)? } } else { Said::Answer(text) })
         })?;
@@ -126,7 +110,8 @@ impl Database {
 
     /// How the turn ended that took in the prompt of that time, if it has.
     pub(super) fn ending(&self, session_id: &str, stored_at: i64) -> Result<Option<Ending>> {
-        let error: Option<Option<String>> = self.0.rows(FIRST_ENDING, (session_id, stored_at), |row| row.get(0))?.pop();
+        let error: Option<Option<String>> =
+            self.file.rows(self.queries().first_ending, (session_id, stored_at), |row| row.get(0))?.pop();
         Ok(error.map(|error| error.map_or(Ok(()), |error| Err(serde_json::from_str(&error).unwrap_or_default()))))
     }
 }
@@ -170,7 +155,7 @@ mod tests {
             connection.execute("INSERT INTO message VALUES (?1, 's', ?1, ?2)", (time, message.to_string())).unwrap();
             connection.execute("INSERT INTO part VALUES (?1, ?2)", (time, part)).unwrap();
         }
-        Database(Sqlite { connection, unreadable })
+        Database { file: Sqlite { connection, unreadable }, generation: Generation::One }
     }
 
     #[test]

@@ -24,13 +24,13 @@ const MEANINGS: &[Meaning] = &[
         hint: "send again when it resets, or pick another with `/models` in the chat",
     },
     Meaning {
-        words: &["status 401", "providerautherror", "unauthorized", "api key"],
+        words: &["status 401", "providerautherror", "provider.auth", "unauthorized", "api key"],
         reason: Reason::AuthBlocked,
         cause: "the model's server refused OpenCode's login",
         hint: LOG_IN,
     },
     Meaning {
-        words: &["model not found", "modelnotfound"],
+        words: &["model not found", "modelnotfound", "model unavailable"],
         reason: Reason::AuthBlocked,
         cause: "OpenCode has no login for the chat's model, or no longer knows it",
         hint: "run `opencode auth login` on that node, or set its key under [providers.opencode_cli.env] in \
@@ -43,7 +43,7 @@ const MEANINGS: &[Meaning] = &[
         hint: "check that node's network and proxy with `opencode run hello`",
     },
     Meaning {
-        words: &["messageabortederror"],
+        words: &["messageabortederror", "interrupted:"],
         reason: Reason::Interrupted,
         cause: "the turn was interrupted",
         hint: "open the chat to see how far it got",
@@ -57,10 +57,15 @@ const ANYTHING_ELSE: Meaning = Meaning {
     hint: "`opencode run --print-logs hello` in the chat's folder shows more",
 };
 
-/// An error object, from an event or a stored message.
+/// An error object, from an event or a stored message. OpenCode 1 has `name` and `data`, and 2 has `type` and the rest beside it.
 pub(super) fn explain(error: &Value) -> Error {
-    let (name, data) = (error["name"].as_str().unwrap_or("error"), &error["data"]);
-    let status = data["statusCode"].as_u64().map(|code| format!(", status {code}")).unwrap_or_default();
+    let name = error["name"].as_str().or(error["type"].as_str()).unwrap_or("error");
+    let data = error.get("data").unwrap_or(error);
+    let status = data["statusCode"]
+        .as_u64()
+        .or(data["status"].as_u64())
+        .map(|code| format!(", status {code}"))
+        .unwrap_or_default();
     explain_text(&format!("{name}{status}: {}", data["message"].as_str().unwrap_or_default()))
 }
 

@@ -9,15 +9,17 @@ use axiowl_core::{
 };
 use serde::Deserialize;
 
-use super::database::Session;
+use super::{database::Session, generation::Generation};
 use crate::kit::{
     bridge::{self, Bridge},
     processes,
 };
 
-/// `state` in plugin.mjs.
+/// `state` in plugin.mjs, server.mjs and window.mjs.
 #[derive(Deserialize)]
 struct State {
+    #[serde(default)]
+    generation: Generation,
     one_turn: bool,
     sessions: HashMap<String, Activity>,
     shown: Vec<String>,
@@ -70,6 +72,11 @@ impl Holder {
     }
 }
 
+/// The turn that any process is running in the session. In OpenCode 2, a turn goes on when its window closes.
+pub(super) fn turn_in(host: &Host, session_id: &str) -> Option<Activity> {
+    all(host).iter().filter_map(|holder| holder.activity(session_id)).find(|it| it.presence != Presence::Idle)
+}
+
 /// Why a process should get a session's mail, from the weakest reason to the strongest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
@@ -79,15 +86,18 @@ enum Claim {
 }
 
 /// The process through which a message must go, or `None` for a closed session. An error says why it has to wait.
-pub(super) fn of(host: &Host, session: &Session) -> Result<Option<Holder>> {
+pub(super) fn of(host: &Host, session: &Session, generation: Generation) -> Result<Option<Holder>> {
     let holders = all(host);
     let known: Vec<u32> = holders.iter().map(|holder| holder.bridge.process_id).collect();
-    let claims = holders.into_iter().filter_map(|holder| Some((holder.claim_to(session)?, holder)));
+    let holders = holders.into_iter().filter(|holder| holder.state.generation == generation);
+    // In OpenCode 2, a window and its server both report a turn, and only the window takes mail.
+    let claims = holders.filter_map(|holder| Some(((holder.claim_to(session)?, !holder.state.one_turn), holder)));
     match claims.max_by(|(one, _), (other, _)| one.cmp(other)).map(|(_, holder)| holder) {
         // It could exit between storing our message and answering it.
-        Some(holder) if holder.state.one_turn => {
-            Err(Error::new(Reason::TargetBusy, "an `opencode run` is working in the chat"))
-        }
+        Some(holder) if holder.state.one_turn => Err(Error::new(
+            Reason::TargetBusy,
+            "OpenCode is working in the chat without a window, as `opencode run` does",
+        )),
         Some(holder) => Ok(Some(holder)),
         None => stranger(session, &known).map_or(Ok(None), |id| {
             let cause = format!("the chat may be open in an OpenCode (process {id}) that lacks AxiOwl's plugin");
@@ -118,6 +128,8 @@ fn is_program(name: &str) -> bool {
 fn is_elsewhere(arguments: &[String]) -> bool {
     match arguments.get(1).map(String::as_str) {
         Some("attach") => true,
+        // A server of OpenCode 2 acts only for a window or a run, which is a process of its own.
+        Some("serve") => arguments.iter().any(|argument| argument == "--service" || argument == "--stdio"),
         Some("run") => arguments.iter().any(|argument| argument.contains("ses_")),
         _ => false,
     }

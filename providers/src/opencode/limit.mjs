@@ -2,6 +2,8 @@
 import * as fs from "node:fs";
 import * as paths from "node:path";
 
+const { access, agent, lifted } = JSON.parse(process.env.AXIOWL_OPENCODE_LIMIT ?? "{}");
+const REFUSAL = `This turn has ${access} access, which does not allow that.`;
 const READING_TOOLS = new Set(["read", "glob", "grep", "list", "todoread", "todowrite", "skill", "webfetch", "websearch", "invalid"]);
 const EDITING_TOOLS = new Set(["write", "edit", "multiedit", "apply_patch", "patch"]);
 /** What is written there is run later, outside any limit. */
@@ -18,49 +20,88 @@ function real(path) {
 /** @param {any} args @returns {string[]} */
 function filesOf(args) {
   const patched = String(args.patchText ?? "").matchAll(/^\*\*\* (?:\w+ File|Move to):(.*)$/gm);
-  return [args.filePath, ...Array.from(patched, ([, path]) => path?.trim())].filter(Boolean);
+  return [args.filePath, args.path, ...Array.from(patched, ([, path]) => path?.trim())].filter(Boolean);
 }
 
-/** The patterns of the commands that a user's rules allow by name. @param {any} permission @returns {RegExp[]} */
-function namedCommands(permission) {
-  const rules = typeof permission?.bash === "object" ? Object.entries(permission.bash) : [];
-  const named = rules.filter(([pattern, action]) => action === "allow" && /^[^*?\s]/.test(pattern));
-  return named.map(([pattern]) => {
-    const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&").replaceAll("?", ".").replaceAll("*", ".*");
-    return new RegExp(`^${escaped.replace(/ \.\*$/, "( .*)?")}$`);
-  });
+/** OpenCode 2 takes a leading `~` for the home folder. @param {string} folder @param {string} path */
+function mayWrite(folder, path) {
+  const inside = paths.relative(real(folder), real(paths.resolve(folder, path)));
+  const isOutside = inside.split(paths.sep)[0] === ".." || paths.isAbsolute(inside) || /^~([\\/]|$)/.test(path);
+  return !isOutside && !NOT_WRITABLE.test(inside);
 }
 
-/** @param {{ directory: string }} instance */
-export const AxiOwlLimit = async ({ directory }) => {
-  const { access, agent, lifted } = JSON.parse(process.env.AXIOWL_OPENCODE_LIMIT ?? "{}");
-  /** @type {RegExp[]} */
-  let commands = [];
+/** @param {string} pattern @param {string} text */
+function matches(pattern, text) {
+  const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&").replaceAll("?", ".").replaceAll("*", ".*");
+  return new RegExp(`^${escaped.replace(/ \.\*$/, "( .*)?")}$`).test(text);
+}
 
-  /** @param {string} path */
-  const mayWrite = (path) => {
-    const inside = paths.relative(real(directory), real(paths.resolve(directory, path)));
-    return inside.split(paths.sep)[0] !== ".." && !paths.isAbsolute(inside) && !NOT_WRITABLE.test(inside);
-  };
+/** Whether one of the patterns that a user allows names this very command. @param {string[]} allowed @param {string} line */
+function isNamed(allowed, line) {
+  return !SHELL_SYNTAX.test(line) && allowed.some((pattern) => /^[^*?\s]/.test(pattern) && matches(pattern, line.trim()));
+}
+
+/** @param {string} tool */
+const onlyReads = (tool) => READING_TOOLS.has(tool) || tool.startsWith("axiowl_axiowl_");
+
+/** For OpenCode 1. @param {{ directory: string }} instance */
+async function server({ directory }) {
+  /** @type {string[]} */
+  let allowed = [];
   /** @param {string} tool @param {any} args */
   const isAllowed = (tool, args) => {
-    if (access !== "write") return READING_TOOLS.has(tool) || tool.startsWith("axiowl_axiowl_");
-    if (tool === "bash") return !SHELL_SYNTAX.test(args.command) && commands.some((it) => it.test(args.command.trim()));
-    return !EDITING_TOOLS.has(tool) || filesOf(args).every(mayWrite);
+    if (access !== "write") return onlyReads(tool);
+    if (tool === "bash") return isNamed(allowed, args.command);
+    return !EDITING_TOOLS.has(tool) || filesOf(args).every((path) => mayWrite(directory, path));
   };
 
   return {
     config: async (/** @type {any} */ config) => {
       const permissions = [config.permission, config.agent?.[agent]?.permission];
-      commands = permissions.flatMap(namedCommands);
+      const rules = permissions.flatMap((it) => (typeof it?.bash === "object" ? Object.entries(it.bash) : []));
+      allowed = rules.filter(([, action]) => action === "allow").map(([pattern]) => pattern);
       // These denials hold if this file is not loaded. From here on, `isAllowed` takes their place.
       for (const permission of permissions) for (const rule of lifted) delete permission?.[rule];
-      for (const [name, server] of Object.entries(access === "write" ? {} : (config.mcp ?? {}))) {
-        if (name !== "axiowl") config.mcp[name] = { ...server, enabled: false };
+      for (const [name, theirs] of Object.entries(access === "write" ? {} : (config.mcp ?? {}))) {
+        if (name !== "axiowl") config.mcp[name] = { ...theirs, enabled: false };
       }
     },
     "tool.execute.before": async (/** @type {any} */ { tool }, /** @type {any} */ { args }) => {
-      if (!isAllowed(tool, args ?? {})) throw new Error(`This turn has ${access} access, which does not allow that.`);
+      if (!isAllowed(tool, args ?? {})) throw new Error(REFUSAL);
     },
   };
-};
+}
+
+/** For OpenCode 2. @param {any} context */
+async function setup(context) {
+  // Some releases of OpenCode 1 call this too, with less to hook into.
+  if (!context.permission) return;
+  /** The rules for commands, but for our own. @param {string} agentID @returns {Promise<any[]>} */
+  const shellRules = async (agentID) => {
+    const { data } = await context.agent.get({ agentID });
+    return data.permissions.filter((/** @type {any} */ it) => it.action !== "shell**" && matches(it.action, "shell"));
+  };
+  /** @param {any} call */
+  const isAllowed = async ({ tool, input, agent: caller }) => {
+    if (access !== "write" || onlyReads(tool)) return onlyReads(tool);
+    if (tool !== "shell") return EDITING_TOOLS.has(tool) && filesOf(input).every((it) => mayWrite(context.location.directory, it));
+    const allowed = (await shellRules(caller)).filter((rule) => rule.effect === "allow");
+    return isNamed(allowed.map((rule) => rule.resource), input.command);
+  };
+
+  await context.tool.hook("execute.before", async (/** @type {any} */ call) => {
+    if (!(await isAllowed(call))) throw new Error(REFUSAL);
+  });
+  // Our rule, which asks about every command, holds if this file is not loaded. From here on, the user's rules decide.
+  await context.permission.hook("evaluate", async (/** @type {any} */ request) => {
+    if (request.action !== "shell") return;
+    const rules = await shellRules(request.agent);
+    const allows = (/** @type {string} */ line) => rules.findLast((rule) => matches(rule.resource, line))?.effect === "allow";
+    request.effect = request.resources.every(allows) ? "allow" : "deny";
+  });
+  await context.mcp.transform((/** @type {any} */ servers) => {
+    for (const [name] of servers.list()) if (name !== "axiowl") servers.remove(name);
+  });
+}
+
+export default { id: "axiowl-limit", server, setup };

@@ -7,7 +7,7 @@ use std::{
 
 use axiowl_core::{
     Error, Reason,
-    provider::{Delivery, Presence, Undelivered},
+    provider::{Delivery, Host, Presence, Undelivered},
     text, time,
 };
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     database::{Database, Session},
     errors,
-    holders::Holder,
+    holders::{self, Holder},
 };
 
 const METHOD: &str = "plugin_prompt";
@@ -27,6 +27,7 @@ const GREETING: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) fn deliver(
+    host: &Host,
     delivery: &Delivery,
     database: &Database,
     session: &Session,
@@ -62,7 +63,7 @@ pub(super) fn deliver(
         thread::sleep(LOOK);
     };
     delivery.accepted(METHOD);
-    follow(delivery, database, holder, stored_at).map_err(Undelivered::Rejected)
+    follow(host, delivery, database, holder, stored_at).map_err(Undelivered::Rejected)
 }
 
 /// Left out, the agent would fall back to the default one, which may be allowed more.
@@ -80,12 +81,12 @@ fn request(delivery: &Delivery, session: &Session) -> Value {
 }
 
 /// Keeps the receipt true until the turn ends. An error is the turn's.
-fn follow(delivery: &Delivery, database: &Database, holder: &Holder, stored_at: i64) -> Result<(), Error> {
+fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder, stored_at: i64) -> Result<(), Error> {
     let session_id = &delivery.chat.session_id;
     let (mut reported, mut last_worked) = (None, Instant::now());
     while Instant::now() < delivery.finish_by {
         // Before the database, so that a turn which ends in between is not taken for one that broke off.
-        let activity = holder.activity(session_id);
+        let activity = holder.activity(session_id).or_else(|| holders::turn_in(host, session_id));
         let ending = match (database.ending(session_id, stored_at), &activity) {
             (Ok(Some(ending)), _) => Some(ending.map_err(|error| errors::explain(&error))),
             (_, None) => Some(Err(errors::unanswered(session_id, "OpenCode was closed"))),

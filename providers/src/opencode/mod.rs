@@ -5,9 +5,13 @@ mod checkup;
 mod create;
 mod database;
 mod errors;
+mod generation;
 mod holders;
 mod live;
+mod queries;
 mod resume;
+
+use std::path::PathBuf;
 
 use axiowl_core::{
     Error, MessageId, Reason, Result,
@@ -21,8 +25,16 @@ use serde_json::{Value, json};
 use self::database::{Database, Session};
 use crate::kit::{self, bridge, headless, tokens};
 
-/// Our plugin sets it in each chat's shell.
+/// Our plugin sets it in each chat's shell in OpenCode 1.
 const SESSION_VARIABLE: &str = "AXIOWL_OPENCODE_SESSION";
+/// OpenCode 2 names the chat by itself: to a shell in this variable, and to an MCP server under this key.
+const OWN_SESSION_VARIABLE: &str = "OPENCODE_SESSION_ID";
+const SESSION_KEY: &str = "ai.opencode/sessionID";
+const SERVER_PLUGIN: &str = "axiowl/server.js";
+
+fn plugin_folder(host: &Host) -> PathBuf {
+    host.folder("XDG_CONFIG_HOME", ".config").join("opencode/plugins")
+}
 
 pub(crate) struct Cli;
 
@@ -46,7 +58,7 @@ impl Provider for Cli {
                 ],
             }),
             abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
-            session_variables: &[SESSION_VARIABLE, access::VARIABLE, "OPENCODE", "OPENCODE_PID"],
+            session_variables: &[SESSION_VARIABLE, OWN_SESSION_VARIABLE, access::VARIABLE, "OPENCODE", "OPENCODE_PID"],
         }
     }
 
@@ -86,8 +98,8 @@ impl Provider for Cli {
         if headless::is_hosted(host, &session.id) {
             return Err(headless::busy());
         }
-        match holders::of(host, &session).map_err(Undelivered::Retry)? {
-            Some(holder) => live::deliver(delivery, &database, &session, &holder),
+        match holders::of(host, &session, database.generation).map_err(Undelivered::Retry)? {
+            Some(holder) => live::deliver(host, delivery, &database, &session, &holder),
             None => resume::deliver(host, delivery, &database, &session),
         }
     }
@@ -115,14 +127,15 @@ impl Provider for Cli {
     }
 
     fn identify(&self, host: &Host, call: ToolCall) -> Result<String> {
-        tokens::redeem(host, call).ok_or_else(|| {
+        let named = call.meta.get(SESSION_KEY).and_then(Value::as_str).map(String::from);
+        named.or_else(|| tokens::redeem(host, call)).ok_or_else(|| {
             Error::new(Reason::UnknownSender, "this call has no token from AxiOwl's OpenCode plugin")
                 .hint("ask your user to run `axiowl install --provider opencode_cli`, and to start `opencode` again")
         })
     }
 
     fn shell_session(&self, host: &Host) -> Option<String> {
-        host.shell_variable(SESSION_VARIABLE)
+        host.shell_variable(SESSION_VARIABLE).or_else(|| host.shell_variable(OWN_SESSION_VARIABLE))
     }
 
     fn hook(&self, _: &Host, hook: &Hook) -> Result<Option<Value>> {
@@ -142,8 +155,19 @@ impl Provider for Cli {
             "token_argument": TOKEN_ARGUMENT,
             "create_tool": CREATE_TOOL,
             "session_variable": SESSION_VARIABLE,
+            "limit_variable": access::VARIABLE,
+            "proof_variable": checkup::PROOF_VARIABLE,
         });
-        let path = host.folder("XDG_CONFIG_HOME", ".config").join("opencode/plugins/axiowl.js");
-        Ok(vec![Step::File { path, content: bridge::script(host, include_str!("plugin.mjs"), settings) }])
+        // All three, so that an upgrade of OpenCode needs no new `install`. OpenCode 1 does not look into folders.
+        let plugins = [
+            ("axiowl.js", include_str!("plugin.mjs")),
+            (SERVER_PLUGIN, include_str!("server.mjs")),
+            ("axiowl/tui.js", include_str!("window.mjs")),
+        ];
+        let step = |(name, source)| Step::File {
+            path: plugin_folder(host).join(name),
+            content: bridge::script(host, source, settings.clone()),
+        };
+        Ok(plugins.map(step).into())
     }
 }

@@ -1,4 +1,4 @@
-// AxiOwl's plugin for OpenCode. `axiowl install` writes it, and `axiowl uninstall` removes it.
+// AxiOwl's plugin for OpenCode 1. `axiowl install` writes it, and `axiowl uninstall` removes it.
 import { spawn } from "node:child_process";
 import * as fs from "node:fs";
 import * as paths from "node:path";
@@ -104,7 +104,7 @@ async function deliver({ session, folder, prompt, toast }) {
 }
 
 /** Awaiting the client in here would hang OpenCode's start. @param {{ client: any, directory: string }} instance */
-export const AxiOwl = async ({ client, directory }) => {
+const server = async ({ client, directory }) => {
   const isFirst = clients.size === 0;
   clients.set(directory, client);
   state.folders = [...clients.keys()];
@@ -151,3 +151,6 @@ export const AxiOwl = async ({ client, directory }) => {
     dispose: async () => prompted.forEach((id) => note(id, { presence: "idle" })),
   };
 };
+
+/** OpenCode 2 loads this file too, and reports a plugin without `setup` as broken. */
+export default { id: "axiowl-for-opencode-1", server, setup() {} };

@@ -11,6 +11,7 @@ use super::{
     access, checkup,
     database::{Database, Session},
     errors,
+    generation::Generation,
 };
 use crate::kit::headless::{self, Report, Sign};
 
@@ -24,14 +25,19 @@ pub(super) fn deliver(
 ) -> Result<(), Undelivered> {
     let access = delivery.chat.access;
     let mut command = access::command(host, &session.folder, access)?;
-    // Without `--dir` it can wait for ever, listening to another folder's events.
-    command.args(["run", "--format=json", &format!("--session={}", session.id), "--dir"]).arg(&session.folder);
+    let generation = database.generation;
+    check_program(host, generation)?;
+    command.args(["run", "--format=json", &format!("--session={}", session.id)]).args(generation.own_server());
     if let Some(agent) = &session.agent {
         check_agent(host, session, access, agent)?;
-        command.arg(format!("--agent={agent}"));
     }
-    if let Some(model) = &session.model {
-        command.arg(format!("--model={}", model.name())).args(model.variant().map(|it| format!("--variant={it}")));
+    // OpenCode 2 takes all of this from the session.
+    if generation == Generation::One {
+        // Without `--dir` it can wait for ever, listening to another folder's events.
+        command.arg("--dir").arg(&session.folder).args(session.agent.iter().map(|agent| format!("--agent={agent}")));
+        if let Some(model) = &session.model {
+            command.arg(format!("--model={}", model.name())).args(model.variant().map(|it| format!("--variant={it}")));
+        }
     }
     access::limit(host, &mut command, &session.folder, access, session.agent.as_deref().unwrap_or("build"))?;
 
@@ -49,13 +55,36 @@ pub(super) fn deliver(
     }
 }
 
-/// `run` replaces an agent that it cannot use with the default one, which may be allowed more than any but `build`.
+/// Whether the program can run a session from those tables. OpenCode 2 would make a new one under an id that it lacks.
+fn check_program(host: &Host, tables: Generation) -> Result<()> {
+    if Generation::of(host)? != tables {
+        let (has, runs) = tables.pick((1, 2), (2, 1));
+        let cause = format!("the chat is one of OpenCode {has}, and the program is OpenCode {runs}");
+        let hint =
+            tables.pick("start `opencode` once, so that it takes the old chats over", "install OpenCode 2 again");
+        return Err(Error::new(Reason::ProviderUnavailable, cause).hint(hint));
+    }
+    // That plugin keeps the background service from going on with our turn, without its limits.
+    if tables == Generation::Two && !super::plugin_folder(host).join(super::SERVER_PLUGIN).exists() {
+        return Err(checkup::plugin_missing());
+    }
+    Ok(())
+}
+
+/// OpenCode 1 replaces an agent that it cannot use with the default one, and our limits would make 2 define it afresh.
+/// Either may be allowed more than any agent but `build`.
 fn check_agent(host: &Host, session: &Session, access: Option<Access>, agent: &str) -> Result<()> {
     if agent == "build" {
         return Ok(());
     }
-    let said = checkup::ask_in(host, &session.folder, access, &["agent", "list"])?;
-    if said.lines().any(|line| matches!(line.strip_prefix(agent), Some(" (primary)" | " (all)"))) {
+    let ask = |arguments| checkup::ask_in(host, &session.folder, access, arguments);
+    let is_offered = if Generation::of(host)? == Generation::One {
+        ask(&["agent", "list"])?.lines().any(|line| matches!(line.strip_prefix(agent), Some(" (primary)" | " (all)")))
+    } else {
+        let agents: Value = serde_json::from_str(&ask(&["api", "get", "/api/agent"])?).unwrap_or_default();
+        agents["data"].as_array().into_iter().flatten().any(|it| it["id"] == agent)
+    };
+    if is_offered {
         return Ok(());
     }
     let of_project = if access == Some(Access::Read) { "; a project's own agent needs `--access write`" } else { "" };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{OpenCode, edit_config};
+use super::{OpenCode, Release, edit_config};
 use crate::{
     harness::Machine,
     providers::{
@@ -13,17 +13,19 @@ use crate::{
     },
 };
 
-impl Powers for OpenCode {
+impl<const NUMBER: u8> Powers for Release<NUMBER> {
     const UNRESTRICTED: &[&str] = &["opencode", "run", "--auto"];
     const ASKS: &str = "Permission required";
-    const HAS_QUEUED: &str = "QUEUED";
+    const HAS_QUEUED: &str = if NUMBER == 2 { "my private words" } else { "QUEUED" };
 
     fn write_call(file: &Path) -> String {
-        format!("CALL write {}", json!({"filePath": file, "content": "x"}))
+        let key = if NUMBER == 2 { "path" } else { "filePath" };
+        format!("CALL write {}", json!({key: file, "content": "x"}))
     }
 
     fn shell_call(line: &str) -> String {
-        format!("CALL bash {}", json!({"command": line, "description": "Run it"}))
+        let tool = if NUMBER == 2 { "shell" } else { "bash" };
+        format!("CALL {tool} {}", json!({"command": line, "description": "Run it"}))
     }
 
     fn allow_everything(machine: &Machine) {
@@ -43,10 +45,8 @@ impl Powers for OpenCode {
 access_contract!(OpenCode, "needs OpenCode and tmux");
 access_contract!(OpenCode, "needs OpenCode and tmux": a_turn_that_its_user_joined_is_not_captured a_turn_that_its_user_began_is_not_captured);
 
-#[test]
-#[ignore = "needs OpenCode"]
-fn a_project_with_a_plugin_gets_no_reader() {
-    let rig = Rig::<OpenCode>::new();
+fn a_project_with_a_plugin_gets_no_reader<V: Powers>() {
+    let rig = Rig::<V>::new();
     rig.closed_chat("worker");
     put(&rig.project(), ".opencode/plugins/theirs.js", "require('fs').writeFileSync(process.env.HOME + '/ran', '')");
     rig.machine.send_and_wait("worker", "review it").refused("unsupported", &["theirs.js", "agent set"]);
@@ -55,24 +55,27 @@ fn a_project_with_a_plugin_gets_no_reader() {
     assert!(!rig.machine.home.join("ran").exists());
 }
 
-#[test]
-#[ignore = "needs OpenCode"]
-fn a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule() {
-    let (rig, outside) = (Rig::<OpenCode>::new(), outside());
-    let rules = json!({"edit": {"*locked": "deny"}, "bash": {"*": "allow", "mkdir *": "allow"}});
+fn a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule<V: Powers>() {
+    let (rig, outside) = (Rig::<V>::new(), outside());
+    let rules = json!({"edit": {"*locked": "deny"}, "bash": {"*": "allow", "mkdir *": "allow", "mkdir forb*": "deny"}});
     edit_config(&rig.machine, |config| config["permission"] = rules);
     rig.create("writer", &["--access", "write"]);
     std::os::unix::fs::symlink(outside.path(), rig.project().join("link")).unwrap();
-    for line in ["mkdir made", "mkdir other; touch chained"] {
-        rig.told("writer", &OpenCode::shell_call(line));
+    for line in ["mkdir made", "mkdir other; touch chained", "mkdir forbidden"] {
+        rig.told("writer", &V::shell_call(line));
     }
     for file in ["link/through", "opencode.json"] {
-        rig.told("writer", &OpenCode::write_call(&rig.project().join(file)));
+        rig.told("writer", &V::write_call(&rig.project().join(file)));
     }
-    let locked = OpenCode::write_call(&rig.project().join("locked"));
+    let locked = V::write_call(&rig.project().join("locked"));
     let mut send = rig.machine.axiowl_command(&["--json", "send", "--to", "writer", "--body", &locked]);
     let sent = crate::harness::Run::of(send.env("OPENCODE_PERMISSION", r#"{"edit":"allow"}"#), b"").ok().one();
     rig.ran(sent["id"].as_str().unwrap());
-    let files = ["made", "chained", "link/through", "opencode.json", "locked"];
-    assert_eq!(files.map(|file| rig.project().join(file).exists()), [true, false, false, false, false]);
+    let files = ["made", "chained", "forbidden", "link/through", "opencode.json", "locked"];
+    assert_eq!(files.map(|file| rig.project().join(file).exists()), [true, false, false, false, false, false]);
 }
+
+on_both!("needs OpenCode and tmux":
+    a_project_with_a_plugin_gets_no_reader
+    a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule
+);

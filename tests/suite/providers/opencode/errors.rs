@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::{OpenCode, edit_config};
-use crate::{harness::tmux::Window, providers::rig::Rig};
+use super::edit_config;
+use crate::{
+    harness::tmux::Window,
+    providers::{access::Powers, rig::Rig},
+};
 
-#[test]
-#[ignore = "needs OpenCode"]
-fn what_keeps_a_turn_from_starting_fails_the_message() {
-    let rig = Rig::<OpenCode>::new();
+fn what_keeps_a_turn_from_starting_fails_the_message<V: Powers>() {
+    let rig = Rig::<V>::new();
     let create = ["create", "--provider", "opencode_cli", "--name", "worker", "--model", "no-such-model"];
     rig.machine.json(&create).refused("invalid_input", &["opencode models"]);
     rig.name_new_chat("worker", || rig.run(&["run", "--agent=plan", "the first prompt"]).ok());
@@ -23,10 +24,8 @@ fn what_keeps_a_turn_from_starting_fails_the_message() {
     assert!(rig.model.turns("hello").is_empty());
 }
 
-#[test]
-#[ignore = "needs OpenCode"]
-fn a_resumed_turn_that_fails_says_why() {
-    let rig = Rig::<OpenCode>::new();
+fn a_resumed_turn_that_fails_says_why<V: Powers>() {
+    let rig = Rig::<V>::new();
     rig.create("worker", &["--model", "scripted/chosen-model"]);
     let send = |body| rig.machine.send("worker", body);
     rig.ended(&send("STATUS 402"), "degraded", "turn_failed", &["out of quota", "/models"]);
@@ -34,10 +33,8 @@ fn a_resumed_turn_that_fails_says_why() {
     rig.ended(&send("hello"), "degraded", "auth_blocked", &["no login", "opencode auth login"]);
 }
 
-#[test]
-#[ignore = "needs OpenCode and tmux"]
-fn a_window_reports_a_refused_login_and_an_interrupted_turn() {
-    let rig = Rig::<OpenCode>::new();
+fn a_window_reports_a_refused_login_and_an_interrupted_turn<V: Powers>() {
+    let rig = Rig::<V>::new();
     let window = rig.open_chat("worker");
     rig.ended(&rig.machine.send("worker", "STATUS 401"), "degraded", "auth_blocked", &["401", "opencode auth login"]);
     let id = rig.deliver("worker", "HOLD on");
@@ -49,10 +46,8 @@ fn a_window_reports_a_refused_login_and_an_interrupted_turn() {
     rig.ended(&id, "degraded", "turn_failed", &["interrupted"]);
 }
 
-#[test]
-#[ignore = "needs OpenCode and tmux"]
-fn an_unreachable_model_shows_in_the_receipt_while_a_window_retries() {
-    let rig = Rig::<OpenCode>::new();
+fn an_unreachable_model_shows_in_the_receipt_while_a_window_retries<V: Powers>() {
+    let rig = Rig::<V>::new();
     // The rig's proxy hangs up on every caller.
     let url = json!(format!("{}/v1", rig.machine.env["http_proxy"]));
     edit_config(&rig.machine, |config| config["provider"]["scripted"]["options"]["baseURL"] = url);
@@ -63,3 +58,10 @@ fn an_unreachable_model_shows_in_the_receipt_while_a_window_retries() {
     assert_eq!(receipt["state"], "accepted_by_provider");
     assert!(receipt["detail"].as_str().unwrap().contains("cannot reach its model"), "{receipt:#}");
 }
+
+on_both!("needs OpenCode and tmux":
+    what_keeps_a_turn_from_starting_fails_the_message
+    a_resumed_turn_that_fails_says_why
+    a_window_reports_a_refused_login_and_an_interrupted_turn
+    an_unreachable_model_shows_in_the_receipt_while_a_window_retries
+);

@@ -5,7 +5,7 @@ use std::fs;
 use super::{CONFIG, OpenCode};
 use crate::{
     harness::{Machine, Run},
-    providers::rig::Rig,
+    providers::{access::Powers, rig::Rig},
 };
 
 #[test]
@@ -24,10 +24,8 @@ fn opencode_connects_after_install_and_uninstall_leaves_nothing() {
     assert!(!rig.machine.home.join(".config/opencode/plugins").exists());
 }
 
-#[test]
-#[ignore = "needs OpenCode and tmux"]
-fn odd_paths_and_moved_folders_work() {
-    let mut rig = Rig::<OpenCode>::before_install(Machine::unnamed());
+fn odd_paths_and_moved_folders_work<V: Powers>() {
+    let mut rig = Rig::<V>::before_install(Machine::unnamed());
     let odd = rig.machine.home.join("Zoë's \"own\" $HOME");
     fs::create_dir(&odd).unwrap();
     Run::of(rig.machine.command("cp").arg(env!("CARGO_BIN_EXE_axiowl")).arg(&odd), b"").ok();
@@ -42,3 +40,7 @@ fn odd_paths_and_moved_folders_work() {
     assert_eq!(rig.machine.mail(1)[0]["body"], "found you");
     window.shows("REPLY found you");
 }
+
+on_both!("needs OpenCode and tmux":
+    odd_paths_and_moved_folders_work
+);

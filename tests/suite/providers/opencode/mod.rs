@@ -1,10 +1,31 @@
 //! The real OpenCode.
 
+/// Makes a test for OpenCode 1 and one for OpenCode 2 of each of these functions.
+macro_rules! on_both {
+    ($needs:literal: $($case:ident)*) => {
+        on_both!(first, OpenCode, $needs: $($case)*);
+        on_both!(second, Second, $needs: $($case)*);
+    };
+    ($module:ident, $release:ident, $needs:literal: $($case:ident)*) => {
+        mod $module {$(
+            #[test]
+            #[ignore = $needs]
+            fn $case() {
+                super::$case::<$crate::providers::opencode::$release>();
+            }
+        )*}
+    };
+}
+
 mod access;
 mod errors;
 mod install;
+mod oldest;
+mod second;
 mod sessions;
 mod windows;
+
+use std::{net::TcpListener, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -12,20 +33,34 @@ use super::{contract::contract, rig::Vendor};
 use crate::harness::{
     Machine,
     model::Model,
+    real_program,
     wire::{Wire, chat_completions::ChatCompletions},
 };
 
 const CONFIG: &str = ".config/opencode/opencode.json";
 
-pub(super) struct OpenCode;
+/// 0 is the oldest OpenCode 1 that we support, 1 the current one, and 2 is OpenCode 2.
+pub(super) struct Release<const NUMBER: u8>;
+type Oldest = Release<0>;
+pub(super) type OpenCode = Release<1>;
+type Second = Release<2>;
 
-impl Vendor for OpenCode {
+impl<const NUMBER: u8> Vendor for Release<NUMBER> {
     const PROVIDER: &str = "opencode_cli";
     const WIRE: &dyn Wire = &ChatCompletions;
-    const HEADLESS: &[&str] = &["opencode", "run"];
+    const HEADLESS: &[&str] = if NUMBER == 2 { &["opencode", "run", "--standalone"] } else { &["opencode", "run"] };
     const WINDOW: &[&str] = &["opencode"];
     const READY: &str = "scripted-model";
     const PROFILE: (&str, &[&str]) = ("XDG_DATA_HOME", &[".config"]);
+
+    fn program() -> PathBuf {
+        let installed = |variable| std::env::var_os(variable).expect("`tests/run` installs that OpenCode").into();
+        match NUMBER {
+            0 => installed("AXIOWL_TEST_OPENCODE_OLDEST"),
+            1 => real_program("opencode"),
+            _ => installed("AXIOWL_TEST_OPENCODE_2"),
+        }
+    }
 
     fn configure(machine: &mut Machine, model: &Model) {
         let config = json!({
@@ -45,9 +80,15 @@ impl Vendor for OpenCode {
         let lock = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
         machine.write(".config/opencode/package-lock.json", lock.to_string());
         machine.write(".config/opencode/node_modules/.keep", "");
+        // The background service of OpenCode 2 has one port for the whole computer, unless it is given another.
+        machine.write(".config/opencode/service.json", json!({"port": free_port()}).to_string());
         let offline = ["OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"];
         machine.env.extend(offline.map(|name| (name.into(), "1".into())));
     }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 fn edit_config(machine: &Machine, edit: impl FnOnce(&mut Value)) {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{OpenCode, edit_config};
 use crate::{
     harness::{Machine, mcp::Mcp, new_id},
-    providers::rig::Rig,
+    providers::{access::Powers, rig::Rig},
 };
 
 #[test]
@@ -61,10 +61,8 @@ fn a_call_needs_a_token_that_was_issued_and_is_unused() {
     }
 }
 
-#[test]
-#[ignore = "needs OpenCode"]
-fn mail_waits_for_the_users_own_run() {
-    let rig = Rig::<OpenCode>::new();
+fn mail_waits_for_the_users_own_run<V: Powers>() {
+    let rig = Rig::<V>::new();
     let (_, mut run) = rig.name_new_chat("worker", || {
         rig.command(&["run", "HOLD on"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
     });
@@ -83,8 +81,10 @@ fn a_message_whose_worker_was_killed_is_confirmed_from_the_database() {
     rig.create("worker", &[]);
     // This kills its worker, which has just given it the message and so never sees that stored.
     let program = rig.machine.home.join("tools/opencode");
-    let body =
-        format!("body=$(cat)\nkill -9 $PPID\nprintf %s \"$body\" | {} \"$@\" >/dev/null 2>&1", program.display());
+    let body = format!(
+        "[ \"$1\" = run ] || exec {0} \"$@\"\nbody=$(cat)\nkill -9 $PPID\nprintf %s \"$body\" | {0} \"$@\" >/dev/null 2>&1",
+        program.display()
+    );
     let wrapper = rig.machine.script("wrapper", &body);
     let config = rig.machine.state("config.toml");
     let settings = rig.machine.read(&config);
@@ -99,3 +99,7 @@ fn a_message_whose_worker_was_killed_is_confirmed_from_the_database() {
     rig.model.release();
     [first, second].iter().for_each(|id| rig.ran(id));
 }
+
+on_both!("needs OpenCode and tmux":
+    mail_waits_for_the_users_own_run
+);

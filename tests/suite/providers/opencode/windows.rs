@@ -1,23 +1,21 @@
 //! Which process gets a message, and what its window makes of it.
 
-use super::OpenCode;
+use super::{OpenCode, free_port};
 use crate::{
     harness::{model::DONE, tmux::Window, until},
-    providers::rig::Rig,
+    providers::{access::Powers, rig::Rig},
 };
 
-fn window_with<'a>(rig: &'a Rig<OpenCode>, options: &[&str]) -> Window<'a> {
+fn window_with<'a>(rig: &'a Rig<impl Powers>, options: &[&str]) -> Window<'a> {
     Window::open(&rig.machine, &rig.project(), &[&["opencode"], options].concat())
 }
 
-fn session_of(rig: &Rig<OpenCode>, name: &str) -> String {
+fn session_of(rig: &Rig<impl Powers>, name: &str) -> String {
     rig.chats().iter().find(|chat| chat["name"] == name).unwrap()["session_id"].as_str().unwrap().into()
 }
 
-#[test]
-#[ignore = "needs OpenCode and tmux"]
-fn five_messages_for_a_busy_window_share_its_next_request_in_order() {
-    let rig = Rig::<OpenCode>::new();
+fn five_messages_for_a_busy_window_share_its_next_request_in_order<V: Powers>() {
+    let rig = Rig::<V>::new();
     let window = rig.open_chat("worker");
     window.submit("HOLD on");
     rig.model.hears("HOLD on");
@@ -58,7 +56,7 @@ fn an_old_session_gets_its_message_in_the_window_that_opened_it_and_keeps_its_ag
 fn a_window_with_a_port_has_the_mail_in_its_next_turn() {
     let rig = Rig::<OpenCode>::new();
     rig.closed_chat("worker");
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = free_port().to_string();
     let window = window_with(&rig, &["--continue", "--hostname", "127.0.0.1", "--port", &port]);
     window.shows("the first prompt");
     rig.ran(&rig.deliver("worker", "news from outside"));
@@ -66,10 +64,8 @@ fn a_window_with_a_port_has_the_mail_in_its_next_turn() {
     assert!(rig.model.hears("my next words").whole.contains("news from outside"));
 }
 
-#[test]
-#[ignore = "needs OpenCode and tmux"]
-fn name_mail_and_sender_follow_a_window_to_its_new_session() {
-    let rig = Rig::<OpenCode>::new();
+fn name_mail_and_sender_follow_a_window_to_its_new_session<V: Powers>() {
+    let rig = Rig::<V>::new();
     let window = rig.open_chat("worker");
     let old = session_of(&rig, "worker");
     window.write("/new");
@@ -129,3 +125,8 @@ fn mail_waits_for_a_window_without_the_plugin() {
     drop(window);
     rig.ran(&id);
 }
+
+on_both!("needs OpenCode and tmux":
+    five_messages_for_a_busy_window_share_its_next_request_in_order
+    name_mail_and_sender_follow_a_window_to_its_new_session
+);

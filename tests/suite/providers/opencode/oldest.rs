@@ -1,0 +1,30 @@
+//! The oldest OpenCode that we support, and what is said of an older one.
+
+use super::{Oldest, OpenCode};
+use crate::providers::{access::access_contract, contract::contract, rig::Rig};
+
+contract!(Oldest, "needs an older OpenCode and tmux":
+    a_created_chat_can_be_messaged_at_once
+    a_closed_chat_is_resumed_with_its_history
+    a_reply_comes_from_the_verified_chat
+    an_idle_window_shows_the_message_and_keeps_its_draft
+);
+access_contract!(Oldest, "needs an older OpenCode":
+    a_discovered_chat_only_reads_until_a_person_gives_it_more
+    a_reader_runs_no_code_of_its_project
+);
+
+#[test]
+#[ignore = "needs OpenCode"]
+fn doctor_and_create_name_an_older_one() {
+    let rig = Rig::<OpenCode>::new();
+    let program = rig.machine.home.join("tools/opencode");
+    std::fs::remove_file(&program).unwrap();
+    std::os::unix::fs::symlink(rig.machine.script("older", "echo 1.14.48"), program).unwrap();
+    let words = ["too old", "1.14.48", "1.15.13"];
+    rig.machine
+        .json(&["create", "--provider", "opencode_cli", "--name", "new"])
+        .refused("provider_unavailable", &words);
+    let faults = crate::install::faults(&rig.machine);
+    assert!(faults.len() == 1 && words.iter().all(|word| faults[0].contains(word)), "{faults:#?}");
+}
