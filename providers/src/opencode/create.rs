@@ -22,7 +22,8 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
     if generation == Generation::Two {
         // It demands these, and then works out the project by itself.
         let tokens = json!({"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}});
-        project::merge(&mut info, json!({"projectID": "global", "cost": 0, "tokens": tokens}));
+        let location = json!({"directory": chat.cwd.to_string_lossy()});
+        project::merge(&mut info, json!({"projectID": "global", "location": location, "cost": 0, "tokens": tokens}));
     }
     if let Some(asked) = &chat.model {
         // OpenCode would store any name, and then fail every turn.

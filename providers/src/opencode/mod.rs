@@ -68,7 +68,8 @@ impl Provider for Cli {
         let (sessions, holders) = (database.chats()?, holders::all(host));
         let found = |session: Session| {
             let open = holders.iter().filter_map(|holder| holder.presence(&session.id));
-            let presence = match open.max_by_key(|presence| *presence != Presence::Idle) {
+            // In OpenCode 2, the server calls a turn busy that its window knows to be waiting.
+            let presence = match open.max_by_key(|it| (*it != Presence::Idle, *it == Presence::Waiting)) {
                 Some(presence) => presence,
                 None if session.is_empty => return None,
                 None if headless::is_hosted(host, &session.id) => Presence::Busy,
