@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::kit::{files, program};
 
-pub(super) const OLDEST: &str = "1.15.13";
+/// 1.17.11 still lacks `run --auto`, which `full` access needs.
+pub(super) const OLDEST: &str = "1.18.4";
 /// A version manager's shim stays the same file when the program behind it changes.
 const REMEMBERED: Duration = Duration::from_secs(600);
 

@@ -20,8 +20,8 @@ fn doctor_and_create_name_an_older_one() {
     let rig = Rig::<OpenCode>::new();
     let program = rig.machine.home.join("tools/opencode");
     std::fs::remove_file(&program).unwrap();
-    std::os::unix::fs::symlink(rig.machine.script("older", "echo 1.14.48"), program).unwrap();
-    let words = ["too old", "1.14.48", "1.15.13"];
+    std::os::unix::fs::symlink(rig.machine.script("older", "echo 1.17.11"), program).unwrap();
+    let words = ["too old", "1.17.11", "1.18.4"];
     rig.machine
         .json(&["create", "--provider", "opencode_cli", "--name", "new"])
         .refused("provider_unavailable", &words);
