@@ -64,7 +64,8 @@ fn an_approval_is_left_to_the_user_and_a_turn_outlives_its_window() {
     let id = rig.deliver("worker", "HOLD on");
     rig.model.hears("HOLD on");
     drop(window);
-    until("only the service is left", || rig.machine.processes("opencode ").is_empty());
+    // The command line of our MCP server ends in the same word as the window's.
+    until("the window has gone", || rig.machine.processes("opencode ") == rig.machine.processes("--host opencode "));
     rig.becomes("worker", "busy");
     rig.model.release();
     rig.ran(&id);
