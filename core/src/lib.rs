@@ -18,17 +18,18 @@ pub mod provider;
 mod store;
 mod views;
 
-pub use delivery::{Chats, Look, WaitingWindow, Workers};
+pub use delivery::{Chats, InHand, Look, WaitingWindow, Workers};
 pub use directory::{Agent, Author, Criteria, Directory, Discovered, NewAgent, NodeRow, Sender};
 pub use mail::{Answer, Approval, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
 pub use model::{
     AgentChange, AgentKey, AgentName, AllowedCommand, Approvals, Create, Denial, Destination, Error, Identity, Kind,
-    Limits, Message, MessageId, NodeName, Party, Reason, Receipt, Result, Role, Settings, State, Status, Turn,
-    envelope, text,
+    Limits, Listed, Message, MessageId, NodeName, Party, Query, Reason, Receipt, Result, Role, Search, Settings, State,
+    Status, Summary, Turn, envelope, text,
 };
 pub use node::Node;
 pub use os::{Environment, time};
 pub use store::{Store, edit_toml};
 pub use views::{
-    Changes, LinkState, Listed, MessageFilter, Milestone, NodeSummary, Overview, QueueSummary, Trace, Views,
+    Attention, Changes, LinkState, MessageFilter, Milestone, NOTIFIER_PATIENCE, NodeSummary, Notification, Overview,
+    QueueSummary, Trace, Views,
 };

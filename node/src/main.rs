@@ -2,8 +2,11 @@
 
 mod commands;
 mod completion;
+mod help;
+mod letter;
 mod logging;
 mod mcp;
+mod notify;
 mod output;
 #[cfg(test)]
 mod reference;
@@ -52,7 +55,7 @@ impl Cli {
     fn whole() -> clap::Command {
         let mut command = Self::command();
         command.build();
-        command
+        help::grouped(command)
     }
 
     fn read() -> Self {

@@ -44,7 +44,7 @@ fn step(event: &Milestone) -> String {
     [what + &method].into_iter().chain(why.into_iter().flatten()).collect::<Vec<_>>().join(": ")
 }
 
-fn in_thread(Listed { receipt, excerpt, .. }: &Listed, trace: &Trace) -> String {
+fn in_thread(Listed { receipt, summary }: &Listed, trace: &Trace) -> String {
     let mark = if receipt.id == trace.receipt.id { '>' } else { ' ' };
     let trouble = receipt.reason.map(|_| format!(" [{}]", state_of(receipt))).unwrap_or_default();
     format!(
@@ -52,6 +52,6 @@ fn in_thread(Listed { receipt, excerpt, .. }: &Listed, trace: &Trace) -> String 
         receipt.id.short(),
         receipt.from,
         receipt.to,
-        text::excerpt(excerpt, 60)
+        text::excerpt(&summary.excerpt, 60)
     )
 }

@@ -14,8 +14,8 @@ impl Tone {
     /// The tone of a message's, an agent's or a link's state.
     pub(crate) fn of(state: &str) -> Option<Self> {
         match state.split(' ').next()? {
-            "accepted_by_provider" | "idle" | "up" => Some(Self::Good),
-            "accepted_by_axiowl" | "degraded" | "busy" | "waiting" => Some(Self::Pending),
+            "answered" | "ended" | "idle" | "up" => Some(Self::Good),
+            "queued" | "working" | "needs" | "busy" | "waiting" => Some(Self::Pending),
             "failed" | "unknown" | "blocked" | "stale" => Some(Self::Bad),
             _ => None,
         }

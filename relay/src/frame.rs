@@ -1,7 +1,7 @@
 //! The frames. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
-    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, Reason, Result,
+    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, Query, Reason, Result,
     peer::{Ack, AgentList, Feature, Parcel, PeerAnswer, Report, Request},
     text,
 };
@@ -201,6 +201,7 @@ impl Frame {
             "create" => call(Request::Create(read(line)?))?,
             "show" => call(Request::Show { key: read::<Key>(line)?.key })?,
             "stop" => call(Request::Stop { key: read::<Key>(line)?.key })?,
+            "read" => call(Request::Read { query: read::<Reading>(line)?.query })?,
             "change" => read(line)
                 .and_then(|Change { key, change, by_agent }| call(Request::Change { key, change, by_agent }))?,
             "error" => {
@@ -240,6 +241,11 @@ struct Protocol {
 #[derive(Deserialize)]
 struct Key {
     key: AgentKey,
+}
+
+#[derive(Deserialize)]
+struct Reading {
+    query: Query,
 }
 
 #[derive(Deserialize)]

@@ -20,9 +20,9 @@ pub(crate) fn add_history(node: &Machine, count: usize) {
          CREATE TEMP TABLE copies AS WITH RECURSIVE run(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM run WHERE n < {count})
             SELECT clock + n AS n, printf('%08x-0000-4000-8000-%012x', n, abs(random()) >> 16) AS new_id FROM run, store;
          INSERT INTO messages SELECT n, new_id, replace(envelope, id, new_id), life, bytes, expires_at, happened_at, touched_at,
-            sender, sender_provider, target, queue, came_from, parent, phase, state, is_reply, position, deadline, n, owed
-            FROM copies, model;
-         INSERT INTO bodies SELECT n, 'old news' FROM copies;
+            sender, sender_provider, target, queue, came_from, parent, job, is_urgent, phase, state, is_reply, position,
+            deadline, n, owed FROM copies, model;
+         INSERT INTO bodies SELECT n, printf('old %04d', n % 10000) FROM copies;
          INSERT INTO events SELECT n, n, 0, '{{\"record\":\"read\"}}' FROM copies;
          UPDATE store SET clock = clock + {count};
          COMMIT; PRAGMA wal_checkpoint(TRUNCATE);"
@@ -38,6 +38,8 @@ pub(crate) fn a_million_against_a_thousand() {
         node.send_and_wait("refuser", "x").exits(1);
         node.send("me", "x");
         add_history(&node, count);
+        let first = time(|| drop(node.axiowl(&["list", "messages", "--search", "x"]).ok()));
+        report(&format!("the first search, which indexes {count} messages"), format!("{first:.1?}"));
         Run::of(&mut node.command("sync"), b"").ok();
         node
     });
@@ -50,6 +52,9 @@ pub(crate) fn a_million_against_a_thousand() {
         "list messages --agent refuser",
         "list messages --state failed",
         "list messages --agent right --state failed",
+        "list messages --search x",
+        "list messages --search old",
+        "list messages --search 0042",
         "send --from left --to right --body hello",
     ] {
         let [mut on_large, mut on_small] =

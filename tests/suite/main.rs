@@ -9,6 +9,7 @@ mod harness;
 mod agents;
 mod conversations;
 mod delivery;
+mod desk;
 mod editors;
 mod faults;
 mod formats;

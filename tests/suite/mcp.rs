@@ -22,7 +22,17 @@ fn the_tools_are_those_of_the_manual_and_cost_under_4000_bytes() {
     let names: Vec<_> = tools.iter().map(|tool| tool["name"].as_str().unwrap().trim_start_matches("axiowl_")).collect();
     assert_eq!(
         names,
-        ["send_message", "list_agents", "whoami", "create_agent", "version", "inbox", "message_status", "set_name"]
+        [
+            "send_message",
+            "list_agents",
+            "whoami",
+            "create_agent",
+            "version",
+            "inbox",
+            "message_status",
+            "set_name",
+            "manage_agent"
+        ]
     );
     let cost = |tool: &Value| {
         ["name", "description", "inputSchema"].map(|part| tool[part].to_string().len()).iter().sum::<usize>()
@@ -36,7 +46,10 @@ fn two_hosts_talk_and_each_reads_only_its_own() {
     let node = Machine::named("laptop");
     let (mut ann, mut bob, mut eve) = (as_mailbox(&node, "ann"), as_mailbox(&node, "bob"), as_mailbox(&node, "eve"));
     assert_eq!(ann.call("axiowl_whoami", json!({}))["address"], "ann@laptop");
-    assert_eq!(ann.call("axiowl_list_agents", json!({}))["agents"], json!(node.json(&["list", "agents"]).ok().lines()));
+    assert_eq!(
+        ann.call("axiowl_list_agents", json!({"details": true}))["agents"],
+        json!(node.json(&["list", "agents"]).ok().lines())
+    );
     assert_eq!(ann.call("axiowl_version", json!({}))["node"], "laptop");
 
     let posing = ann.call("axiowl_send_message", json!({"to": "bob", "body": "?", "from": "eve"}));

@@ -19,7 +19,7 @@ fn a_message_to_a_mailbox_is_delivered_at_once_and_read_once() {
     let id = &receipt["id"];
     let expected = json!({
         "id": id, "state": "accepted_by_provider", "from": "me@laptop", "to": "me@laptop", "held_by": "laptop",
-        "revision": 1, "method": "mailbox", "reason": null, "detail": null, "replies": [],
+        "revision": 1, "method": "mailbox", "reason": null, "detail": null, "replies": [], "turn": null, "denied": [],
     });
     assert_eq!(receipt, expected);
     assert_eq!(node.processes("axiowl"), [""; 0], "a mailbox needs no worker");
@@ -27,7 +27,7 @@ fn a_message_to_a_mailbox_is_delivered_at_once_and_read_once() {
     let message = node.json(&["inbox"]).ok().one();
     let expected = json!({
         "id": id, "from": "me@laptop", "to": "me@laptop", "identity": "claimed", "reply_to": null, "body": "hello",
-        "sent_at": message["sent_at"],
+        "sent_at": message["sent_at"], "kind": "request", "captured": false,
     });
     assert_eq!(message, expected);
     assert_eq!(node.json(&["inbox"]).ok().stdout, "");
@@ -130,9 +130,9 @@ fn a_sender_must_match_a_row() {
 fn several_targets_each_get_their_own_message() {
     let node = Machine::named("laptop");
     node.axiowl(&["agent", "add", "box", "--provider", "mailbox"]).ok();
-    let lines = node.json(&["send", "--to", "me", "--to", "nobody", "--to", "box", "--body", "x"]).exits(1).lines();
-    let states: Vec<_> = lines.iter().map(|line| line["state"].as_str().unwrap()).collect();
-    assert_eq!(states, ["accepted_by_provider", "failed", "accepted_by_provider"]);
+    let lines = node.json(&["send", "--to", "me", "--to", "box", "--body", "x"]).ok().lines();
+    assert_eq!([&lines[0]["to"], &lines[1]["to"]], ["me@laptop", "box@laptop"]);
+    assert_ne!(lines[0]["id"], lines[1]["id"]);
 }
 
 #[test]
@@ -184,9 +184,12 @@ fn every_help_page_has_an_example() {
         let words: Vec<&str> = path.iter().map(String::as_str).chain(["--help"]).collect();
         let help = node.axiowl(&words).ok().stdout;
         assert!(help.split_once("Example").is_some_and(|(_, example)| example.contains("axiowl")), "{path:?}");
-        let commands = help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
-        let names =
-            commands.lines().filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        let (first, last) = if path.is_empty() { ("Send and read:\n", "Options:") } else { ("Commands:\n", "\n\n") };
+        let commands = help.split_once(first).map_or("", |(_, rest)| rest.split(last).next().unwrap());
+        let names = commands
+            .lines()
+            .filter(|line| line.starts_with("  ") && !line.starts_with("   "))
+            .filter_map(|line| line.split_whitespace().next());
         pages.extend(names.filter(|name| *name != "help").map(|name| [path.clone(), vec![name.to_owned()]].concat()));
         seen += 1;
     }

@@ -7,7 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     directory::{Agent, AgentRow, Listing, Resolved, Sender},
     mail::Mail,
-    model::{Error, LONGEST_OUTPUT, NodeName, Presence, Reason, Request, Result, text},
+    model::{
+        Denial, Destination, Error, Kind, LONGEST_OUTPUT, MessageId, NodeName, Phase, Presence, Reason, Record,
+        Request, Result, Sheet, Turn, text,
+    },
+    os::time,
     provider::Said,
 };
 
@@ -21,6 +25,23 @@ pub struct Look {
     pub open_command: Option<String>,
     /// Whether `agent stop` has a turn to end.
     pub hosted_turn: bool,
+    /// The last tool that it called in its latest turn.
+    pub last_tool: Option<String>,
+    pub request: Option<InHand>,
+}
+
+/// The request that a chat is working on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InHand {
+    pub id: MessageId,
+    pub from: String,
+    pub excerpt: String,
+    pub running_ms: u64,
+    pub turn: Option<Turn>,
+    /// What it waits for, if anything.
+    pub detail: Option<String>,
+    pub denied: Vec<Denial>,
 }
 
 /// What a peer says to a request.
@@ -32,6 +53,8 @@ pub struct PeerAnswer {
     pub agent: Option<Listing>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub look: Option<Look>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<Sheet>,
 }
 
 /// A chat whose own window asks its user something.
@@ -47,7 +70,7 @@ pub struct WaitingWindow {
 pub struct Chats<'a>(pub(crate) &'a Mail);
 
 impl Chats<'_> {
-    pub(super) fn ask(&self, peer: &NodeName, request: &Request, patience: Duration) -> Result<PeerAnswer> {
+    pub(crate) fn ask(&self, peer: &NodeName, request: &Request, patience: Duration) -> Result<PeerAnswer> {
         self.0.directory.call(&self.0.directory.enabled_peer(peer)?, request, patience)
     }
 
@@ -59,7 +82,7 @@ impl Chats<'_> {
         let may_read = self.0.directory.acts_for(&found.party)
             || creator.is_some_and(|creator| self.0.directory.acts_for(&creator));
         let (agent, look) = self.show(found)?;
-        Ok((agent, Look { last_output: look.last_output.filter(|_| may_read), ..look }))
+        Ok((agent, if may_read { look } else { Look { last_output: None, last_tool: None, request: None, ..look } }))
     }
 
     /// Shows an agent that `by` has created.
@@ -117,11 +140,16 @@ impl Chats<'_> {
     }
 
     pub(crate) fn look(&self, row: &AgentRow) -> Look {
-        let mut last_output = None;
+        let (mut last_output, mut last_tool, mut is_latest_turn) = (None, None, true);
         self.0.providers.read_back(row, |said| {
-            let Said::Answer(text) = said else { return ControlFlow::Continue(()) };
-            last_output = Some(text::cut(text, LONGEST_OUTPUT));
-            ControlFlow::Break(())
+            match said {
+                Said::Answer(words) => _ = last_output.get_or_insert(text::cut(words, LONGEST_OUTPUT)),
+                Said::Tool(call) if is_latest_turn => _ = last_tool.get_or_insert(text::excerpt(&call, 300)),
+                Said::Prompt { joined: false, .. } => is_latest_turn = false,
+                Said::Prompt { .. } | Said::Tool(_) => {}
+            }
+            let has_all = last_output.is_some() && (last_tool.is_some() || !is_latest_turn);
+            if has_all { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         let provider = self.0.providers.get(&row.provider).ok();
         let launcher = provider.and_then(|provider| provider.about().launcher.as_ref());
@@ -136,7 +164,27 @@ impl Chats<'_> {
             let (folder, locations) = (folder.unwrap_or_default(), String::from_iter(locations));
             Some(format!("{folder}{locations}{} {}{session}", launcher.program, launcher.resume?))
         });
-        Look { last_output, open_command, hosted_turn: self.0.directory.hosted_turn(&row.key()).is_some() }
+        let (hosted_turn, request) =
+            (self.0.directory.hosted_turn(&row.key()).is_some(), self.in_hand(row).ok().flatten());
+        Look { last_output, open_command, hosted_turn, last_tool, request }
+    }
+
+    fn in_hand(&self, row: &AgentRow) -> Result<Option<InHand>> {
+        let (db, queue) = (self.0.store.read()?, Destination::Chat(row.key()));
+        let mut open = [Phase::Running, Phase::Delegated].into_iter().flat_map(|phase| db.queue(&queue, phase, 0));
+        let request = open.find(|it| it.as_ref().map_or(true, |it| it.envelope.manner.kind == Kind::Request));
+        let Some(stored) = request.transpose()? else { return Ok(None) };
+        let began = db.trace(&stored)?.into_iter().rfind(|(_, logged)| logged.record == Record::Attempted);
+        let delegating = (stored.life.phase == Phase::Delegated).then(|| "it waits on a request of its own".into());
+        Ok(Some(InHand {
+            id: stored.id(),
+            from: stored.envelope.sender_address(&self.0.root.name),
+            excerpt: text::excerpt(&db.body(&stored)?.unwrap_or_default(), 200),
+            running_ms: time::since(began.map_or(stored.happened_at, |(at, _)| at)).as_millis() as u64,
+            turn: stored.life.status.turn,
+            detail: stored.life.status.detail.or(delegating),
+            denied: stored.life.status.denied,
+        }))
     }
 
     pub(crate) fn stop_turn(&self, row: &AgentRow) -> Result<()> {

@@ -17,7 +17,7 @@ mod slots;
 mod workers;
 
 pub(crate) use attempt::{attempt, recipient};
-pub use chats::{Chats, Look, PeerAnswer, WaitingWindow};
+pub use chats::{Chats, InHand, Look, PeerAnswer, WaitingWindow};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;
 pub(crate) use progress::{Tracker, returned, turn_failed};

@@ -251,6 +251,11 @@ impl Progress for Tracker<'_> {
         let Some(claim) = self.claim.get().filter(|_| is_news && status.state != State::Failed).cloned() else {
             return;
         };
+        let was_blocked = earlier.as_ref().is_some_and(|(_, was)| was.turn == Some(Turn::Blocked));
+        if !self.is_hosting.get() && was_blocked != (status.turn == Some(Turn::Blocked)) {
+            // The window has begun or ceased to wait for its user, who is told by way of its presence.
+            self.mail.directory.discover_in_background();
+        }
         let event = if stage == Stage::InMemory { Event::Queued(claim, status) } else { Event::Handed(claim, status) };
         // A full disk must not end a turn that has begun. The status is written again when the turn ends.
         let written = self.mail.store.write(|tx| {

@@ -180,7 +180,7 @@ fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Pro
         // A hook has added it to a prompt of the user's.
         _ if !is_in_history && is_by_hook => Fate::Ended(Ok(())),
         // It is in a queue of the provider's.
-        _ if !is_in_history => Fate::Open,
+        _ if !is_in_history && !was_hosted => Fate::Open,
         _ if (is_answered || is_by_hook) && !was_hosted => Fate::Ended(Ok(())),
         _ => {
             let cause =

@@ -106,7 +106,7 @@ impl Mail {
         let db = self.store.read()?;
         let Some(parent) = filter.reply_to else {
             let states = vec![State::AcceptedByProvider, State::Degraded];
-            return db.latest(&Selection { agent: Some(owner.party.clone()), had: true, states }, 0, most);
+            return db.latest(&Selection { agent: Some(owner.party.clone()), had: true, states }, i64::MAX, most);
         };
         let mut had = vec![];
         for stored in db.children(parent)?.into_iter().filter_map(|number| db.numbered(number).transpose()) {

@@ -245,7 +245,7 @@ impl Envelope {
 }
 
 /// A message as its reader gets it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
     pub id: MessageId,
@@ -258,10 +258,10 @@ pub struct Message {
     pub kind: Kind,
     /// These are a turn's last words, which the chat did not send itself.
     pub captured: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub urgent: bool,
     /// What was refused in the job that it answers.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Denial>,
     /// Set on a notice from AxiOwl: the message that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]

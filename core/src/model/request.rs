@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, NodeName, Reason, Role, Settings};
+use super::{Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, NodeName, Query, Reason, Role, Settings};
 
 /// What a node announces in its `hello`, so that the other asks nothing of it that it would leave undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -18,11 +18,21 @@ pub enum Feature {
     /// It knows kinds, results, allow lists and roles, and lets a creator change its agents.
     Jobs,
     Approvals,
+    /// It lets a peer that may create look through its mail.
+    Read,
 }
 
 impl Feature {
-    pub const ALL: &[Self] =
-        &[Self::Directory, Self::Ping, Self::Ages, Self::Access, Self::Reconcile, Self::Jobs, Self::Approvals];
+    pub const ALL: &[Self] = &[
+        Self::Directory,
+        Self::Ping,
+        Self::Ages,
+        Self::Access,
+        Self::Reconcile,
+        Self::Jobs,
+        Self::Approvals,
+        Self::Read,
+    ];
 
     /// The refusal of something for which `peer` lacks a feature.
     pub fn too_old(peer: &NodeName, what: &str) -> Error {
@@ -60,6 +70,9 @@ pub enum Request {
     Stop {
         key: AgentKey,
     },
+    Read {
+        query: Query,
+    },
     Change {
         key: AgentKey,
         change: AgentChange,
@@ -82,6 +95,7 @@ impl Request {
             Self::Create(create) if create.by_agent || create.access.is_some() => {
                 Some((Feature::Access, "keep a chat within its access"))
             }
+            Self::Read { .. } => Some((Feature::Read, "show its mail to another node")),
             Self::Change { .. } => Some((Feature::Jobs, "change or remove an agent for another node")),
             _ => None,
         }

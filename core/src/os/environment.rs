@@ -59,6 +59,13 @@ impl Environment {
         look_up(&self.variables, name)
     }
 
+    /// Whether there may be a desktop that shows notifications. On Linux it is reached by the session's bus.
+    pub(crate) fn has_desktop(&self) -> bool {
+        let usual_bus =
+            || self.variable("XDG_RUNTIME_DIR").is_some_and(|folder| PathBuf::from(folder).join("bus").exists());
+        !cfg!(target_os = "linux") || self.variable("DBUS_SESSION_BUS_ADDRESS").is_some() || usual_bus()
+    }
+
     /// A variable by which an agent marks its shell. One that a tmux server or an editor has kept from the agent that
     /// once started it does not count, since the terminals that it opens are a person's.
     pub(crate) fn shell_variable(&self, name: &str) -> Option<String> {

@@ -5,13 +5,18 @@ use crate::{
     delivery::{Chats, Creator, PeerAnswer},
     directory::{AgentRow, Caller, Namer, in_parallel},
     mail::{Mail, only_a_person_gives_full_access},
-    model::{Access, AgentChange, AgentKey, Create, Error, Reason, Request, Result, names},
+    model::{Access, AgentChange, AgentKey, Create, Error, Query, Reason, Request, Result, Sheet, names},
     store::Mark,
 };
 
 impl Peers<'_> {
-    /// Does what a peer asks, if its grants allow.
-    pub fn answer(&self, caller: &Caller, request: &Request) -> Result<PeerAnswer> {
+    /// Does what a peer asks, if its grants allow. `read` looks through this node's mail.
+    pub fn answer(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        read: impl Fn(&Query) -> Result<Sheet>,
+    ) -> Result<PeerAnswer> {
         let grants = self.0.directory.grants(caller, None)?;
         let granted = |key: &AgentKey| {
             let rows =
@@ -36,7 +41,7 @@ impl Peers<'_> {
             }
             _ if !grants.may_create() => Err(Error::new(
                 Reason::NotAllowed,
-                format!("{} may not create agents on {}, or manage them", caller.peer, self.0.root.name),
+                format!("{} may not create agents on {}, manage them or read its mail", caller.peer, self.0.root.name),
             )
             .hint(format!("run `axiowl node allow {} --create` on {}", caller.peer, self.0.root.name))),
             Request::Show { key } => {
@@ -45,8 +50,10 @@ impl Peers<'_> {
                 Ok(PeerAnswer {
                     agent: Some(self.0.directory.listing(&row, &grants)),
                     look: Some(Chats(self.0).look(&row)),
+                    sheet: None,
                 })
             }
+            Request::Read { query } => Ok(PeerAnswer { sheet: Some(read(query)?), ..PeerAnswer::default() }),
             Request::Stop { key } => Chats(self.0).stop_turn(&granted(key)?).map(|()| PeerAnswer::default()),
             Request::Change { key, change, by_agent } => {
                 let row = granted(key)?;

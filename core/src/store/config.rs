@@ -22,7 +22,15 @@ pub(crate) const CONFIG_FILE: &str = "config.toml";
 pub(crate) struct Config {
     pub name: Option<NodeName>,
     pub limits: Limits,
+    pub notify: Notify,
     pub providers: BTreeMap<ProviderId, ProviderSettings>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Notify {
+    /// It gets each notification as JSON on its standard input, in place of the desktop.
+    pub program: Option<PathBuf>,
 }
 
 /// Spelled as every provider's id is. Settings under another spelling would be ignored without a word.

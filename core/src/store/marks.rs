@@ -42,6 +42,10 @@ pub(crate) enum Mark {
     LacksTools,
     /// By the id of its message: an approval that waits for `me`, and until when.
     Approval,
+    /// The number of the last message whose words are in the index.
+    Indexed,
+    /// By what it is about: `me` has been notified of it. Under no key, the number of the last such message.
+    Notified,
     /// Of a handle: the key of the chat that had it, and is gone.
     Handle,
 }

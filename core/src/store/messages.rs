@@ -1,9 +1,6 @@
 //! Reading messages. Each query is served by an index, so its cost does not grow with history.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    fmt,
-};
+use std::{collections::VecDeque, fmt};
 
 use jiff::Timestamp;
 use rusqlite::Params;
@@ -15,15 +12,13 @@ use super::{Db, Store};
 use crate::{
     model::{
         AgentName, Claim, Claimer, Destination, Envelope, Error, Life, MessageId, NodeName, Party, Phase, Receipt,
-        Record, Report, Result, State, Status,
+        Record, Report, Result, Status,
     },
     os::time,
 };
 
 const COLUMNS: &str = "number, envelope, life, position, bytes, expires_at, happened_at, id, sender, queue, came_from, phase, sender_provider";
 const PAGE: usize = 32;
-const STATES: [State; 5] =
-    [State::AcceptedByAxiowl, State::AcceptedByProvider, State::Degraded, State::Failed, State::Unknown];
 /// Higher than any revision that a peer has seen of a message whose own count was lost.
 const LOST_REVISION: u64 = 1 << 32;
 
@@ -49,17 +44,6 @@ pub(crate) struct Logged {
     pub status: Option<Status>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply: Option<MessageId>,
-}
-
-/// Which messages to list.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Selection {
-    /// From or to this agent.
-    pub agent: Option<Party>,
-    /// Only those that `agent` has had: read, or put into its chat.
-    pub had: bool,
-    /// None stands for all.
-    pub states: Vec<State>,
 }
 
 impl Stored {
@@ -269,34 +253,6 @@ impl Db<'_> {
 
     pub(crate) fn clock(&self) -> Result<i64> {
         Ok(self.value("SELECT clock FROM store", [])?.unwrap_or_default())
-    }
-
-    /// The numbers of the `most` selected messages that changed last, and after the clock read `since`, oldest first.
-    pub(crate) fn latest(&self, selection: &Selection, since: i64, most: usize) -> Result<Vec<i64>> {
-        // One that was written to by its name alone is filed under that.
-        let labels = selection.agent.iter().flat_map(|it| [it.label(), Party { key: None, ..it.clone() }.label()]);
-        let conditions: &[&str] = match (&selection.agent, selection.had) {
-            (None, _) => &["?1 IS NULL"],
-            (_, false) => &["sender = ?1", "target = ?1"],
-            (_, true) => &["target = ?1 AND phase NOT IN ('unread', 'waiting', 'kept', 'claimed')"],
-        };
-        let labels: BTreeSet<_> = labels.map(Some).chain(selection.agent.is_none().then_some(None)).collect();
-        let states = STATES.iter().filter(|state| selection.states.is_empty() || selection.states.contains(state));
-        let (limit, mut found) = (i64::try_from(most).unwrap_or(i64::MAX), Vec::<(i64, i64)>::new());
-        for state in states.map(State::to_string) {
-            for (condition, label) in conditions.iter().flat_map(|it| labels.iter().map(move |label| (it, label))) {
-                let query = format!(
-                    "SELECT changed, number FROM messages WHERE {condition} AND state = ?2 AND changed > ?3
-                     ORDER BY changed DESC LIMIT ?4"
-                );
-                found.extend(self.rows(&query, (label, &state, since, limit), |row| Ok((row.get(0)?, row.get(1)?)))?);
-            }
-        }
-        found.sort_unstable();
-        found.dedup();
-        let mut numbers: Vec<i64> = found.into_iter().rev().take(most).map(|(_, number)| number).collect();
-        numbers.sort_unstable();
-        Ok(numbers)
     }
 
     /// The results that a peer has not acknowledged, each with the clock at which it came about, from after `after`.

@@ -49,12 +49,16 @@ CREATE INDEX by_job ON messages (job) WHERE job IS NOT NULL;
 CREATE INDEX by_short_id ON messages (substr(id, -8));
 CREATE INDEX owed_results ON messages (came_from, owed) WHERE owed IS NOT NULL;
 CREATE INDEX by_parent ON messages (parent) WHERE parent IS NOT NULL;
-CREATE INDEX by_state ON messages (state, changed);
-CREATE INDEX by_sender ON messages (sender, state, changed);
-CREATE INDEX by_target ON messages (target, state, changed);
+CREATE INDEX by_change ON messages (changed);
+CREATE INDEX by_state ON messages (state);
+CREATE INDEX by_sender ON messages (sender, state);
+CREATE INDEX by_target ON messages (target, state);
 
 -- Apart, so that a change of state does not write a long body again.
 CREATE TABLE bodies (message INTEGER PRIMARY KEY, body TEXT NOT NULL);
+
+-- The words of the bodies, by message number. It catches up when someone searches, so that it slows no send.
+CREATE VIRTUAL TABLE words USING fts5 (tokens, content = '', contentless_delete = 1, tokenize = 'ascii');
 
 CREATE TABLE events (
     message INTEGER NOT NULL,

@@ -41,6 +41,8 @@ impl Store {
         }
         let lapsed = "DELETE FROM marks WHERE kind IN ('approval', 'cancelled', 'count', 'given', 'peer_writer', 'wanted') AND at < ?1";
         self.write(|tx| tx.execute(lapsed, [expired]))?;
+        // Otherwise the first search after a long time would have all of this to do.
+        self.index_new_messages()?;
         // Removes the sockets of processes that were killed.
         self.root.listeners().iter().for_each(|listener| _ = listener.ring(Signal::Probe));
         tracing::info!(target: "events", event = "swept", pruned);

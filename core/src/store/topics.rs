@@ -31,6 +31,8 @@ pub(crate) enum Topic {
     Ticket(u64),
     Provider(&'static str),
     Watchers,
+    /// The process that tells the person what is new.
+    Notifier,
     Serve,
     /// Every background process, which ends when this rings.
     Background,
@@ -53,6 +55,7 @@ impl fmt::Display for Topic {
             Self::Ticket(number) => write!(f, "{TICKETS}{number}"),
             Self::Provider(id) => write!(f, "provider-{id}"),
             Self::Watchers => f.write_str("watch"),
+            Self::Notifier => f.write_str("notifier"),
             Self::Serve => f.write_str("serve"),
             Self::Background => f.write_str("background"),
             Self::Shutdown => f.write_str("shutdown"),
@@ -135,6 +138,14 @@ impl Root {
             if !Topic::Queue(queue.clone()).ring(&listeners, Signal::Wake) {
                 self.start_worker(&["--queue", &queue.to_string()]);
             }
+        }
+    }
+
+    /// Has the person told of what is new, if there is a way to.
+    pub(crate) fn wake_notifier(&self) {
+        let can_tell = self.config.notify.program.is_some() || self.environment.has_desktop();
+        if can_tell && !self.ring(&Topic::Notifier, Signal::Wake) {
+            self.start_worker(&["--notify"]);
         }
     }
 

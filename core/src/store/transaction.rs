@@ -8,8 +8,8 @@ use rusqlite::params;
 use super::{Db, Due, Logged, Store, Stored, Topic};
 use crate::{
     model::{
-        Destination, Effect, Envelope, Error, Event, Life, MessageId, NodeName, Phase, Reason, Record, Result, life,
-        notice,
+        Destination, Effect, Envelope, Error, Event, Life, MessageId, NodeName, Party, Phase, Reason, Record, Result,
+        life, notice,
     },
     os::{self, failpoint, time},
 };
@@ -273,7 +273,7 @@ impl Tx<'_> {
     pub(crate) fn delete(&mut self, stored: &Stored) -> Result<()> {
         self.count_in_queue(stored, -i64::from(stored.life.phase.is_in_queue()))?;
         self.reached.get_or_insert(Phase::Done);
-        let tables = ["messages WHERE number", "bodies WHERE message", "events WHERE message"];
+        let tables = ["messages WHERE number", "bodies WHERE message", "events WHERE message", "words WHERE rowid"];
         tables.iter().try_for_each(|rows| self.execute(&format!("DELETE FROM {rows} = ?1"), [stored.number]).map(drop))
     }
 
@@ -321,6 +321,11 @@ impl Tx<'_> {
                     (status.reason.map(tracing::field::display), status.held_by.as_ref().map(NodeName::as_str));
                 tracing::info!(target: "delivery", event, %id, state = %status.state, reason, method = status.method, held_by);
             }
+        }
+        let is_for_person =
+            |(event, stored): &(&str, Stored)| *event == "stored" && stored.envelope.to.is_same(&Party::me());
+        if self.changed.iter().any(is_for_person) {
+            self.store.root.wake_notifier();
         }
         self.to_ring.extend(self.changed.first().map(|_| Topic::Watchers));
         self.store.root.wake_all(self.to_wake.iter(), &self.to_ring);

@@ -1,50 +1,98 @@
-//! Listing messages, and hearing of changes as they happen.
+//! Listing and searching messages, and hearing of changes as they happen.
 
-use jiff::Timestamp;
-use serde::Serialize;
+use std::time::Duration;
 
 use super::Views;
 use crate::{
-    model::{MessageId, Receipt, Result, State, text},
-    os::Bell,
-    store::{Db, Selection, Stored, Topic},
+    model::{Error, Kind, Listed, Result, Search, Summary, text},
+    os::{Bell, time},
+    store::{Db, Selection, Stored, Topic, has_words},
 };
 
-/// A message in a list.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Listed {
-    #[serde(flatten)]
-    pub receipt: Receipt,
-    pub sent_at: Timestamp,
-    pub reply_to: Option<MessageId>,
-    /// The start of the body, on one line. An agent's shell gets it only for its own mail.
-    pub excerpt: String,
-}
+/// How many messages are looked at in one go.
+const PAGE: usize = 200;
+const LONGEST_SEARCH: usize = 1000;
 
+/// A search, with its agent looked up.
 #[derive(Clone, Debug, Default)]
-pub struct MessageFilter(Selection);
+pub struct MessageFilter {
+    selection: Selection,
+    words: Option<String>,
+    max_age: Option<Duration>,
+}
 
 /// The store's clock, up to which changes have been told.
 pub struct Changes(i64);
 
 impl Views<'_> {
-    /// Admits the messages from or to `agent` that are in one of `states`, or in any if there is none.
-    pub fn message_filter(&self, agent: Option<&str>, states: Vec<State>) -> Result<MessageFilter> {
-        let agent = agent.map(|agent| self.0.directory.resolve(agent)).transpose()?.map(|it| it.party);
-        Ok(MessageFilter(Selection { agent, states, had: false }))
+    pub fn message_filter(&self, search: &Search) -> Result<MessageFilter> {
+        if search.words.as_ref().is_some_and(|it| text::excerpt(it, 9).is_empty() || it.len() > LONGEST_SEARCH) {
+            return Err(Error::invalid(format!("a search needs a word, and takes up to {LONGEST_SEARCH} bytes")));
+        }
+        let agent =
+            search.agent.as_deref().map(|agent| self.0.directory.resolve(agent)).transpose()?.map(|it| it.party);
+        Ok(MessageFilter {
+            selection: Selection { agent, states: search.states.clone(), had: false },
+            words: search.words.clone(),
+            max_age: search.max_age_ms.map(Duration::from_millis),
+        })
+    }
+
+    pub(super) fn may_read(&self, Stored { envelope, .. }: &Stored) -> bool {
+        self.0.directory.acts_for(&envelope.from) || self.0.directory.acts_for(&envelope.to)
     }
 
     pub(super) fn listed(&self, db: &Db, stored: &Stored) -> Result<Listed> {
-        let (envelope, directory) = (&stored.envelope, &self.0.directory);
-        let may_read = directory.acts_for(&envelope.from) || directory.acts_for(&envelope.to);
-        let excerpt = if may_read { text::excerpt(&db.body(stored)?.unwrap_or_default(), 200) } else { String::new() };
-        Ok(Listed { receipt: db.receipt(stored)?, sent_at: envelope.sent_at, reply_to: envelope.reply_to, excerpt })
+        let envelope = &stored.envelope;
+        let body = self.may_read(stored).then(|| db.body(stored)).transpose()?.flatten();
+        let summary = Summary {
+            sent_at: envelope.sent_at,
+            reply_to: envelope.reply_to,
+            kind: envelope.manner.kind,
+            excerpt: text::excerpt(&body.unwrap_or_default(), 200),
+            answered: envelope.manner.kind == Kind::Request && db.answer_to(envelope)?.is_some(),
+        };
+        Ok(Listed { receipt: db.receipt(stored)?, summary })
     }
 
-    /// The `most` matching messages that changed last, oldest first.
+    fn admits(&self, db: &Db, filter: &MessageFilter, stored: &Stored) -> Result<bool> {
+        let is_recent = filter.max_age.is_none_or(|age| time::since(stored.envelope.sent_at) <= age);
+        Ok(match &filter.words {
+            _ if !is_recent || !filter.selection.admits(stored) => false,
+            Some(words) => self.may_read(stored) && db.body(stored)?.is_some_and(|body| has_words(&body, words)),
+            None => true,
+        })
+    }
+
+    /// The `most` matching messages that were sent last, oldest first.
     pub fn messages(&self, filter: &MessageFilter, most: usize) -> Result<Vec<Listed>> {
-        self.changed(&mut Changes(0), filter, most)
+        let mut listed: Vec<Listed> = self.newest(filter, i64::MAX, most)?.into_iter().rev().map(|it| it.1).collect();
+        listed.sort_by_key(|it| it.summary.sent_at);
+        Ok(listed)
+    }
+
+    /// Newest first, each with its number, from before the number `before`.
+    pub(super) fn newest(&self, filter: &MessageFilter, mut before: i64, most: usize) -> Result<Vec<(i64, Listed)>> {
+        filter.words.iter().try_for_each(|_| self.0.store.index_new_messages())?;
+        let (db, mut found) = (self.0.store.read()?, vec![]);
+        loop {
+            let numbers = match &filter.words {
+                Some(words) => db.matching(words, before, PAGE)?,
+                None => db.latest(&filter.selection, before, PAGE.min(most - found.len()))?,
+            };
+            let Some(first) = numbers.first() else { return Ok(found) };
+            before = *first;
+            for stored in numbers.into_iter().rev().filter_map(|number| db.numbered(number).transpose()) {
+                let stored = stored?;
+                let is_past = filter.max_age.is_some_and(|age| time::since(stored.envelope.stored_at) > age);
+                if is_past || found.len() == most {
+                    return Ok(found);
+                }
+                if self.admits(&db, filter, &stored)? {
+                    found.push((stored.number, self.listed(&db, &stored)?));
+                }
+            }
+        }
     }
 
     /// The bell rings when a message, an agent or a link changes.
@@ -52,11 +100,16 @@ impl Views<'_> {
         Ok((self.0.root.listen(&Topic::Watchers)?, Changes(self.0.store.read()?.clock()?)))
     }
 
-    /// The matching messages that have changed since the last call; if there are more than `most`, the latest.
-    pub fn changed(&self, changes: &mut Changes, filter: &MessageFilter, most: usize) -> Result<Vec<Listed>> {
-        let db = self.0.store.read()?;
+    /// The matching messages that have changed since the last call.
+    pub fn changed(&self, changes: &mut Changes, filter: &MessageFilter) -> Result<Vec<Listed>> {
+        let (db, mut listed) = (self.0.store.read()?, vec![]);
         let since = std::mem::replace(&mut changes.0, db.clock()?);
-        let found = db.latest(&filter.0, since, most)?.into_iter().filter_map(|number| db.numbered(number).transpose());
-        found.map(|stored| self.listed(&db, &stored?)).collect()
+        for stored in db.changed_since(since)?.into_iter().filter_map(|it| db.numbered(it).transpose()) {
+            let stored = stored?;
+            if self.admits(&db, filter, &stored)? {
+                listed.push(self.listed(&db, &stored)?);
+            }
+        }
+        Ok(listed)
     }
 }

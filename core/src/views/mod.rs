@@ -1,12 +1,15 @@
 //! What people and programs are shown: a trace, history, and the status of queues and links.
 
+mod attention;
 mod history;
 mod overview;
+mod reading;
 mod trace;
 
 use crate::mail::Mail;
 
-pub use history::{Changes, Listed, MessageFilter};
+pub use attention::{Attention, NOTIFIER_PATIENCE, Notification};
+pub use history::{Changes, MessageFilter};
 pub use overview::{LinkState, NodeSummary, Overview, QueueSummary};
 pub use trace::{Milestone, Trace};
 

@@ -6,7 +6,7 @@ use std::{fmt, path::PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Views;
+use super::{Attention, Views};
 use crate::{
     directory::{AgentRow, NodeRow},
     mail::Mail,
@@ -20,6 +20,7 @@ use crate::{
 pub struct Overview {
     pub node: NodeName,
     pub root: PathBuf,
+    pub needs_you: Attention,
     pub queues: Vec<QueueSummary>,
     pub links: Vec<NodeSummary>,
     /// Queues whose time has come and that have no worker.
@@ -110,6 +111,7 @@ impl Views<'_> {
             node: root.name.clone(),
             root: root.path().into(),
             overdue: queues.iter().filter(|queue| queue.overdue).count(),
+            needs_you: self.attention()?,
             queues,
             links: self.nodes()?,
             problems,

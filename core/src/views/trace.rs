@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Listed, Views};
+use super::Views;
 use crate::{
     directory::Sender,
-    model::{MessageId, NodeName, Reason, Receipt, Record, Result, State, Turn, text},
+    model::{Listed, MessageId, NodeName, Reason, Receipt, Record, Result, State, Turn, text},
     store::{Db, Stored},
 };
 

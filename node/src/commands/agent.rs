@@ -1,16 +1,11 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    Agent, AgentChange, AgentName, AllowedCommand, Approvals, Look, NewAgent, Node, Result, Role, Settings,
-    provider::Access,
+    AgentChange, AgentName, AllowedCommand, Approvals, NewAgent, Node, Result, Role, Settings, provider::Access,
 };
-use serde::Serialize;
 
 use super::create::{access_parser, approvals_parser};
-use crate::{
-    output::{Exit, Output},
-    words::{age, agent_state, or_dash},
-};
+use crate::output::{Exit, Output};
 
 /// Add, name, limit, show, stop, disable or remove an agent
 #[derive(clap::Args)]
@@ -56,9 +51,14 @@ enum Action {
         #[command(flatten)]
         settings: SettingsOptions,
     },
-    /// Show an agent's state, its last output, and the command that opens it
+    /// Show what an agent is doing, and the command that opens it
     #[command(after_help = "Example:\n  axiowl agent show reviewer")]
-    Show { agent: String },
+    Show {
+        agent: String,
+        /// Go on, with what changes
+        #[arg(long)]
+        follow: bool,
+    },
     /// End the turn that AxiOwl is running in a closed chat
     #[command(after_help = "Example:\n  axiowl agent stop trainer@gpu")]
     Stop { agent: String },
@@ -125,48 +125,10 @@ impl Args {
                 let exits = agents.iter().map(|agent| remove(agent).unwrap_or_else(|error| output.error(&error)));
                 return Ok(exits.fold(Exit::Done, Exit::and));
             }
-            Action::Show { agent } => {
-                let (agent, look) = node.chats().show_agent(&agent)?;
-                let shown = Shown { agent, look };
-                return output.item(&shown, || details(&shown)).map(|()| Exit::Done);
-            }
+            Action::Show { agent, follow } => return super::agent_show::run(node, output, &agent, follow),
             Action::Stop { agent } => ("stopped the turn of", node.chats().stop_agent(&agent)?),
         };
         output.item(&agent, || format!("{done} {}", agent.address))?;
         Ok(Exit::Done)
     }
-}
-
-#[derive(Serialize)]
-pub(crate) struct Shown {
-    #[serde(flatten)]
-    pub agent: Agent,
-    #[serde(flatten)]
-    pub look: Look,
-}
-
-fn details(Shown { agent, look }: &Shown) -> String {
-    let aliases: Vec<&str> = agent.aliases.iter().chain(&agent.handle).map(AgentName::as_str).collect();
-    let allowed: Vec<&str> = agent.allow.iter().map(AllowedCommand::as_str).collect();
-    let fields = [
-        ("address", agent.address.clone()),
-        ("name", agent.name.to_string()),
-        ("aliases", or_dash(Some(aliases.join(", ")).filter(|aliases| !aliases.is_empty()))),
-        ("provider", agent.provider.clone()),
-        ("session", agent.session_id.clone()),
-        (
-            "state",
-            agent_state(agent) + if look.hosted_turn { ", in a turn that `axiowl agent stop` can end" } else { "" },
-        ),
-        ("folder", or_dash(agent.cwd.as_ref().map(|cwd| cwd.display()))),
-        ("access", or_dash(agent.access)),
-        ("allow", or_dash(Some(allowed.join(", ")).filter(|allowed| !allowed.is_empty()))),
-        ("approvals", or_dash(agent.approvals)),
-        ("role", or_dash(agent.role.as_ref())),
-        ("active", age(agent.last_seen_at)),
-        ("problem", or_dash(agent.last_error.as_ref())),
-        ("open", or_dash(look.open_command.as_ref())),
-        ("said", or_dash(look.last_output.as_ref().map(|text| text.trim().replace('\n', "\n          ")))),
-    ];
-    fields.map(|(label, value)| format!("{label:<9} {value}")).join("\n")
 }

@@ -1,4 +1,4 @@
-use axiowl_core::{Approval, Node, Result};
+use axiowl_core::{Approval, Node, Result, WaitingWindow, text};
 
 use crate::{
     output::{Exit, Output},
@@ -36,8 +36,7 @@ impl List {
         approvals.iter().try_for_each(|approval| output.item(approval, || in_words(approval)))?;
         let windows = node.chats().waiting_windows()?;
         for window in &windows {
-            let open = window.open_command.as_ref().map(|command| format!(": {command}")).unwrap_or_default();
-            let words = format!("{} asks in its own window, and is answered there{open}", window.agent);
+            let words = window_in_words(window);
             if output.json { output.note(&words) } else { output.text(&words)? }
         }
         if approvals.is_empty() && windows.is_empty() && !output.json {
@@ -49,6 +48,12 @@ impl List {
 
 pub(crate) fn in_words(Approval { id, agent, action, asked_at, .. }: &Approval) -> String {
     format!("{}  {agent} asked {}:\n    {}", id.short(), age(Some(*asked_at)), exactly(action))
+}
+
+pub(crate) fn window_in_words(window: &WaitingWindow) -> String {
+    let open =
+        window.open_command.clone().unwrap_or_else(|| format!("axiowl agent show {}", text::shell_word(&window.agent)));
+    format!("{} asks in its own window, and is answered there:\n    {open}", window.agent)
 }
 
 impl Approve {

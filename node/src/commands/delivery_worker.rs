@@ -21,6 +21,8 @@ pub(crate) struct Args {
     sweep: bool,
     #[arg(long, hide = true)]
     discover: bool,
+    #[arg(long, hide = true)]
+    notify: bool,
 }
 
 impl Args {
@@ -32,6 +34,7 @@ impl Args {
                 let peer = peer.clone();
                 super::shutdown::until_asked_to_end(node, move |node| axiowl_relay::keep_link(node, &peer))
             }
+            None if self.notify => super::shutdown::until_asked_to_end(node, crate::notify::run),
             None if self.sweep => node.store().sweep(),
             None => node.directory().discover(None).into_iter().find_map(|found| found.error).map_or(Ok(()), Err),
         };

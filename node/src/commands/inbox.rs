@@ -1,11 +1,11 @@
 use std::{num::NonZeroUsize, time::Duration};
 
-use axiowl_core::{InboxFilter, Kind, Message, Node, Result, envelope, time};
+use axiowl_core::{InboxFilter, Node, Result, time};
 
 use super::draft::written_id;
 use crate::{
+    letter,
     output::{Exit, Output},
-    words::age,
 };
 
 /// Print a mailbox's unread messages, then mark them read
@@ -44,15 +44,8 @@ impl Args {
             most: self.limit.map(Into::into),
             peek: self.peek,
         };
-        let mut separator = "";
-        let shown = node.mail().inbox(&node.directory().inbox_owner(self.mailbox.as_deref())?, filter, |message| {
-            if output.json {
-                return output.object(&message).and_then(|()| output.was_shown());
-            }
-            output.text(&format!("{}{}", std::mem::replace(&mut separator, "\n"), heading(&message)))?;
-            output.body(&envelope::quote_lines(&message.body, could_pass_for_heading))?;
-            output.was_shown()
-        })?;
+        let owner = node.directory().inbox_owner(self.mailbox.as_deref())?;
+        let shown = node.mail().inbox(&owner, filter, letter::printer(output))?;
         if shown > 0 {
             return Ok(Exit::Done);
         }
@@ -63,28 +56,4 @@ impl Args {
         }
         Ok(if self.wait { Exit::StillOpen } else { Exit::Done })
     }
-}
-
-fn could_pass_for_heading(line: &str) -> bool {
-    let words = line.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
-    let is_from = words.starts_with("From ") && ["(verified)", "(claimed)"].iter().any(|word| line.contains(word));
-    is_from || envelope::could_pass_for_ours(line)
-}
-
-fn heading(message: &Message) -> String {
-    let via = message.via.as_ref().map(|hub| format!(" by way of {hub}")).unwrap_or_default();
-    let answers = message.reply_to.map(|parent| format!(", in reply to {parent}")).unwrap_or_default();
-    let manner = match message.kind {
-        _ if message.captured => "\nCaptured: the last words of its turn".into(),
-        Kind::Progress | Kind::Note => format!("\nKind: {}", message.kind),
-        Kind::Request | Kind::Answer => String::new(),
-    };
-    let denied: String = message.denied.iter().map(|denial| format!("\nDenied: {denial}")).collect();
-    format!(
-        "From {}{via} ({}), {}\nId {}{answers}{manner}{denied}",
-        message.from,
-        message.identity,
-        age(Some(message.sent_at)),
-        message.id
-    )
 }

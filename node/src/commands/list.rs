@@ -1,10 +1,14 @@
-use axiowl_core::{Agent, Criteria, Error, Listed, Node, NodeSummary, Result, provider::Ability, time};
+use std::time::Duration;
+
+use axiowl_core::{
+    Agent, Criteria, Error, Listed, Node, NodeName, NodeSummary, Result, Search, provider::Ability, text, time,
+};
 use serde::Serialize;
 
 use super::draft::CriteriaOptions;
 use crate::{
     output::{Exit, Output},
-    words::{age, agent_state, lacks_tools, state_of},
+    words::{age, agent_state, lacks_tools},
 };
 
 /// List agents, nodes, messages or providers
@@ -29,7 +33,7 @@ enum What {
     /// This node's peers
     #[command(after_help = "Example:\n  axiowl list nodes")]
     Nodes,
-    /// The receipts of recent messages, oldest first
+    /// Recent messages, with their states and first words, oldest first
     #[command(after_help = "Example:\n  axiowl list messages --agent reviewer --state failed,unknown")]
     Messages(Messages),
     /// What each provider can do, and whether it is set up
@@ -45,7 +49,16 @@ struct Messages {
     /// Only those in one of these states
     #[arg(long, value_delimiter = ',', value_parser = STATES)]
     state: Vec<String>,
-    /// How many at most
+    /// Only those whose body has each of these words
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// Only those sent within this time, such as 1d
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    since: Option<Duration>,
+    /// List the mail of this node, where we may create [default: this node]
+    #[arg(long, conflicts_with = "follow")]
+    node: Option<NodeName>,
+    /// How many at most, of those sent last
     #[arg(long, default_value_t = 50)]
     limit: usize,
     /// Go on, with a line for each message that is stored or changes
@@ -130,19 +143,30 @@ pub(super) fn nodes(output: &Output, nodes: &[NodeSummary]) -> Result<()> {
 }
 
 fn messages(node: &Node, output: &Output, which: Messages) -> Result<()> {
-    let filter = node.views().message_filter(which.agent.as_deref(), serde_json::from_value(which.state.into())?)?;
-    let watch = which.follow.then(|| node.views().watch()).transpose()?;
-    let is_narrow = output.width().is_some_and(|width| width < ROOM_FOR_IDS);
-    let row = |Listed { receipt, sent_at, .. }: &Listed| {
-        let id = if is_narrow { receipt.id.short() } else { receipt.id.to_string() };
-        [id, age(Some(*sent_at)), receipt.from.clone(), receipt.to.clone(), state_of(receipt)]
+    let search = Search {
+        agent: which.agent,
+        states: serde_json::from_value(which.state.into())?,
+        words: which.search,
+        max_age_ms: which.since.map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX)),
     };
+    let is_narrow = output.width().is_some_and(|width| width < ROOM_FOR_IDS);
+    let row = |listed @ Listed { receipt, summary }: &Listed| {
+        let id = if is_narrow { receipt.id.short() } else { receipt.id.to_string() };
+        let (parties, start) = (format!("{} -> {}", receipt.from, receipt.to), text::excerpt(&summary.excerpt, 60));
+        [id, age(Some(summary.sent_at)), parties, listed.plain_state().into(), start]
+    };
+    let table = |listed: &[Listed]| output.list(listed, ["ID", "SENT", "FROM -> TO", "STATE", "BEGINS"], row);
+    if let Some(peer) = which.node.filter(|name| name != node.name()) {
+        return table(&node.views().messages_on(&peer, search, which.limit)?);
+    }
+    let filter = node.views().message_filter(&search)?;
+    let watch = which.follow.then(|| node.views().watch()).transpose()?;
     let mut listed = node.views().messages(&filter, which.limit)?;
-    output.list(&listed, ["ID", "SENT", "FROM", "TO", "STATE"], row)?;
+    table(&listed)?;
     let Some((bell, mut changes)) = watch else { return Ok(()) };
     node.directory().bring_up_links()?;
     loop {
-        let changed = node.views().changed(&mut changes, &filter, usize::MAX)?;
+        let changed = node.views().changed(&mut changes, &filter)?;
         // A change that came just after the clock was read has been listed already.
         let is_told = |it: &&Listed| {
             listed.iter().any(|told| (told.receipt.id, told.receipt.revision) == (it.receipt.id, it.receipt.revision))

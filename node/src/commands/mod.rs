@@ -1,6 +1,7 @@
 //! One file a command: its arguments, and the call to the library that does the work.
 
-pub(crate) mod agent;
+mod agent;
+pub(crate) mod agent_show;
 pub(crate) mod approvals;
 mod ask;
 mod cancel;
@@ -22,6 +23,7 @@ mod relay_session;
 mod retry;
 mod send;
 mod serve;
+mod show;
 mod shutdown;
 mod status;
 mod trace;
@@ -49,6 +51,7 @@ pub(crate) enum Command {
     Send(send::Args),
     Ask(ask::Args),
     Inbox(inbox::Args),
+    Show(show::Args),
     Trace(trace::Args),
     Retry(retry::Args),
     Cancel(cancel::Args),
@@ -100,6 +103,7 @@ impl Command {
             Self::Send(args) => args.run(&node()?, output),
             Self::Ask(args) => args.run(&node()?, output),
             Self::Inbox(args) => args.run(&node()?, output),
+            Self::Show(args) => args.run(&node()?, output),
             Self::Trace(args) => args.run(&node()?, output),
             Self::Retry(args) => args.run(&node()?, output),
             Self::Cancel(args) => args.run(&node()?, output),

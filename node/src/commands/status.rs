@@ -1,6 +1,7 @@
-use axiowl_core::{Node, Overview, QueueSummary, Result};
+use axiowl_core::{Attention, Node, Overview, QueueSummary, Result};
 use serde::Serialize;
 
+use super::approvals;
 use crate::{
     VERSION,
     output::{Exit, Output},
@@ -8,7 +9,7 @@ use crate::{
 
 const COMMIT: &str = env!("AXIOWL_COMMIT");
 
-/// Show the version, commit, root, queues, links and overdue work
+/// Show what needs you, then the version, root, queues and links
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  axiowl status")]
 pub(crate) struct Args {}
@@ -23,9 +24,13 @@ struct Status {
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
+        if !output.json {
+            node.directory().discover(None);
+        }
         let status = Status { version: VERSION, commit: COMMIT, overview: node.views().overview()? };
         node.store().restart_overdue()?;
         let overview = &status.overview;
+        output.text(&needs_you(&overview.needs_you))?;
         output.item(&status, || {
             format!("AxiOwl {VERSION} ({COMMIT}) on {}\nroot: {}", overview.node, overview.root.display())
         })?;
@@ -50,6 +55,14 @@ impl Args {
         overview.problems.iter().try_for_each(|problem| output.text(&format!("problem: {problem}")))?;
         Ok(Exit::Done)
     }
+}
+
+fn needs_you(Attention { approvals, windows, unread, .. }: &Attention) -> String {
+    let mut lines: Vec<String> = approvals.iter().map(approvals::in_words).collect();
+    lines.extend(approvals.first().map(|_| "`axiowl approve ID` or `axiowl deny ID` answers".into()));
+    lines.extend(windows.iter().map(approvals::window_in_words));
+    lines.extend((*unread > 0).then(|| format!("{unread} unread; `axiowl inbox` shows your mail")));
+    if lines.is_empty() { "Nothing needs you.\n".into() } else { format!("Needs you:\n{}\n", lines.join("\n")) }
 }
 
 fn state(queue: &QueueSummary) -> &'static str {

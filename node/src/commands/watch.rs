@@ -4,7 +4,7 @@ use axiowl_core::{Error, Node, Result};
 
 use crate::output::{Exit, Output};
 
-/// A live view of the nodes, agents and messages
+/// A live desk: see what needs you, read, search, write, approve and stop
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ssh -t gpu axiowl watch")]
 pub(crate) struct Args {}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::call::{Call, OneOrMore};
 use crate::{
     VERSION,
-    commands::{self, agent::Shown},
+    commands::{self, agent_show::Shown},
     words::agent_state,
 };
 

@@ -1,57 +1,59 @@
-//! The dashboard. It sleeps until a key is pressed or another process rings.
+//! The desk. It sleeps until a key is pressed or another process rings.
 
+mod entries;
+mod prompt;
 mod screen;
 
 use std::{sync::mpsc, thread, time::Duration};
 
-use axiowl_core::{Changes, Listed, MessageFilter, MessageId, Node, Result, time};
+use axiowl_core::{MessageFilter, Node, Result, Search, time};
 use ratatui::{
     DefaultTerminal,
     crossterm::event::{self, Event, KeyCode, KeyModifiers},
 };
 
-use self::screen::{Pane, Screen};
-use crate::{
-    timeline,
-    words::{age, agent_state},
+use self::{
+    entries::Entry,
+    prompt::{Next, Prompt},
+    screen::{Pane, Screen},
 };
+use crate::{letter, words::agent_state};
 
 /// Not every vendor tells us when a chat opens or goes idle, and the ages on the screen grow.
 const REFRESH: Duration = Duration::from_secs(30);
 /// A burst of changes makes one frame.
 const FRAME: Duration = Duration::from_millis(100);
-const MOST_MESSAGES: usize = 200;
 
-struct Dashboard<'a> {
+struct Desk<'a> {
     node: &'a Node,
-    changes: Changes,
-    /// Newest first.
-    messages: Vec<Listed>,
-    /// `None` follows the newest.
-    selected: Option<MessageId>,
+    entries: Vec<Entry>,
+    /// An entry's key. `None` follows the first.
+    selected: Option<String>,
+    search: Option<MessageFilter>,
+    /// With what has been typed so far.
+    prompt: Option<(Prompt, String)>,
+    /// What came of the last key.
+    outcome: Option<String>,
     screen: Screen,
 }
 
 pub(crate) fn run(node: &Node, colour: bool) -> Result<()> {
-    let (bell, changes) = node.views().watch()?;
     let (sender, events) = mpsc::channel();
     let rings = sender.clone();
-    let _bell = bell.subscribe(move |_| drop(rings.send(Ok(None))));
+    let _bell = node.views().watch()?.0.subscribe(move |_| drop(rings.send(Ok(None))));
     node.directory().bring_up_links()?;
     node.directory().discover_in_background();
-    let mut messages = node.views().messages(&MessageFilter::default(), MOST_MESSAGES)?;
-    messages.reverse();
     let screen = Screen { node: node.name().to_string(), colour, ..Screen::default() };
-    let mut dashboard = Dashboard { node, changes, messages, selected: None, screen };
+    let mut desk = Desk { node, entries: vec![], selected: None, search: None, prompt: None, outcome: None, screen };
 
     let mut terminal = ratatui::try_init()?;
     thread::spawn(move || while sender.send(event::read().map(Some)).is_ok() {});
-    let outcome = dashboard.run(&mut terminal, &events);
+    let outcome = desk.run(&mut terminal, &events);
     ratatui::try_restore()?;
     outcome
 }
 
-impl Dashboard<'_> {
+impl Desk<'_> {
     /// A ring is `None`.
     fn run(
         &mut self,
@@ -61,21 +63,20 @@ impl Dashboard<'_> {
         let mut next_discovery = time::deadline(REFRESH);
         loop {
             // A registry that someone is editing must not close the window.
-            self.screen.problem = self.load().err().map(|error| error.to_string());
+            self.screen.notice = self.load().err().map(|error| error.to_string()).or(self.outcome.clone());
+            self.screen.input = self.prompt.as_ref().map(|(prompt, typed)| prompt.label() + typed);
             terminal.draw(|frame| self.screen.draw(frame))?;
             let first = events.recv_timeout(time::left(next_discovery)).ok();
             if matches!(first, Some(Ok(None))) {
                 thread::sleep(FRAME);
             }
             for event in first.into_iter().chain(events.try_iter()) {
-                match event?.and_then(|event| event.as_key_press_event()) {
-                    Some(key) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
-                        return Ok(());
-                    }
-                    Some(key) if key.code == KeyCode::Char('q') => return Ok(()),
-                    Some(key) => self.press(key.code),
-                    None => {}
+                let Some(key) = event?.and_then(|event| event.as_key_press_event()) else { continue };
+                let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
+                if is_interrupt || (key.code == KeyCode::Char('q') && self.prompt.is_none()) {
+                    return Ok(());
                 }
+                self.outcome = self.press(key.code).unwrap_or_else(|error| Some(error.to_string()));
             }
             if time::left(next_discovery).is_zero() {
                 self.node.directory().discover_in_background();
@@ -84,49 +85,107 @@ impl Dashboard<'_> {
         }
     }
 
-    fn press(&mut self, key: KeyCode) {
-        let step = match key {
-            KeyCode::Up | KeyCode::Char('k') => -1,
-            KeyCode::Down | KeyCode::Char('j') => 1,
-            KeyCode::PageUp => -10,
-            KeyCode::PageDown => 10,
-            KeyCode::Tab => return self.screen.show(self.screen.pane.next()),
-            KeyCode::Enter => return self.screen.show(Pane::Trace),
-            KeyCode::Esc => return self.screen.show(Pane::All),
-            KeyCode::Char('r') => return self.node.directory().discover_in_background(),
-            _ => return,
+    /// Returns what to tell the person.
+    fn press(&mut self, key: KeyCode) -> Result<Option<String>> {
+        match (key, &mut self.prompt) {
+            (KeyCode::Up, _) | (KeyCode::Char('k'), None) => self.step(-1),
+            (KeyCode::Down, _) | (KeyCode::Char('j'), None) => self.step(1),
+            (KeyCode::PageUp, _) => self.step(-10),
+            (KeyCode::PageDown, _) => self.step(10),
+            (KeyCode::Enter, Some(_)) => return self.submit(),
+            (KeyCode::Esc, _) => self.go_back(),
+            (KeyCode::Backspace, Some((_, typed))) => _ = typed.pop(),
+            (KeyCode::Char(c), Some((prompt, typed))) if prompt.takes_text() => typed.push(c),
+            (_, Some(_)) => {}
+            (KeyCode::Tab, None) => self.screen.show(self.screen.pane.next()),
+            (KeyCode::Enter, None) => self.open(Pane::Details),
+            (KeyCode::Char('t'), None) => self.open(Pane::Thread),
+            (KeyCode::Char('r'), None) => self.node.directory().discover_in_background(),
+            (KeyCode::Char(c), None) => self.begin(c),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn begin(&mut self, key: char) {
+        let (entry, me) = (self.entries.get(self.row()), format!("me@{}", self.node.name()));
+        self.prompt = match (key, entry) {
+            ('/', _) => Some((Prompt::Search, String::new())),
+            ('w', _) => Some((Prompt::To, String::new())),
+            ('a', Some(Entry::Message(it))) => Some((Prompt::Reply { to: it.receipt.id }, String::new())),
+            ('y', Some(Entry::Approval(it))) => Some((Prompt::Approve(it.id), String::new())),
+            ('n', Some(Entry::Approval(it))) => Some((Prompt::Deny(it.id), String::new())),
+            ('s', Some(entry)) => Some((Prompt::Stop { agent: entry.agent(&me).into() }, String::new())),
+            _ => None,
         };
+        if matches!(self.prompt, Some((Prompt::Approve(_) | Prompt::Deny(_), _))) {
+            // The whole action must be in sight.
+            self.open(Pane::Details);
+        }
+    }
+
+    /// After an error the prompt stays, so that nothing typed is lost.
+    fn submit(&mut self) -> Result<Option<String>> {
+        let Some((prompt, typed)) = &self.prompt else { return Ok(None) };
+        let mut told = None;
+        self.prompt = match prompt.submit(self.node, typed)? {
+            Next::Ask(next) => Some((next, String::new())),
+            Next::Search(words) => {
+                self.search =
+                    Some(self.node.views().message_filter(&Search { words: Some(words), ..Search::default() })?);
+                None
+            }
+            Next::Tell(words) => {
+                told = Some(words);
+                None
+            }
+        };
+        self.selected = None;
+        self.screen.show(Pane::All);
+        Ok(told)
+    }
+
+    fn go_back(&mut self) {
+        if self.prompt.take().is_none() && self.screen.pane == Pane::All {
+            (self.search, self.selected) = (None, None);
+        }
+        self.screen.show(Pane::All);
+    }
+
+    /// The entry stays the one that is shown, whatever comes in.
+    fn open(&mut self, pane: Pane) {
+        self.selected = self.entries.get(self.row()).map(Entry::key);
+        self.screen.show(pane);
+    }
+
+    fn step(&mut self, step: isize) {
         if self.screen.pane != Pane::All {
             return self.screen.scroll = self.screen.scroll.saturating_add_signed(step);
         }
-        let row = self.row().saturating_add_signed(step).min(self.messages.len().saturating_sub(1));
-        self.selected = self.messages.get(row).map(|it| it.receipt.id).filter(|_| row > 0);
+        let row = self.row().saturating_add_signed(step).min(self.entries.len().saturating_sub(1));
+        self.selected = self.entries.get(row).map(Entry::key).filter(|_| row > 0);
     }
 
     fn row(&self) -> usize {
-        self.messages.iter().position(|it| Some(it.receipt.id) == self.selected).unwrap_or_default()
+        self.entries.iter().position(|entry| Some(entry.key()) == self.selected).unwrap_or_default()
     }
 
     fn load(&mut self) -> Result<()> {
-        for changed in self.node.views().changed(&mut self.changes, &MessageFilter::default(), MOST_MESSAGES)? {
-            match self.messages.iter_mut().find(|it| it.receipt.id == changed.receipt.id) {
-                Some(known) => *known = changed,
-                None => self.messages.insert(0, changed),
-            }
-            self.messages.truncate(MOST_MESSAGES);
-        }
+        self.entries = entries::load(self.node, self.search.as_ref())?;
         let (node, row) = (self.node, self.row());
-        let screen = &mut self.screen;
-        screen.selected = row;
-        screen.messages = self.messages.iter().map(message_row).collect();
-        let trace = self.messages.get(row).and_then(|it| node.views().trace(it.receipt.id).ok());
-        screen.traced = trace.as_ref().map(|trace| trace.receipt.id.to_string());
-        screen.trace = trace.as_ref().map(timeline::lines).unwrap_or_default();
+        let (screen, entry) = (&mut self.screen, self.entries.get(row));
+        (screen.selected, screen.is_search) = (row, self.search.is_some());
+        screen.entries = self.entries.iter().map(Entry::row).collect();
+        screen.subject = entry.map(Entry::key);
+        screen.details = match entry.and_then(Entry::id).filter(|_| screen.pane == Pane::Thread) {
+            Some(id) => thread_lines(node, &id.to_string())?,
+            None => entry.map(|entry| entry.details(node)).unwrap_or_default(),
+        };
         let peers = node.views().nodes()?.into_iter();
         screen.nodes = peers
             .map(|peer| [peer.name.to_string(), peer.link.to_string(), peer.last_error.unwrap_or_default()])
             .collect();
-        let mut agents = node.directory().agents(false)?.0;
+        let (mut agents, _) = node.directory().agents(false)?;
         agents.sort_by_key(|agent| {
             ["waiting", "busy", "idle", "-"].iter().position(|it| *it == agent_state(agent)).unwrap_or(4)
         });
@@ -136,8 +195,15 @@ impl Dashboard<'_> {
     }
 }
 
-fn message_row(Listed { receipt, sent_at, excerpt, .. }: &Listed) -> [String; 4] {
-    let age =
-        if time::since(*sent_at).as_secs() < 120 { "now".into() } else { age(Some(*sent_at)).replace(" ago", "") };
-    [format!("{} -> {}", receipt.from, receipt.to), receipt.state.to_string(), age, excerpt.clone()]
+fn thread_lines(node: &Node, id: &str) -> Result<Vec<String>> {
+    let mut lines = vec![];
+    node.views().show(None, id, true, |message| {
+        lines.extend(
+            format!("{}\n{}\n\n", letter::heading(&message), letter::body(&message).trim_end())
+                .lines()
+                .map(String::from),
+        );
+        Ok(())
+    })?;
+    Ok(lines)
 }

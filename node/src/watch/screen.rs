@@ -1,16 +1,16 @@
-//! What the dashboard shows, and how it is laid out.
+//! What the desk shows, and how it is laid out.
 
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
     style::{Color, Style},
     text::Line,
-    widgets::{Block, Cell, Paragraph, Row, Table, TableState, Wrap},
+    widgets::{Block, Cell, Paragraph, Row, Table, TableState},
 };
 
 use crate::{output::harmless, words::Tone};
 
-const KEYS: &str = "↑↓ select  Enter trace  Tab next pane  Esc all  r discover  q quit";
+const KEYS: &str = "Enter open  t thread  w write  a answer  y/n approve  s stop  / search  q quit";
 
 /// Which pane fills the screen.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -19,7 +19,8 @@ pub(super) enum Pane {
     All,
     Nodes,
     Agents,
-    Trace,
+    Details,
+    Thread,
 }
 
 impl Pane {
@@ -27,8 +28,8 @@ impl Pane {
         match self {
             Self::All => Self::Nodes,
             Self::Nodes => Self::Agents,
-            Self::Agents => Self::Trace,
-            Self::Trace => Self::All,
+            Self::Agents => Self::Details,
+            Self::Details | Self::Thread => Self::All,
         }
     }
 }
@@ -39,11 +40,15 @@ pub(super) struct Screen {
     pub node: String,
     pub nodes: Vec<[String; 3]>,
     pub agents: Vec<[String; 3]>,
-    pub messages: Vec<[String; 4]>,
+    pub entries: Vec<[String; 4]>,
     pub selected: usize,
-    pub traced: Option<String>,
-    pub trace: Vec<String>,
-    pub problem: Option<String>,
+    pub subject: Option<String>,
+    pub details: Vec<String>,
+    pub is_search: bool,
+    /// A fault, or what came of the last key.
+    pub notice: Option<String>,
+    /// A question, and what has been typed.
+    pub input: Option<String>,
     pub pane: Pane,
     /// Of the pane that fills the screen.
     pub scroll: usize,
@@ -56,19 +61,29 @@ impl Screen {
     }
 
     pub(super) fn draw(&mut self, frame: &mut Frame) {
-        let [body, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
-        frame.render_widget(Line::from(harmless(self.problem.as_deref().unwrap_or(KEYS))), footer);
+        let said = self.notice.as_deref().or(self.input.is_none().then_some(KEYS));
+        let [body, above, footer] = Layout::vertical([
+            Constraint::Fill(1),
+            Constraint::Length(said.is_some().into()),
+            Constraint::Length(self.input.is_some().into()),
+        ])
+        .areas(frame.area());
+        frame.render_widget(Line::from(harmless(said.unwrap_or_default())), above);
+        // The end of a long line is where the person types.
+        let input = Line::from(harmless(self.input.as_deref().unwrap_or_default()));
+        let is_long = input.width() >= usize::from(footer.width);
+        frame.render_widget(if is_long { input.right_aligned() } else { input }, footer);
         let length = match self.pane {
             Pane::All => 0,
             Pane::Nodes => self.nodes.len(),
             Pane::Agents => self.agents.len(),
-            Pane::Trace => self.trace.len(),
+            Pane::Details | Pane::Thread => usize::MAX,
         };
         self.scroll = self.scroll.min(length.saturating_sub(1));
         match self.pane {
             Pane::Nodes => self.draw_nodes(frame, body),
             Pane::Agents => self.draw_agents(frame, body),
-            Pane::Trace => self.draw_trace(frame, body),
+            Pane::Details | Pane::Thread => self.draw_details(frame, body),
             Pane::All => {
                 let listed =
                     self.nodes.len().max(self.agents.len()).clamp(1, usize::from(body.height / 4).max(1)) as u16;
@@ -77,10 +92,12 @@ impl Screen {
                 let [nodes, agents] = Layout::horizontal([Constraint::Fill(1), Constraint::Fill(2)]).areas(top);
                 self.draw_nodes(frame, nodes);
                 self.draw_agents(frame, agents);
-                let table = self.table("Messages".into(), &self.messages).row_highlight_style(Style::new().reversed());
+                let table = self
+                    .table(if self.is_search { "Found; Esc shows all" } else { "Messages" }.into(), &self.entries)
+                    .row_highlight_style(Style::new().reversed());
                 let mut state = TableState::new().with_selected(self.selected);
                 frame.render_stateful_widget(table.highlight_symbol("> "), messages, &mut state);
-                self.draw_trace(frame, trace);
+                self.draw_details(frame, trace);
             }
         }
     }
@@ -93,11 +110,22 @@ impl Screen {
         frame.render_widget(self.table(format!("Agents ({})", self.agents.len()), &self.agents), area);
     }
 
-    fn draw_trace(&self, frame: &mut Frame, area: Rect) {
-        let lines: Vec<Line> = self.trace.iter().skip(self.scroll).map(|line| harmless(line).into()).collect();
-        let title = format!(" {} ", self.traced.as_deref().unwrap_or("No message yet"));
-        let trace = Paragraph::new(lines).block(Block::bordered().title(title));
-        frame.render_widget(if self.pane == Pane::Trace { trace.wrap(Wrap { trim: false }) } else { trace }, area);
+    fn draw_details(&mut self, frame: &mut Frame, area: Rect) {
+        let title = format!(" {} ", self.subject.as_deref().unwrap_or("No message yet"));
+        let lines = self.details.iter().map(|line| harmless(line));
+        let lines: Vec<String> = match self.pane {
+            Pane::All => lines.collect(),
+            _ => lines.flat_map(|line| wrapped(&line, area.width.saturating_sub(2).into())).collect(),
+        };
+        self.scroll = self.scroll.min(lines.len().saturating_sub(1));
+        let is_cut = lines.len() - self.scroll > usize::from(area.height.saturating_sub(2));
+        let block = Block::bordered().title(title).title_bottom(if is_cut && self.pane != Pane::All {
+            " ↓ more "
+        } else {
+            ""
+        });
+        let shown: Vec<Line> = lines.into_iter().skip(self.scroll).take(area.height.into()).map(Line::from).collect();
+        frame.render_widget(Paragraph::new(shown).block(block), area);
     }
 
     /// Each column but the last is as wide as it needs, within reason.
@@ -120,6 +148,22 @@ impl Screen {
     }
 }
 
+/// A line in pieces that fit the width, so that one can scroll through a line that is longer than the screen.
+fn wrapped(line: &str, width: usize) -> Vec<String> {
+    let (mut pieces, mut piece, mut used) = (vec![], String::new(), 0);
+    for c in line.replace('\t', "    ").chars() {
+        let needs = Line::from(String::from(c)).width();
+        if used + needs > width && used > 0 {
+            pieces.push(std::mem::take(&mut piece));
+            used = 0;
+        }
+        piece.push(c);
+        used += needs;
+    }
+    pieces.push(piece);
+    pieces
+}
+
 #[cfg(test)]
 mod tests {
     use ratatui::{Terminal, backend::TestBackend};
@@ -137,14 +181,14 @@ mod tests {
                 ["reviewer@gpu", "busy", "codex_cli"].map(Into::into),
                 ["me@laptop", "-", "mailbox"].map(Into::into),
             ],
-            messages: vec![
-                ["reviewer@gpu -> me@laptop", "accepted_by_provider", "now", "Ship it \x1b[2J"].map(Into::into),
-                ["me@laptop -> reviewer@gpu", "failed (expired)", "2h", "Review the last commit, please, and say"]
+            entries: vec![
+                ["reviewer@gpu -> me@laptop", "ended", "now", "Ship it \x1b[2J"].map(Into::into),
+                ["me@laptop -> reviewer@gpu", "failed", "2h", "Review the last commit, please, and say"]
                     .map(Into::into),
             ],
             selected: 1,
-            traced: Some("019b56f0-7c1e-7d52-a3c4-5f0e9d1b2a77".into()),
-            trace: vec!["Path:".into(), format!("Next: {}", "a long piece of advice ".repeat(4))],
+            subject: Some("019b56f0-7c1e-7d52-a3c4-5f0e9d1b2a77".into()),
+            details: vec!["Path:".into(), format!("Next: {}", "a long piece of advice ".repeat(4))],
             ..Screen::default()
         }
     }

@@ -18,9 +18,10 @@ pub(super) struct Record {
     /// The agent's own id for it, from its first message on.
     pub session: Option<String>,
     pub has_history: bool,
-    /// Of the last turn that ended.
+    /// Of the latest turn.
     pub prompt: Option<String>,
     pub last_words: Option<String>,
+    pub last_tool: Option<String>,
 }
 
 fn path(host: &Host, id: &str) -> PathBuf {
@@ -41,7 +42,7 @@ impl Record {
 
     pub(super) fn last_turn(self) -> Vec<Said> {
         let prompt = self.prompt.map(|text| Said::Prompt { text, at: None, joined: false });
-        prompt.into_iter().chain(self.last_words.map(Said::Answer)).collect()
+        prompt.into_iter().chain(self.last_tool.map(Said::Tool)).chain(self.last_words.map(Said::Answer)).collect()
     }
 }
 

@@ -50,6 +50,7 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
     let server = json!({"name": "axiowl", "command": words.first(), "args": words.get(1..), "env": variables});
     let session = session::open(&mut connection, &record, folder, server)?;
     record.session = Some(session.clone());
+    (record.prompt, record.last_words, record.last_tool) = (Some(delivery.text.clone()), None, None);
     record.save(host)?;
 
     delivery.claim()?;
@@ -64,7 +65,13 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
         if (kind.starts_with("agent_") || kind == "tool_call") && !std::mem::replace(&mut has_spoken, true) {
             delivery.accepted(METHOD);
         }
-        is_interrupted |= kind == "tool_call";
+        if kind == "tool_call" {
+            is_interrupted = true;
+            // For whoever looks on, so a failure here must not end the turn.
+            record.last_tool = params["update"]["title"].as_str().map(|title| text::excerpt(title, 300));
+            record.last_words = Some(last_words.clone()).filter(|it| !it.is_empty());
+            record.save(host).ok();
+        }
         if let Some(words) = chunk(params, "agent_message_chunk") {
             std::mem::take(&mut is_interrupted).then(|| last_words.clear());
             last_words += if last_words.len() < LONGEST_WORDS { words } else { "" };
@@ -80,7 +87,7 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
     }
     hosted.child.finish(time::deadline(LINGER));
     record.has_history |= has_spoken;
-    (record.prompt, record.last_words) = (Some(delivery.text.clone()), Some(last_words).filter(|it| !it.is_empty()));
+    record.last_words = Some(last_words).filter(|it| !it.is_empty());
     record.save(host)?;
     match ended {
         Err(error) if !has_spoken => Err(Undelivered::Fault(error)),

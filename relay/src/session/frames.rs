@@ -65,7 +65,7 @@ impl Session<'_> {
         let frame_bytes = self.theirs.frame_bytes.unwrap_or(usize::MAX);
         thread::spawn(move || {
             let answer = node.reopen().and_then(|node| {
-                let answer = node.peers().answer(&caller, &request)?;
+                let answer = node.peers().answer(&caller, &request, |query| node.views().sheet(query))?;
                 let lists = matches!(request, Request::Discover { .. })
                     .then(|| node.directory().agent_lists(&caller, frame_bytes));
                 Ok((lists.transpose()?.unwrap_or_default(), answer))

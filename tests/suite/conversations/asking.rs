@@ -34,14 +34,15 @@ fn the_reply_alone_is_printed_and_is_seen_once() {
 #[test]
 fn several_are_asked_at_once_and_labelled() {
     let desk = Machine::named("desk");
+    desk.command_agent("refuser", "exit 1");
     // Each answers only once the other has been asked.
     for (name, other) in [("one", "two"), ("two", "one")] {
         let wait = format!("touch {name}; until [ -e {other} ]; do sleep 0.05; done");
         desk.command_agent(name, &format!("{wait}; axiowl send --reply-to $AXIOWL_MESSAGE_ID --body 'from {name}'"));
     }
-    let run = desk.axiowl(&["ask", "--to", "one", "two", "nobody", "--body", "x"]).exits(1);
+    let run = desk.axiowl(&["ask", "--to", "one", "two", "refuser", "--body", "x"]).exits(1);
     assert!(["one", "two"].iter().all(|it| run.stdout.contains(&format!("== {it}@desk ==\nfrom {it}\n"))), "{run:#?}");
-    assert!(run.stderr.contains("`nobody`"));
+    assert!(run.stderr.contains("refuser@desk: failed"));
 }
 
 #[test]

@@ -31,6 +31,8 @@ fn setting(name: &str) -> u64 {
 fn node(name: &str) -> Machine {
     let node = Machine::named(name);
     node.limits("first_retry = \"100ms\"\nlink_silence = \"3s\"\nconnect = \"3s\"\nwakes_per_hour = 1000000\nqueue_messages = 1000000");
+    let node = node.with_shell_chats();
+    node.shell_chat("chat", &[]);
     node.command_agent("bot", "exec sed -n 2p >> got");
     for mailbox in ["box", "sender0", "sender1"] {
         node.axiowl(&["agent", "add", mailbox, "--provider", "mailbox"]).ok();
@@ -42,10 +44,13 @@ fn node(name: &str) -> Machine {
 fn send_all(node: &Machine, sender: usize, count: u64, mut random: Rng) -> Vec<(String, Sent)> {
     let from = format!("sender{}", sender / NODES.len());
     let send = |number| {
-        let target = format!("{}@{}", ["bot", "box"][random.usize(..2)], NODES[random.usize(..NODES.len())]);
+        // A chat's turn costs far more than the others do.
+        let agent = if random.usize(..25) == 0 { "chat" } else { ["bot", "box"][random.usize(..2)] };
+        let target = format!("{agent}@{}", NODES[random.usize(..NODES.len())]);
         let (id, body) = (new_id(), format!("message {number} of sender {sender}"));
+        let text = if agent == "chat" { format!("{body}\n$ echo done") } else { body.clone() };
         until("the node has it", || {
-            let run = node.json(&["send", "--from", &from, "--to", &target, "--id", &id, "--body", &body]);
+            let run = node.json(&["send", "--from", &from, "--to", &target, "--id", &id, "--body", &text]);
             // 3 is the `unknown` of a first try that was stored.
             assert!(matches!(run.code, None | Some(0 | 3)), "{run:#?}");
             run.code.is_some()
@@ -85,6 +90,7 @@ pub(super) fn received(nodes: &[Machine]) -> BTreeMap<String, Vec<String>> {
         [
             (format!("bot@{name}"), node.read("got").lines().map(Into::into).collect()),
             (format!("box@{name}"), node.bodies("box")),
+            (format!("chat@{name}"), node.prompts("chat").iter().map(|it| it.lines().nth(1).unwrap().into()).collect()),
         ]
     };
     nodes.iter().zip(NODES).flat_map(of_node).collect()
@@ -144,6 +150,8 @@ fn nothing_is_lost_doubled_or_reordered_and_every_receipt_is_true() {
     settle(&nodes, &mut sent);
     super::comes_to_rest(&nodes.each_ref());
 
+    let states: Vec<_> = nodes.iter().map(receipts).collect();
+    sent.iter_mut().for_each(|(id, it)| it.state = states[it.sender % NODES.len()][id].clone());
     let (ids, sent): (Vec<_>, Vec<_>) = sent.into_iter().unzip();
     let received = received(&nodes);
     let verdict = checker::check(&sent, &received);
@@ -153,9 +161,8 @@ fn nothing_is_lost_doubled_or_reordered_and_every_receipt_is_true() {
 
     let inboxes =
         nodes.iter().flat_map(|node| ["sender0", "sender1"].map(|name| node.json(&["inbox", name]).ok().lines()));
-    let mut noticed: Vec<String> = inboxes.flatten().map(|it| it["notice_of"].as_str().unwrap().into()).collect();
-    let mut unknown: Vec<_> =
-        ids.into_iter().zip(sent).filter(|(_, it)| it.state == "unknown").map(|(id, _)| id).collect();
-    [&mut noticed, &mut unknown].into_iter().for_each(|ids| ids.sort());
-    assert_eq!(noticed, unknown, "each unknown message has one notice");
+    let results: Vec<_> = inboxes.flatten().collect();
+    assert_eq!(checker::wrongly_ended(&ids, &sent, &results), [""; 0]);
+    assert_eq!(checker::wrongly_ended(&ids, &sent, &results[1..]).len(), 1, "the checker misses a lost result");
+    assert_eq!(checker::wrongly_ended(&ids, &sent, &[&results, &results[..1]].concat()).len(), 1);
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde_json::Value;
+
 /// A message that its sender's node acknowledged.
 #[derive(Clone)]
 pub(super) struct Sent {
@@ -50,16 +52,36 @@ pub(super) fn check(sent: &[Sent], received: &BTreeMap<String, Vec<String>>) -> 
             ("unknown", false) => verdict.unknown_and_absent += 1,
             (state, has_arrived) => {
                 faults.lost += usize::from(!has_arrived);
-                faults.false_receipts += usize::from(has_arrived != (state == "accepted_by_provider"));
+                faults.false_receipts +=
+                    usize::from(has_arrived != matches!(state, "accepted_by_provider" | "degraded"));
             }
         }
     }
     verdict
 }
 
+/// The ids of the messages that did not end as they must: in one notice if they went wrong, or else in one answer if
+/// a chat had them.
+pub(super) fn wrongly_ended<'a>(ids: &'a [String], sent: &[Sent], results: &[Value]) -> Vec<&'a str> {
+    let mut endings: HashMap<&str, Vec<&str>> = HashMap::new();
+    for result in results {
+        let field = if result["captured"] == true { "reply_to" } else { "notice_of" };
+        endings.entry(result[field].as_str().unwrap()).or_default().push(field);
+    }
+    let is_wrong = |(id, message): &(&String, &Sent)| {
+        let ending = endings.get(id.as_str()).map_or(&[][..], Vec::as_slice);
+        match (message.state.as_str(), message.target.starts_with("chat@")) {
+            ("accepted_by_provider", false) => !ending.is_empty(),
+            ("accepted_by_provider", true) => ending.len() != 1,
+            _ => ending != ["notice_of"],
+        }
+    };
+    ids.iter().zip(sent).filter(is_wrong).map(|(id, _)| id.as_str()).collect()
+}
+
 /// Spoils a sound run's own evidence in each way, and asserts that the checker sees it.
 pub(super) fn can_fail(sent: &[Sent], received: &BTreeMap<String, Vec<String>>) {
-    let is_sure = |message: &&Sent| message.state == "accepted_by_provider";
+    let is_sure = |message: &&Sent| message.state == "accepted_by_provider" && !message.target.starts_with("chat@");
     let first = sent.iter().find(is_sure).unwrap();
     let mut same_way =
         sent.iter().filter(is_sure).filter(|it| (it.sender, &it.target) == (first.sender, &first.target));

@@ -6,6 +6,7 @@
 //! | `STATUS 401` | refuses with that HTTP status |
 //! | `REPLY text` | answers the message by `axiowl_send_message`, with the rest of the line |
 //! | `CALL tool {…}` | calls that tool with those arguments; several such lines are called one after the other |
+//! | `FINALLY text` | is like `REPLY`, after those calls |
 //!
 //! Otherwise, and after the last tool's result, it says [`DONE`]. What an envelope quotes does not steer it.
 
@@ -152,17 +153,24 @@ impl Stage {
 
 fn script(request: &Request, results: usize) -> Answer {
     let after = |word: &str| request.prompt.split_once(word).and_then(|(_, rest)| rest.lines().next());
-    let mut calls = request.prompt.lines().filter_map(|line| line.split_once("CALL ")?.1.split_once(' '));
-    if let Some((tool, arguments)) = calls.nth(results) {
-        Answer::Call { tool: tool.into(), arguments: serde_json::from_str(arguments).unwrap() }
+    let calls: Vec<_> = request.prompt.lines().filter_map(|line| line.split_once("CALL ")?.1.split_once(' ')).collect();
+    // Like a real model, it follows the instruction under the message.
+    let reply = |body: &str| match after("with reply_to ") {
+        Some(id) => {
+            Answer::Call { tool: "axiowl_send_message".into(), arguments: json!({"reply_to": id, "body": body}) }
+        }
+        None => Answer::Text(String::from(body).leak()),
+    };
+    if let Some((tool, arguments)) = calls.get(results) {
+        Answer::Call { tool: (*tool).into(), arguments: serde_json::from_str(arguments).unwrap() }
+    } else if let Some(body) = after("FINALLY ").filter(|_| results == calls.len()) {
+        reply(body)
     } else if results > 0 {
         Answer::Text(DONE)
     } else if let Some(status) = after("STATUS ") {
         Answer::Refusal(status.parse().unwrap())
     } else if let Some(body) = after("REPLY ") {
-        // Like a real model, it follows the instruction under the message.
-        let id = after("with reply_to ").unwrap();
-        Answer::Call { tool: "axiowl_send_message".into(), arguments: json!({"reply_to": id, "body": body}) }
+        reply(body)
     } else {
         Answer::Text(DONE)
     }

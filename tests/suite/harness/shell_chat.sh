@@ -22,7 +22,7 @@ read -r request || exit
 prompt=${request#*\"text\":\"}
 prompt=${prompt%\"\}\]*}
 printf '%s\n' "$prompt" >>given
-update '{"sessionUpdate":"tool_call"}'
+update '{"sessionUpdate":"tool_call","title":"sh"}'
 
 words=
 lines=$(printf '%s\n' "$prompt" | sed 's/\\n/\n/g' | grep '^[$?] ')

@@ -358,3 +358,16 @@ pub(super) fn two_accounts_add_up<V: Vendor>(mut rig: Rig<V>) {
     let fresh = chats.iter().find(|chat| chat["name"] == "fresh").unwrap()["session_id"].as_str().unwrap();
     Run::of(rig.machine.command("grep").args(["-rq", fresh]).arg(&work), b"").ok();
 }
+
+pub(super) fn a_window_from_before_install_is_named_and_answers_by_its_last_words<V: Vendor>(rig: Rig<V>) {
+    let (machine, words) = (&rig.machine, "worker@desk was open before `install`");
+    let window = rig.open_chat("worker");
+    assert!(machine.axiowl(&["install", "--provider", V::PROVIDER]).ok().stderr.contains(words));
+    assert!(machine.axiowl(&["doctor"]).exits(1).stdout.contains(words));
+    assert!(machine.axiowl(&["list", "agents"]).ok().stderr.contains(words));
+    let asked = machine.axiowl(&["ask", "--to", "worker", "--body", "REPLY in plain words", "--timeout", "120s"]);
+    assert_eq!(asked.exits(3).stdout, "in plain words\n");
+    drop(window);
+    rig.becomes("worker", "closed");
+    machine.axiowl(&["doctor"]).ok();
+}

@@ -9,7 +9,7 @@ use crate::harness::{Machine, Run, sshd};
 
 /// Runs each block of a recipe on the machine that its first line names, and returns what the last one printed.
 #[track_caller]
-fn follow(heading: &str, laptop: &Machine, gpu: &Machine) -> String {
+pub(crate) fn follow(heading: &str, laptop: &Machine, gpu: &Machine) -> String {
     let (_, recipe) = include_str!("../../../docs/recipes.md").split_once(&format!("## {heading}\n")).unwrap();
     let blocks = recipe.split("\n## ").next().unwrap().split("```sh\n").skip(1);
     let printed = blocks.map(|block| {
@@ -19,7 +19,7 @@ fn follow(heading: &str, laptop: &Machine, gpu: &Machine) -> String {
     printed.fold(String::new(), |_, last| last)
 }
 
-fn with_a_commit(machine: &Machine) {
+pub(super) fn with_a_commit(machine: &Machine) {
     let line = "git init -q api && cd api && echo 'fn main() {}' > main.rs && git add . && git -c user.name=dev -c user.email=dev@example.org commit -qm start";
     Run::of(machine.command("sh").args(["-c", line]), b"").ok();
 }
@@ -56,6 +56,12 @@ fn a_ci_script_that_asks_an_agent() {
     let options = "-F none -i ~/.ssh/id_ed25519 -o UserKnownHostsFile=$HOME/.ssh/known_hosts -o HostName=127.0.0.1";
     runner.script("ssh", &format!("exec /usr/bin/ssh {options} -l dev -p {} \"$@\"", server.port));
     let printed = follow("A CI script that asks an agent", &runner, &gpu);
+    follow("A CI script that asks an agent", &runner, &gpu);
+    let builds = model.turns("Is this commit safe?");
+    assert!(
+        builds.len() == 2 && builds[1].whole.matches("Is this commit safe?").count() == 1,
+        "it saw an earlier build"
+    );
     Codex::clean_up(&gpu);
     assert_eq!(printed, "The reviewer says: PASS\n");
 }

@@ -1,6 +1,9 @@
 //! Presence and last-seen times. They change with every turn, so they are kept in the store and not in the files.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+};
 
 use jiff::Timestamp;
 
@@ -20,6 +23,10 @@ fn node_of(row: &AgentRow) -> &str {
 fn seen_by_agent(rows: &[AgentRow]) -> HashMap<(&str, AgentKey), Seen> {
     let seen = rows.iter().filter(|row| row.presence.is_some() || row.last_seen_at.is_some());
     seen.map(|row| ((node_of(row), row.key()), (row.presence, row.last_seen_at))).collect()
+}
+
+fn waiting<K: Eq + Hash>(seen: &HashMap<K, Seen>) -> HashSet<&K> {
+    seen.iter().filter(|(_, (presence, _))| *presence == Some(Presence::Waiting)).map(|(agent, _)| agent).collect()
 }
 
 impl Directory {
@@ -43,6 +50,9 @@ impl Directory {
         };
         if before != after {
             self.store.write(save)?;
+        }
+        if waiting(&before) != waiting(&after) {
+            self.root.wake_notifier();
         }
         Ok(after.iter().any(|(agent, (presence, _))| before.get(agent).and_then(|seen| seen.0) != *presence))
     }

@@ -1,0 +1,115 @@
+//! Whole messages and threads, here or on a peer.
+
+use std::collections::BTreeSet;
+
+use super::Views;
+use crate::{
+    delivery::Chats,
+    model::{Error, Listed, Message, NodeName, Query, Reason, Request, Result, Search, Sheet},
+    store::{Db, Stored},
+};
+
+/// A sheet has no more than this of bodies, unless its only message is longer.
+const SHEET_BYTES: usize = 256 << 10;
+const SHEET_ROWS: usize = 200;
+
+impl Views<'_> {
+    /// Shows a message or, oldest first, all that it answers and all that answers those.
+    pub fn show(
+        &self,
+        on: Option<&NodeName>,
+        id: &str,
+        thread: bool,
+        mut show: impl FnMut(Message) -> Result<()>,
+    ) -> Result<()> {
+        let query = Query::Show { id: id.into(), thread, skip: 0 };
+        match on.filter(|node| **node != self.0.root.name) {
+            Some(peer) => self.read_peer(peer, query, |sheet| sheet.messages.into_iter().try_for_each(&mut show)),
+            None => self.numbers(id, thread)?.into_iter().try_for_each(|it| self.whole(it)?.map_or(Ok(()), &mut show)),
+        }
+    }
+
+    /// Like `messages`, for a peer's mail.
+    pub fn messages_on(&self, peer: &NodeName, search: Search, limit: usize) -> Result<Vec<Listed>> {
+        let mut listed = vec![];
+        self.read_peer(peer, Query::List { search, limit, before: None }, |sheet| {
+            listed.extend(sheet.listed.into_iter().map(|(receipt, summary)| Listed { receipt, summary }));
+            (listed.len() <= limit)
+                .then_some(())
+                .ok_or_else(|| Error::invalid(format!("{peer} lists more than was asked")))
+        })?;
+        listed.reverse();
+        listed.sort_by_key(|it| it.summary.sent_at);
+        Ok(listed)
+    }
+
+    fn read_peer(&self, peer: &NodeName, query: Query, mut take: impl FnMut(Sheet) -> Result<()>) -> Result<()> {
+        self.0.directory.require_person("read another node's mail")?;
+        let (limits, mut next) = (self.0.root.limits(), Some(query));
+        while let Some(query) = next {
+            let answer =
+                Chats(self.0).ask(peer, &Request::Read { query }, limits.connect.saturating_add(limits.acceptance))?;
+            let mut sheet = answer.sheet.unwrap_or_default();
+            next = sheet.next.take().filter(|_| sheet.listed.len() + sheet.messages.len() > 0);
+            take(sheet)?;
+        }
+        Ok(())
+    }
+
+    /// Answers a peer's query.
+    pub fn sheet(&self, query: &Query) -> Result<Sheet> {
+        let mut sheet = Sheet::default();
+        match query {
+            Query::List { search, limit, before } => {
+                let found =
+                    self.newest(&self.message_filter(search)?, before.unwrap_or(i64::MAX), SHEET_ROWS.min(*limit))?;
+                let rest = found.last().filter(|_| found.len() == SHEET_ROWS && *limit > SHEET_ROWS);
+                sheet.next = rest.map(|(last, _)| Query::List {
+                    search: search.clone(),
+                    limit: limit - SHEET_ROWS,
+                    before: Some(*last),
+                });
+                sheet.listed = found.into_iter().map(|(_, it)| (it.receipt, it.summary)).collect();
+            }
+            Query::Show { id, thread, skip } => {
+                let mut bytes = 0;
+                for (index, number) in self.numbers(id, *thread)?.into_iter().enumerate().skip(*skip) {
+                    let Some(message) = self.whole(number)? else { continue };
+                    bytes += message.body.len() + 500;
+                    if bytes > SHEET_BYTES && !sheet.messages.is_empty() {
+                        sheet.next = Some(Query::Show { id: id.clone(), thread: *thread, skip: index });
+                        break;
+                    }
+                    sheet.messages.push(message);
+                }
+            }
+        }
+        Ok(sheet)
+    }
+
+    /// To an agent's shell, another's message does not exist.
+    fn numbers(&self, id: &str, thread: bool) -> Result<BTreeSet<i64>> {
+        let (id, db) = (self.0.store.message_id(id)?, self.0.store.read()?);
+        let stored = db.message(id)?.filter(|it| self.may_read(it)).ok_or_else(|| db.no_such_message(id))?;
+        if thread { thread_of(&db, stored) } else { Ok([stored.number].into()) }
+    }
+
+    fn whole(&self, number: i64) -> Result<Option<Message>> {
+        let db = self.0.store.read()?;
+        let Some(stored) = db.numbered(number)?.filter(|it| self.may_read(it)) else { return Ok(None) };
+        let body = db.body(&stored)?.ok_or_else(|| {
+            Error::new(Reason::IoError, format!("message {} is damaged", stored.id())).hint("run `axiowl doctor`")
+        })?;
+        Ok(Some(Message::of(&stored.envelope, body, &self.0.root.name)))
+    }
+}
+
+fn thread_of(db: &Db, member: Stored) -> Result<BTreeSet<i64>> {
+    let (mut thread, mut next) = (BTreeSet::from([member.number]), vec![member.number]);
+    while let Some(number) = next.pop() {
+        let Some(Stored { envelope, .. }) = db.numbered(number)? else { continue };
+        let parent = envelope.parent().map(|id| db.message(id)).transpose()?.flatten().map(|it| it.number);
+        next.extend(db.children(envelope.id)?.into_iter().chain(parent).filter(|other| thread.insert(*other)));
+    }
+    Ok(thread)
+}

@@ -1,0 +1,34 @@
+//! The top-level help, with the commands grouped by task.
+
+use clap::Command;
+
+const GROUPS: [(&str, &[&str]); 6] = [
+    ("Send and read", &["send", "ask", "inbox", "show", "trace", "retry", "cancel"]),
+    ("Keep watch", &["status", "watch", "approvals", "approve", "deny"]),
+    ("Agents and machines", &["list", "create", "agent", "discover", "node"]),
+    ("Set up and look after", &["demo", "install", "uninstall", "doctor", "serve", "shutdown"]),
+    ("Get help", &["help", "completions", "man-pages"]),
+    ("Run by other programs", &["mcp-server", "relay-session", "delivery-worker", "hook"]),
+];
+
+/// `command` must have been built.
+pub(crate) fn grouped(command: Command) -> Command {
+    let style = command.get_styles().get_header();
+    let line = |name: &&str| Some(format!("  {name:<16} {}\n", command.find_subcommand(name)?.get_about()?));
+    let group = |(heading, names): (&str, &[&str])| {
+        format!("{style}{heading}:{style:#}\n{}\n", names.iter().filter_map(line).collect::<String>())
+    };
+    let (groups, options) = (GROUPS.map(group).concat(), format!("{style}Options:{style:#}\n{{options}}"));
+    command.help_template(format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{options}{{after-help}}"
+    ))
+}
+
+#[test]
+fn every_command_is_in_one_group() {
+    let whole = crate::Cli::whole();
+    let mut commands: Vec<_> = whole.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name).collect();
+    let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+    [&mut commands, &mut grouped].into_iter().for_each(|names| names.sort_unstable());
+    assert_eq!(commands, grouped);
+}

@@ -1,0 +1,46 @@
+//! A whole message, as a person reads it.
+
+use axiowl_core::{Kind, Message, Result, envelope};
+
+use crate::{output::Output, words::age};
+
+/// Prints messages one after the other.
+pub(crate) fn printer(output: &Output) -> impl FnMut(Message) -> Result<()> {
+    let mut separator = "";
+    move |message| {
+        if output.json {
+            return output.object(&message).and_then(|()| output.was_shown());
+        }
+        output.text(&format!("{}{}", std::mem::replace(&mut separator, "\n"), heading(&message)))?;
+        output.body(&body(&message))?;
+        output.was_shown()
+    }
+}
+
+pub(crate) fn body(message: &Message) -> String {
+    envelope::quote_lines(&message.body, could_pass_for_heading)
+}
+
+fn could_pass_for_heading(line: &str) -> bool {
+    let words = line.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+    let is_from = words.starts_with("From ") && ["(verified)", "(claimed)"].iter().any(|word| line.contains(word));
+    is_from || envelope::could_pass_for_ours(line)
+}
+
+pub(crate) fn heading(message: &Message) -> String {
+    let via = message.via.as_ref().map(|hub| format!(" by way of {hub}")).unwrap_or_default();
+    let answers = message.reply_to.map(|parent| format!(", in reply to {parent}")).unwrap_or_default();
+    let manner = match message.kind {
+        _ if message.captured => "\nCaptured: the last words of its turn".into(),
+        Kind::Progress | Kind::Note => format!("\nKind: {}", message.kind),
+        Kind::Request | Kind::Answer => String::new(),
+    };
+    let denied: String = message.denied.iter().map(|denial| format!("\nDenied: {denial}")).collect();
+    format!(
+        "From {}{via} ({}), {}\nId {}{answers}{manner}{denied}",
+        message.from,
+        message.identity,
+        age(Some(message.sent_at)),
+        message.id
+    )
+}
