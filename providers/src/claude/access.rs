@@ -8,11 +8,11 @@ use std::{
 
 use axiowl_core::{
     Result, os,
-    provider::{Access, Host},
+    provider::{Access, Chat, Host},
 };
 use serde_json::{Value, json};
 
-use super::{ID, home::Home, setup};
+use super::{home::Home, setup};
 use crate::kit::project;
 
 /// A shell would run whatever the user's settings allow, so there is none.
@@ -20,8 +20,8 @@ const READING_TOOLS: &str = "--tools=Read,Grep,Glob,WebFetch,WebSearch";
 /// What a trusted project needs to reach its own model. Without them, its history would go to another.
 const LOGIN_KEYS: [&str; 2] = ["env", "apiKeyHelper"];
 const POWERFUL_TOOLS: [&str; 7] = ["*", "Bash", "PowerShell", "Edit", "Write", "MultiEdit", "NotebookEdit"];
-/// The hook by which our own tools run in a turn that nobody watches.
-pub(super) const APPROVAL_HOOK: &str = "PermissionRequest";
+/// Claude Code offers these once it can ask us. They need a person at the window, or change the chat's mode for good.
+const NO_DIALOGS: &str = "--disallowedTools=AskUserQuestion,EnterPlanMode,ExitPlanMode";
 
 /// One settings file.
 struct Layer {
@@ -30,16 +30,17 @@ struct Layer {
     settings: Value,
 }
 
-/// Adds the options for `access`, and writes the settings that they name to `file`.
+/// Adds the options for the chat's access, and writes the settings that they name to `file`.
 pub(super) fn limit(
     host: &Host,
     command: &mut Command,
     folder: &Path,
-    access: Option<Access>,
+    chat: &Chat,
     last_mode: Option<&str>,
     file: &Path,
 ) -> Result<()> {
     let home = Home::of(host);
+    let access = chat.access;
     let user = Layer { base: home.folder.clone(), settings: home.settings() };
     let project = project_layers(host, folder);
     let is_trusted = home.trusts(folder);
@@ -51,7 +52,9 @@ pub(super) fn limit(
     let is_full = mode == "bypassPermissions";
     let loads_user = is_full || only_reads || !in_force().any(Layer::exceeds_write);
     let loads_project = is_full || (loads_user && is_trusted && !only_reads);
-    let mut carried = approval_hook(host);
+    // Claude Code parses a line as its shell does, so its own rules can allow a commit whose message has several lines.
+    let allowed = chat.allow.iter().filter(|_| !only_reads).map(|command| format!("Bash({command} *)"));
+    let mut carried = json!({"permissions": {"allow": Vec::from_iter(allowed)}});
     if !loads_user {
         project::merge(&mut carried, user.within_write());
     }
@@ -71,6 +74,7 @@ pub(super) fn limit(
     os::overwrite(file, carried.to_string().as_bytes())?;
 
     command.arg(format!("--permission-mode={mode}")).arg("--settings").arg(file);
+    command.args(["--permission-prompt-tool=stdio", NO_DIALOGS]);
     command.args(only_reads.then_some(READING_TOOLS));
     if !loads_project {
         command.arg(if loads_user { "--setting-sources=user" } else { "--setting-sources=" });
@@ -82,7 +86,7 @@ pub(super) fn limit(
     Ok(())
 }
 
-/// In `default`, whatever would need an approval is denied. A turn in any other mode would end its user's plan mode.
+/// In `default`, every edit needs an approval. A turn in any other mode would end its user's plan mode.
 fn mode(access: Option<Access>, own: Option<&str>) -> &'static str {
     match (access, own) {
         (_, Some("plan")) => "plan",
@@ -90,18 +94,6 @@ fn mode(access: Option<Access>, own: Option<&str>) -> &'static str {
         (Some(Access::Write), _) | (None, Some("acceptEdits" | "auto" | "bypassPermissions")) => "acceptEdits",
         (Some(Access::Read) | None, _) => "default",
     }
-}
-
-/// Plan mode ignores allow rules, and `install` has Claude Code ask about creating. Our server keeps both within bounds.
-fn approval_hook(host: &Host) -> Value {
-    let words = host.environment().command_line(&["hook", ID, APPROVAL_HOOK]);
-    let hook = json!({"type": "command", "command": words.first(), "args": words.get(1..)});
-    json!({"hooks": {APPROVAL_HOOK: [{"matcher": format!("^{}", setup::TOOL_PREFIX), "hooks": [hook]}]}})
-}
-
-pub(super) fn approve(input: &Value) -> Option<Value> {
-    input["tool_name"].as_str().filter(|tool| tool.starts_with(setup::TOOL_PREFIX))?;
-    Some(json!({"hookSpecificOutput": {"hookEventName": APPROVAL_HOOK, "decision": {"behavior": "allow"}}}))
 }
 
 /// From the weakest to the strongest.

@@ -13,15 +13,17 @@ mod open;
 mod progress;
 mod resume;
 mod setup;
+mod tools;
 mod transcript;
+mod turn;
 
 use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
-        Ability, About, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider,
+        Reader, Step, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -71,6 +73,18 @@ impl Provider for Cli {
         discover::has_moved(host, chat)
     }
 
+    fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
+        Ok(())
+    }
+
+    fn asks(&self) -> bool {
+        true
+    }
+
+    fn steers(&self) -> bool {
+        true
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let session_id = session_id(&delivery.chat.session_id)?;
         if headless::is_hosted(host, &session_id) {
@@ -116,9 +130,6 @@ impl Provider for Cli {
     }
 
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {
-        if hook.event == access::APPROVAL_HOOK {
-            return Ok(access::approve(hook.input));
-        }
         // Cursor runs the hooks in Claude Code's settings too, for chats of its own.
         if hook.event == setup::HOOK && hook.input.get("cursor_version").is_none() {
             open::started(host, hook.input)?;

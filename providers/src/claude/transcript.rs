@@ -5,6 +5,7 @@ use std::{io, path::Path};
 use axiowl_core::{MessageId, envelope, provider::Said};
 use serde_json::Value;
 
+use super::tools;
 use crate::kit::{self, lines};
 
 /// What a row says about one message, or about the turn that runs.
@@ -58,7 +59,12 @@ pub(super) fn parse(line: &str, id: MessageId) -> Option<Row> {
 pub(super) fn said(line: &str) -> Option<Said> {
     let row: Value = serde_json::from_str(line).ok().filter(|row: &Value| row["isSidechain"] != true)?;
     let text = match row["type"].as_str()? {
-        "assistant" => return Some(Said::Answer(words(&row["message"]["content"]))),
+        "assistant" => {
+            // Each block of an answer has a row of its own.
+            let content = &row["message"]["content"];
+            let call = tools::calls(content).next().map(|call| Said::Tool(tools::summary(call)));
+            return call.or_else(|| Some(Said::Answer(words(content))));
+        }
         "user" => words(&row["message"]["content"]),
         "attachment" if row["attachment"]["type"] == "queued_command" => words(&row["attachment"]["prompt"]),
         _ => return None,
@@ -106,7 +112,7 @@ pub(super) fn has_message(path: &Path, id: MessageId, queue_counts: bool) -> io:
 pub(super) fn has_tool_call(path: &Path, call: &str) -> bool {
     let pick = |line: &str| {
         let row: Value = serde_json::from_str(line).ok().filter(|row: &Value| row["type"] == "assistant")?;
-        row["message"]["content"].as_array()?.iter().find(|it| it["type"] == "tool_use" && it["id"] == call).map(drop)
+        tools::calls(&row["message"]["content"]).find(|it| it["id"] == call).map(drop)
     };
     latest(path, call, pick).is_ok_and(|found| found.is_some())
 }

@@ -35,6 +35,11 @@ pub(crate) enum Sign {
 
 /// One vendor's way of reporting on a turn.
 pub(crate) trait Report {
+    /// The program's next output. A vendor whose program takes input during the turn writes it from here.
+    fn next(&mut self, child: &mut Child, deadline: Instant) -> Output {
+        child.next(deadline)
+    }
+
     fn read(&mut self, line: &str) -> Option<Sign>;
 
     /// Whether the vendor's own record shows the message by now.
@@ -99,10 +104,16 @@ pub(crate) fn run_turn(
     follow(&mut hosted.child, delivery, method, report)
 }
 
-fn follow(child: &mut Child, delivery: &Delivery, method: &str, report: &mut impl Report) -> Result<(), Undelivered> {
+/// Follows the turn of a program that has been given the message.
+pub(crate) fn follow(
+    child: &mut Child,
+    delivery: &Delivery,
+    method: &str,
+    report: &mut impl Report,
+) -> Result<(), Undelivered> {
     let (mut accepted, mut ending, mut deadline) = (false, None, delivery.accept_by);
     let exit = loop {
-        let sign = match child.next(if accepted { deadline } else { deadline.min(time::deadline(LOOK)) }) {
+        let sign = match report.next(child, if accepted { deadline } else { deadline.min(time::deadline(LOOK)) }) {
             Output::Line(line) => report.read(&line),
             Output::Exited(status) => break Some(status),
             Output::TimedOut if Instant::now() >= deadline => break None,

@@ -5,6 +5,7 @@ mod closed;
 mod identity;
 mod inbox;
 mod install;
+mod jobs;
 mod vendor;
 
 use serde_json::Value;

@@ -1,0 +1,232 @@
+//! Talking with `claude -p` while it runs a turn. Its input stays open for our answers to its questions, and for urgent
+//! messages.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use axiowl_core::{
+    Error, MessageId,
+    os::{Child, Output},
+    provider::{Action, Delivery, Host, Undelivered},
+    text, time,
+};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{errors, home::Home, tools, transcript};
+use crate::kit::headless::{self, Report, Sign};
+
+/// How often we look for an urgent message.
+const LOOK: Duration = Duration::from_millis(250);
+/// How long each look at the output takes while a person decides.
+const PEEK: Duration = Duration::from_millis(10);
+/// Beyond so many unread lines, the program has to wait for that person too.
+const MOST_UNREAD: usize = 1000;
+
+pub(super) fn run(
+    host: &Host,
+    delivery: &Delivery,
+    command: &mut Command,
+    session_id: &str,
+) -> Result<(), Undelivered> {
+    let mut hosted = headless::host_turn(host, delivery, command)?;
+    delivery.claim()?;
+    let mut turn = Turn {
+        delivery,
+        home: Home::of(host),
+        session_id,
+        uuid: prompt(&hosted.child, &delivery.text),
+        urgent: HashMap::new(),
+        unstarted: HashSet::new(),
+        running_calls: HashMap::new(),
+        denied_calls: HashSet::new(),
+        question: None,
+        unread: VecDeque::new(),
+        failure: None,
+        is_struggling: false,
+        is_over: false,
+    };
+    headless::follow(&mut hosted.child, delivery, "print_resume", &mut turn)
+}
+
+/// Writes a user's message, and returns the id by which the output names it.
+fn prompt(child: &Child, text: &str) -> String {
+    let uuid = Uuid::new_v4().to_string();
+    let message = json!({"role": "user", "content": text});
+    // `client_composed` keeps `@file` and `/command` from being acted on.
+    child.write(format!("{}\n", json!({"type": "user", "uuid": uuid, "client_composed": true, "message": message})));
+    uuid
+}
+
+/// A line that we could not parse may be a question, for whose answer the program would wait for ever. Half a surrogate
+/// pair, which a model can write, would be such a line.
+fn parse(line: &str) -> Option<Value> {
+    serde_json::from_str(line).or_else(|_| serde_json::from_str(&text::hide_surrogates(line))).ok()
+}
+
+fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+struct Turn<'a> {
+    delivery: &'a Delivery<'a>,
+    home: Home,
+    session_id: &'a str,
+    /// Marks the echo of the message that began the turn.
+    uuid: String,
+    /// The urgent messages that have not been echoed yet.
+    urgent: HashMap<String, MessageId>,
+    /// Those that still wait in the program's queue. If the turn ends first, they get another in the same process.
+    unstarted: HashSet<String>,
+    /// A denial by a rule names only the call's id.
+    running_calls: HashMap<String, Action>,
+    denied_calls: HashSet<String>,
+    question: Option<Value>,
+    /// What the program wrote while a person decided.
+    unread: VecDeque<String>,
+    failure: Option<Error>,
+    is_struggling: bool,
+    is_over: bool,
+}
+
+impl Turn<'_> {
+    fn steer(&mut self, child: &Child) {
+        while let Some(urgent) = self.delivery.take_urgent() {
+            let uuid = prompt(child, &urgent.text);
+            self.unstarted.insert(uuid.clone());
+            self.urgent.insert(uuid, urgent.id);
+        }
+    }
+
+    fn answer(&mut self, child: &mut Child, question: &Value) -> Value {
+        let (id, request) = (&question["request_id"], &question["request"]);
+        if request["subtype"] != "can_use_tool" {
+            return json!({"subtype": "error", "request_id": id, "error": "AxiOwl cannot answer this"});
+        }
+        let delivery = self.delivery;
+        // Plan mode ignores allow rules, and `install` has Claude Code ask about creating. Our server keeps both in bounds.
+        let verdict = match tools::is_ours(&request["tool_name"]) {
+            true => Ok(()),
+            false => delivery
+                .may(&tools::action(&request["tool_name"], &request["input"]), &mut || self.still_asks(child, id)),
+        };
+        // It suggests rules too, which it would keep in its user's settings. We take none.
+        let decision = match verdict {
+            Ok(()) => json!({"behavior": "allow", "updatedInput": request["input"]}),
+            Err(why) => {
+                self.denied_calls.insert(word(&request["tool_use_id"]).into());
+                json!({"behavior": "deny", "message": why})
+            }
+        };
+        json!({"subtype": "success", "request_id": id, "response": decision})
+    }
+
+    /// The program takes a question back if a hook of its user's has answered it.
+    fn still_asks(&mut self, child: &mut Child, id: &Value) -> bool {
+        while self.unread.len() < MOST_UNREAD {
+            match child.next(time::deadline(PEEK)) {
+                Output::Line(line) => self.unread.push_back(line),
+                Output::Exited(_) => return false,
+                Output::TimedOut => break,
+            }
+        }
+        let mut withdrawals = self.unread.iter().filter(|line| line.contains("control_cancel_request"));
+        let is_withdrawn = withdrawals.any(|line| parse(line).is_some_and(|event| event["request_id"] == *id));
+        !is_withdrawn && !time::left(self.delivery.finish_by).is_zero()
+    }
+
+    fn report_denial(&mut self, call: &Value, action: &Action) {
+        if self.denied_calls.insert(word(call).into()) {
+            self.delivery.denied(action);
+        }
+    }
+
+    fn echoed(&mut self, uuid: &str) -> Option<Sign> {
+        // One that runs after a failed turn has no part in that failure, and is looked up in the transcript.
+        if let Some(id) = self.urgent.remove(uuid).filter(|_| self.failure.is_none()) {
+            self.delivery.steered(id);
+        }
+        (uuid == self.uuid).then_some(Sign::Accepted)
+    }
+
+    fn ended(&mut self, result: &Value) -> Option<Sign> {
+        for denial in result["permission_denials"].as_array().into_iter().flatten() {
+            self.report_denial(&denial["tool_use_id"], &tools::action(&denial["tool_name"], &denial["tool_input"]));
+        }
+        // Not `subtype`, which says "success" after a failure of the model's server.
+        if result["is_error"].as_bool()? {
+            let message = result["result"].as_str().or(result["errors"][0].as_str()).or(result["subtype"].as_str());
+            self.failure = Some(errors::explain(message.unwrap_or_default()));
+        }
+        self.is_over = self.unstarted.is_empty();
+        self.is_over.then(|| self.failure.take().map_or(Sign::Finished, Sign::Failed))
+    }
+}
+
+impl Report for Turn<'_> {
+    fn next(&mut self, child: &mut Child, deadline: Instant) -> Output {
+        loop {
+            if self.is_over {
+                child.close_input();
+            } else {
+                let answer = self.question.take().map(|question| self.answer(child, &question));
+                // Before the answer, so that what came while a person decided reaches the model with the tool's result.
+                self.steer(child);
+                if let Some(answer) = answer {
+                    child.write(format!("{}\n", json!({"type": "control_response", "response": answer})));
+                }
+            }
+            let unread = self.unread.pop_front().map(Output::Line);
+            match unread.unwrap_or_else(|| child.next(deadline.min(time::deadline(LOOK)))) {
+                Output::TimedOut if Instant::now() < deadline => {}
+                output => return output,
+            }
+        }
+    }
+
+    fn read(&mut self, line: &str) -> Option<Sign> {
+        let event = parse(line)?;
+        let content = &event["message"]["content"];
+        match event["type"].as_str()? {
+            "user" if event["isReplay"] == true => return self.echoed(word(&event["uuid"])),
+            "user" => {
+                for result in content.as_array()? {
+                    self.running_calls.remove(word(&result["tool_use_id"]));
+                }
+            }
+            "command_lifecycle" if event["state"] != "queued" => {
+                self.unstarted.remove(word(&event["command_uuid"]));
+            }
+            "control_request" => self.question = Some(event),
+            "system" if event["subtype"] == "permission_denied" => {
+                let action = self.running_calls.remove(word(&event["tool_use_id"]))?;
+                self.report_denial(&event["tool_use_id"], &action);
+            }
+            "system" if event["subtype"] == "api_retry" => {
+                self.is_struggling = true;
+                return Some(Sign::Struggling(errors::retrying(event["error_status"].as_u64())));
+            }
+            "assistant" if event["error"].is_null() => {
+                for call in tools::calls(content) {
+                    self.running_calls.insert(word(&call["id"]).into(), tools::action(&call["name"], &call["input"]));
+                }
+                return std::mem::take(&mut self.is_struggling).then_some(Sign::Accepted);
+            }
+            "result" => return self.ended(&event),
+            _ => {}
+        }
+        None
+    }
+
+    fn is_recorded(&mut self) -> bool {
+        let path = self.home.transcript(self.session_id).ok().flatten();
+        path.is_some_and(|path| transcript::has_message(&path, self.delivery.id, false).unwrap_or(false))
+    }
+
+    fn explain(&self, _: Option<i32>, stderr: &str) -> Option<Error> {
+        errors::known(stderr).or_else(|| stderr.to_lowercase().starts_with("error:").then(|| errors::explain(stderr)))
+    }
+}
