@@ -176,7 +176,8 @@ impl Report for Turn<'_> {
                 // Before the answer, so that what came while a person decided reaches the model with the tool's result.
                 self.steer(child);
                 if let Some(answer) = answer {
-                    child.write(format!("{}\n", json!({"type": "control_response", "response": answer})));
+                    let line = json!({"type": "control_response", "response": answer}).to_string();
+                    child.write(text::show_surrogates(&line) + "\n");
                 }
             }
             let unread = self.unread.pop_front().map(Output::Line);

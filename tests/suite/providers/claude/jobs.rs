@@ -171,3 +171,44 @@ fn an_urgent_message_that_misses_the_turn_gets_the_next_and_may_still_ask() {
     );
     assert!(rig.project().join(".git").exists());
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn an_urgent_message_has_no_part_in_the_failure_of_the_turn_before_it() {
+    let rig = Rig::new();
+    let session = rig.create("worker", &[]);
+    let job = rig.deliver("worker", "HOLD, then STATUS 429");
+    rig.model.hears("HOLD");
+    let urgent = send_urgent(&rig, "CALL axiowl_version {}");
+    is_queued(&rig, &session, &urgent);
+    rig.model.release();
+    rig.ended(&job, "degraded", "turn_failed", &["out of quota"]);
+    let mail = rig.machine.mail(2);
+    assert!(mail.iter().any(|it| it["reply_to"] == urgent && it["body"] == DONE), "{mail:#?}");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_question_that_the_users_hook_answers_is_taken_back() {
+    let rig = Rig::new();
+    let verdict =
+        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
+    let hook = rig.machine.script("judge", &format!("until [ -e ~/go ]; do sleep 0.05; done; echo '{verdict}'"));
+    set(&rig, "hooks", json!({"PermissionRequest": [{"hooks": [{"type": "command", "command": hook}]}]}));
+    rig.create("worker", &["--access", "write", "--approvals", "ask"]);
+    let id = rig.machine.send("worker", &shell_calls(&["git init"]));
+    asked(&rig, "git init");
+    rig.machine.write("go", "");
+    rig.ran(&id);
+    assert!(rig.project().join(".git").exists() && rig.machine.json(&["approvals"]).ok().stdout.is_empty());
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_model_cannot_leave_its_chat_in_plan_mode() {
+    let rig = Rig::new();
+    rig.create("worker", &["--access", "write"]);
+    let file = rig.project().join("file");
+    rig.told("worker", &format!("CALL EnterPlanMode {{}}\n{}", Claude::write_call(&file)));
+    assert!(file.exists());
+}
