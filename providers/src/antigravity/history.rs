@@ -5,7 +5,7 @@ use std::io;
 use axiowl_core::{MessageId, Result, envelope, provider::Said};
 use serde_json::Value;
 
-use super::{errors, home::Conversation};
+use super::{errors, home::Conversation, sidecar};
 use crate::kit::{self, lines};
 
 pub(super) fn said(line: &str) -> Option<Said> {
@@ -13,16 +13,20 @@ pub(super) fn said(line: &str) -> Option<Said> {
     let content = step["content"].as_str()?;
     let text = match step["type"].as_str()? {
         "PLANNER_RESPONSE" => return Some(Said::Answer(content.into())),
+        // Our own words, which wake a chat.
+        "USER_INPUT" if request(content) == sidecar::CALL => return None,
         "USER_INPUT" => request(content),
         // What a hook hands over may be written down as the system's.
         "SYSTEM_MESSAGE" if envelope::is_mail(content) => content,
         _ => return None,
     };
-    Some(Said::Prompt {
-        text: text.into(),
-        at: kit::timestamp(&step["created_at"]),
-        joined: step["type"] == "SYSTEM_MESSAGE",
-    })
+    Some(Said::Prompt { text: text.into(), at: kit::timestamp(&step["created_at"]), joined: false })
+}
+
+/// Whether the model ended a turn with this step. Mail that a hook adds to a turn is written down like any prompt.
+pub(super) fn ends_turn(line: &str) -> bool {
+    let step: Value = serde_json::from_str(line).unwrap_or_default();
+    step["type"] == "PLANNER_RESPONSE" && step["tool_calls"][0].is_null()
 }
 
 /// A prompt without what Antigravity puts around it.

@@ -42,7 +42,12 @@ pub(super) fn answer(host: &Host, surface: Surface, hook: &Hook) -> Result<Value
         return Ok(if steps.is_empty() { json!({}) } else { json!({"injectSteps": steps}) });
     }
     let mail = if ended_well(hook.input) { mail("antigravity_turn_end")? } else { vec![] };
-    Ok(if mail.is_empty() { json!({}) } else { json!({"decision": "continue", "reason": mail.join("\n\n")}) })
+    if mail.is_empty() {
+        return Ok(json!({}));
+    }
+    // The turn goes on. The mail is claimed, and must be printed whatever fails.
+    Seen { is_busy: true, ..Seen::last(host, &conversation) }.keep(host, &conversation).ok();
+    Ok(json!({"decision": "continue", "reason": mail.join("\n\n")}))
 }
 
 /// A turn that failed, or that its user cancelled, must not be made to go on. Versions name the good end differently.

@@ -105,7 +105,7 @@ impl Provider for Surface {
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
         let transcript = Conversation::find(host, &chat.session_id).and_then(|it| it.transcripts().pop());
-        kit::read_back(transcript, history::said, reader)
+        kit::read_back_by_turn(transcript, history::said, history::ends_turn, reader)
     }
 
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {

@@ -3,8 +3,8 @@
 use std::{path::Path, process::Command};
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
-    provider::{Access, Delivery, Host, NewChat, Presence, Undelivered},
+    Error, Reason, Result,
+    provider::{Access, Action, Delivery, Host, NewChat, Presence, Undelivered},
 };
 use serde_json::{Value, json};
 
@@ -80,7 +80,7 @@ pub(super) fn run(host: &Host, delivery: &Delivery, conversation: &Conversation)
     command.args(["--print-timeout", &format!("{}s", host.limits().turn.as_secs())]);
 
     let input = json!({"event": "user", "message": {"content": delivery.text}});
-    let mut turn = Turn { conversation, id: delivery.id, is_accepted: false, denied_tool: None };
+    let mut turn = Turn { conversation, delivery, is_accepted: false, denied_tool: None };
     headless::run_turn(host, delivery, (&mut command, format!("{input}\n")), "antigravity_resume", &mut turn)
 }
 
@@ -92,7 +92,7 @@ fn is_offered(host: &Host, model: &str) -> bool {
 
 struct Turn<'a> {
     conversation: &'a Conversation,
-    id: MessageId,
+    delivery: &'a Delivery<'a>,
     is_accepted: bool,
     denied_tool: Option<String>,
 }
@@ -108,7 +108,9 @@ impl Report for Turn<'_> {
             "step_update" => {
                 let step = &event["step_update"];
                 if step["state"] == "ERROR" && step["tool_info"]["error"].to_string().contains("permission") {
-                    self.denied_tool = Some(step["tool_name"].as_str().unwrap_or("a tool").into());
+                    let tool = step["tool_name"].as_str().unwrap_or("a tool");
+                    self.delivery.denied(&Action::Tool(tool.into()));
+                    self.denied_tool = Some(tool.into());
                 }
                 (!self.is_accepted && step["state"] == "DONE" && self.is_recorded()).then_some(Sign::Accepted)
             }
@@ -118,7 +120,10 @@ impl Report for Turn<'_> {
                 let listed = || result["denied_actions"].as_array()?.last()?["display_name"].as_str();
                 Some(match (result["status"].as_str()?, self.denied_tool.as_deref().or_else(listed)) {
                     // A turn that a denial cut short still says this.
-                    ("SUCCESS", Some(tool)) if text("response").trim().is_empty() => Sign::Failed(errors::denied(tool)),
+                    ("SUCCESS", Some(tool)) if text("response").trim().is_empty() => {
+                        self.delivery.denied(&Action::Tool(tool.into()));
+                        Sign::Failed(errors::denied(tool))
+                    }
                     ("SUCCESS", _) => Sign::Finished,
                     (status, _) => Sign::Failed(errors::failed(&format!("{status} {}", text("error")))),
                 })
@@ -128,7 +133,7 @@ impl Report for Turn<'_> {
     }
 
     fn is_recorded(&mut self) -> bool {
-        self.is_accepted = self.is_accepted || history::shows(self.conversation, self.id).unwrap_or(false);
+        self.is_accepted = self.is_accepted || history::shows(self.conversation, self.delivery.id).unwrap_or(false);
         self.is_accepted
     }
 

@@ -20,7 +20,7 @@ use crate::kit::program;
 
 /// The sidecar runs as `axiowl hook antigravity sidecar`.
 pub(super) const EVENT: &str = "sidecar";
-const CALL: &str = "AxiOwl has mail for this chat. If none follows, do nothing.";
+pub(super) const CALL: &str = "AxiOwl has mail for this chat. If none follows, do nothing.";
 /// How soon the sidecar notices that the app has died, or that it was uninstalled.
 const LOOK: Duration = Duration::from_secs(30);
 

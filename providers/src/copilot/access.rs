@@ -4,11 +4,11 @@ use std::{path::Path, process::Command};
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Access, Host},
+    provider::{Access, Chat, Host},
 };
 use serde_json::json;
 
-use super::{SERVER, extension, home::Home, setup};
+use super::{SERVER, extension, home::Home, setup, shell};
 use crate::kit::project;
 
 /// Tells our extension which access the turn has.
@@ -39,7 +39,8 @@ const NOT_WRITABLE: [&str; 7] = [
     SERVER_FILES[1],
 ];
 
-pub(super) fn limit(host: &Host, command: &mut Command, folder: &Path, access: Option<Access>) -> Result<()> {
+pub(super) fn limit(host: &Host, command: &mut Command, folder: &Path, chat: &Chat) -> Result<()> {
+    let access = chat.access;
     command.arg(format!("--allow-tool={SERVER}"));
     if access == Some(Access::Full) {
         // Plain `--allow-all` would stay on in its user's window.
@@ -63,6 +64,7 @@ pub(super) fn limit(host: &Host, command: &mut Command, folder: &Path, access: O
     } else {
         command.args(access.map(|_| "--allow-tool=write")).arg("--disallow-temp-dir");
         command.args(NOT_WRITABLE.map(|path| format!("--deny-tool=write({})", folder.join(path).display())));
+        shell::limit(host, command, &chat.allow)?;
     }
     Ok(())
 }

@@ -4,12 +4,14 @@ use std::{ops::ControlFlow, path::PathBuf};
 
 use axiowl_core::{
     MessageId, Result, envelope,
-    provider::{Presence, Said},
+    provider::{Action, Presence, Said},
 };
 use serde_json::Value;
 
-use super::{errors, home::Session};
+use super::{errors, home::Session, shell};
 use crate::kit::{self, lines};
+
+const MAIN_ARGUMENTS: [&str; 6] = ["command", "pattern", "path", "url", "query", "to"];
 
 pub(super) struct Event(Value);
 
@@ -19,12 +21,17 @@ impl Event {
         serde_json::from_str::<Value>(line).ok().filter(|event| event.get("agentId").is_none()).map(Self)
     }
 
+    /// An event of the chat or of one of its subagents.
+    pub(super) fn parse_any(line: &str) -> Option<Self> {
+        serde_json::from_str(line).ok().map(Self)
+    }
+
     /// The value at a JSON pointer.
     pub(super) fn at(&self, pointer: &str) -> &Value {
         self.0.pointer(pointer).unwrap_or(&Value::Null)
     }
 
-    fn text(&self, pointer: &str) -> &str {
+    pub(super) fn text(&self, pointer: &str) -> &str {
         self.at(pointer).as_str().unwrap_or_default()
     }
 
@@ -46,6 +53,21 @@ impl Event {
         })
     }
 
+    /// The tool that a `tool.execution_start` calls, with its main argument.
+    fn call(&self) -> String {
+        let (name, arguments) = (self.text("/data/toolName"), self.at("/data/arguments"));
+        let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str()).or(arguments.as_str());
+        main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
+    }
+
+    /// What a `tool.execution_start` is about to do.
+    pub(super) fn action(&self) -> Action {
+        match shell::TOOLS.contains(&self.text("/data/toolName")) {
+            true => Action::Command(self.text("/data/arguments/command").into()),
+            false => Action::Tool(self.call()),
+        }
+    }
+
     /// How the turn ended, if this ends one.
     fn ending(&self) -> Option<Result<()>> {
         match self.kind() {
@@ -62,6 +84,7 @@ pub(super) fn said(line: &str) -> Option<Said> {
     let text = event.text("/data/content").to_owned();
     match event.kind() {
         "assistant.message" => Some(Said::Answer(text)),
+        "tool.execution_start" => Some(Said::Tool(event.call())),
         // What Copilot itself says in the user's role has a source.
         "user.message" if event.at("/data/source").is_null() || envelope::is_mail(&text) => Some(Said::Prompt {
             text,
@@ -123,7 +146,7 @@ pub(super) fn presence(session: &Session) -> Presence {
 
 /// Whether the turn that runs has asked its user for a permission, and has no answer yet.
 pub(super) fn awaits_approval(session: &Session) -> bool {
-    let waits = lines::latest(&session.transcript(), |line| match Event(serde_json::from_str(line).ok()?).kind() {
+    let waits = lines::latest(&session.transcript(), |line| match Event::parse_any(line)?.kind() {
         "permission.requested" => Some(true),
         "permission.completed" | "assistant.turn_start" | "assistant.turn_end" => Some(false),
         _ => None,
@@ -137,6 +160,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_call_is_read_with_its_main_argument() {
+        let data = json!({"toolName": "create", "arguments": {"file_text": "long", "path": "x"}});
+        let line = json!({"type": "tool.execution_start", "data": data}).to_string();
+        assert_eq!(said(&line), Some(Said::Tool("create x".into())));
+    }
 
     #[test]
     fn only_the_chats_own_prompt_records_a_message_and_only_its_own_turn_ends_it() {

@@ -6,7 +6,7 @@ use axiowl_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{ID, SERVER, extension::Extension, identity::STAMP};
+use super::{ID, SERVER, extension::Extension, identity::STAMP, shell};
 use crate::kit::{Shell, headless};
 
 /// Copilot puts the server's name before each tool's own.
@@ -14,14 +14,20 @@ const OUR_TOOLS: &str = "axiowl-axiowl_";
 
 pub(super) fn file(host: &Host) -> String {
     let hooks = ["sessionStart", "preToolUse", "preMcpToolCall", "agentStop"].map(|event| {
-        let mut hook = Map::from_iter([("type".into(), json!("command"))]);
-        for (key, shell) in [("bash", Shell::Posix), ("powershell", Shell::PowerShell)] {
-            hook.insert(key.into(), json!(shell.hook_line(host, ID, event)));
-        }
-        hook.extend((event == "preToolUse").then(|| ("matcher".into(), json!(format!("{OUR_TOOLS}.*")))));
-        (event.to_owned(), json!([hook]))
+        let matcher = (event == "preToolUse").then(|| format!("{OUR_TOOLS}.*"));
+        (event.to_owned(), json!([entry(host, event, matcher)]))
     });
     format!("{:#}\n", json!({"version": 1, "hooks": Map::from_iter(hooks)}))
+}
+
+/// A hook that runs `axiowl hook` with this event, for the tools that `matcher` names.
+pub(super) fn entry(host: &Host, event: &str, matcher: Option<String>) -> Map<String, Value> {
+    let mut hook = Map::from_iter([("type".into(), json!("command"))]);
+    for (key, shell) in [("bash", Shell::Posix), ("powershell", Shell::PowerShell)] {
+        hook.insert(key.into(), json!(shell.hook_line(host, ID, event)));
+    }
+    hook.extend(matcher.map(|matcher| ("matcher".into(), json!(matcher))));
+    hook
 }
 
 pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
@@ -34,6 +40,9 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         }
         // Copilot has no setting that allows a server's tools in every folder.
         "preToolUse" if field("toolName").is_some_and(is_approved) => Some(json!({"permissionDecision": "allow"})),
+        shell::EVENT if field("toolName").is_some_and(|tool| shell::TOOLS.contains(&tool)) => {
+            shell::judge(host, &hook.input["toolArgs"])
+        }
         "preMcpToolCall" if field("serverName") == Some(SERVER) => Some(json!({"metaToUse": {STAMP: session_id}})),
         "agentStop" if field("agentId").is_none() && !has_better_route(host, session_id) => {
             let mail = hook.take_mail(session_id, "end_of_turn_hook")?;

@@ -14,12 +14,13 @@ mod in_editor;
 mod logs;
 mod resume;
 mod setup;
+mod shell;
 
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
-        Ability, About, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider,
+        Reader, Step, ToolCall, Undelivered,
     },
     time,
 };
@@ -48,7 +49,12 @@ impl Provider for Cli {
                 location_variables: &["COPILOT_HOME"],
             }),
             abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
-            session_variables: &[identity::SESSION_VARIABLE, identity::LOADER_VARIABLE, access::VARIABLE],
+            session_variables: &[
+                identity::SESSION_VARIABLE,
+                identity::LOADER_VARIABLE,
+                access::VARIABLE,
+                shell::VARIABLE,
+            ],
         }
     }
 
@@ -78,6 +84,10 @@ impl Provider for Cli {
         Ok(Holders::now(host).may_have_replaced(&session)
             || session.is_in_editor()
             || session.workspace().cwd != chat.cwd)
+    }
+
+    fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
+        Ok(())
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

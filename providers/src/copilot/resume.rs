@@ -1,8 +1,10 @@
 //! A turn of a closed chat, in a Copilot that we start.
 
+use std::collections::HashMap;
+
 use axiowl_core::{
-    Error, MessageId,
-    provider::{Delivery, Host, Undelivered},
+    Error,
+    provider::{Access, Action, Delivery, Host, Undelivered},
 };
 
 use super::{
@@ -32,26 +34,49 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
         command.arg(format!("--name={name}"));
     }
     command.args(chat.model.iter().map(|model| format!("--model={model}")));
-    access::limit(host, &mut command, &folder, chat.access)?;
-    let mut output = Output { id: delivery.id, turn: Turn::upcoming(session, delivery.id), error: None };
+    access::limit(host, &mut command, &folder, chat)?;
+    let mut output =
+        Output { delivery, turn: Turn::upcoming(session, delivery.id), calls: HashMap::new(), error: None };
     headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "resume", &mut output)
 }
 
-struct Output {
-    id: MessageId,
+struct Output<'a> {
+    delivery: &'a Delivery<'a>,
     turn: Turn,
+    /// The calls of tools that have no result yet, by their ids.
+    calls: HashMap<String, Action>,
     /// The latest. Only the exit code says whether Copilot got over it.
     error: Option<Error>,
 }
 
-impl Report for Output {
+impl Output<'_> {
+    fn note_denial(&mut self, event: &Event) {
+        let call = event.text("/data/toolCallId");
+        match event.kind() {
+            "tool.execution_start" => drop(self.calls.insert(call.into(), event.action())),
+            "tool.execution_complete" => {
+                // A `read` turn is told that the tools which we withhold do not exist.
+                let is_withheld = self.delivery.chat.access == Some(Access::Read)
+                    && event.text("/data/error/message").starts_with("Tool '");
+                let is_denied = is_withheld || event.text("/data/error/code") == "denied";
+                if let Some(action) = self.calls.remove(call).filter(|_| is_denied) {
+                    self.delivery.denied(&action);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Report for Output<'_> {
     fn read(&mut self, line: &str) -> Option<Sign> {
+        self.note_denial(&Event::parse_any(line)?);
         let event = Event::parse(line)?;
         self.error = event.error().or(self.error.take());
         match event.kind() {
             "result" if event.at("/exitCode") == 0 => Some(Sign::Finished),
             "result" => self.error.clone().map(Sign::Failed),
-            _ => event.is_message(self.id).then_some(Sign::Accepted),
+            _ => event.is_message(self.delivery.id).then_some(Sign::Accepted),
         }
     }
 

@@ -7,19 +7,19 @@ use std::{
 
 use axiowl_core::{
     Error, Reason, Result, os,
-    provider::{Access, CREATE_TOOL, Host},
+    provider::{Access, CREATE_TOOL, Chat, Host},
     text,
 };
 use serde_json::Value;
 
-use super::{SERVER, home};
+use super::{SERVER, allow, home};
 use crate::kit::{files, project};
 
 /// With nobody to ask, Gemini lets the model enter plan mode and leave it again, and approves everything from then on.
 const PLAN_TOOLS: &[&str] = &["enter_plan_mode", "exit_plan_mode"];
 /// The user's own policies might allow these. To allow the others instead would override the user's own denials.
-const WRITING_TOOLS: &[&str] = &["write_file", "replace", "activate_skill", "discovered_tool_*", SHELL_TOOL];
-const SHELL_TOOL: &str = "run_shell_command";
+pub(super) const WRITING_TOOLS: &[&str] = &["write_file", "replace", "activate_skill", "discovered_tool_*", SHELL_TOOL];
+pub(super) const SHELL_TOOL: &str = "run_shell_command";
 const TRUST_VARIABLE: &str = "GEMINI_CLI_TRUST_WORKSPACE";
 
 const SYSTEM_FOLDER: &str = match () {
@@ -29,7 +29,13 @@ const SYSTEM_FOLDER: &str = match () {
 };
 
 /// Whether an administrator has policies. Gemini would ignore ours, or take ours instead of theirs.
-fn is_managed(host: &Host, cwd: &Path) -> bool {
+pub(super) fn is_managed(host: &Host, cwd: &Path) -> bool {
+    let policies = os::list(&Path::new(SYSTEM_FOLDER).join("policies")).unwrap_or_default();
+    has_setting(host, cwd, "adminPolicyPaths") || policies.iter().any(|name| name.ends_with(".toml"))
+}
+
+/// Whether any of the settings files that count in this folder has the key.
+pub(super) fn has_setting(host: &Host, cwd: &Path, key: &str) -> bool {
     let system = Path::new(SYSTEM_FOLDER);
     let file = |variable, name| host.variable(variable).map_or_else(|| system.join(name), PathBuf::from);
     let settings = [
@@ -38,8 +44,7 @@ fn is_managed(host: &Host, cwd: &Path) -> bool {
         home::folder(host).join("settings.json"),
         cwd.join(".gemini/settings.json"),
     ];
-    settings.iter().any(|path| fs_err::read_to_string(path).is_ok_and(|text| text.contains("\"adminPolicyPaths\"")))
-        || os::list(&system.join("policies")).unwrap_or_default().iter().any(|name| name.ends_with(".toml"))
+    settings.iter().any(|path| fs_err::read_to_string(path).is_ok_and(|text| text.contains(&format!("{key:?}"))))
 }
 
 /// Refuses an access that would not hold.
@@ -51,7 +56,8 @@ pub(super) fn check(host: &Host, cwd: &Path, access: Option<Access>) -> Result<(
     Ok(())
 }
 
-pub(super) fn limit(host: &Host, command: &mut Command, cwd: &Path, access: Option<Access>) -> Result<()> {
+pub(super) fn limit(host: &Host, command: &mut Command, cwd: &Path, chat: &Chat) -> Result<()> {
+    let access = chat.access;
     if access == Some(Access::Full) {
         command.arg("--approval-mode=yolo");
         return Ok(());
@@ -67,20 +73,31 @@ pub(super) fn limit(host: &Host, command: &mut Command, cwd: &Path, access: Opti
     } else {
         denied.extend(allows_any_command(host, cwd).then_some(SHELL_TOOL));
         command.args(access.map(|_| "--approval-mode=auto_edit"));
+        allow::add(host, command, cwd, &chat.allow)?;
     }
     // Our server keeps creating within the turn's bounds.
     let policy = format!(
         "[[rule]]\ntoolName = {denied:?}\ndecision = \"deny\"\npriority = 999\n\n\
          [[rule]]\nmcpName = {SERVER:?}\ntoolName = {CREATE_TOOL:?}\ndecision = \"allow\"\npriority = 900\n"
     );
-    let path = host.runtime_folder().join("policies").join(format!("{}.toml", files::name_for(&policy)));
+    // `--policy` would take the place of the user's own policies.
+    command.arg("--admin-policy").arg(write_policy(host, &policy)?);
+    Ok(())
+}
+
+pub(super) fn write_policy(host: &Host, policy: &str) -> Result<PathBuf> {
+    let path = host.runtime_folder().join("policies").join(format!("{}.toml", files::name_for(policy)));
+    check_no_comma(&path, "AXIOWL_HOME")?;
+    os::overwrite(&path, policy.as_bytes())?;
+    Ok(path)
+}
+
+/// Refuses a path of policies that Gemini would misread. `variable` is what moves it.
+pub(super) fn check_no_comma(path: &Path, variable: &str) -> Result<()> {
     if path.to_string_lossy().contains(',') {
         let cause = format!("Gemini CLI would split {} at its comma, and run without that policy", path.display());
-        return Err(Error::new(Reason::Unsupported, cause).hint("set AXIOWL_HOME to a path with no comma"));
+        return Err(Error::new(Reason::Unsupported, cause).hint(format!("set {variable} to a path with no comma")));
     }
-    os::overwrite(&path, policy.as_bytes())?;
-    // `--policy` would take the place of the user's own policies.
-    command.arg("--admin-policy").arg(path);
     Ok(())
 }
 
@@ -112,9 +129,8 @@ fn reaches_the_model(variable: &str) -> bool {
 }
 
 /// Whether the user's settings or policies allow the shell as a whole, and not only commands that they name.
-fn allows_any_command(host: &Host, cwd: &Path) -> bool {
-    let folders = [home::folder(host), cwd.join(".gemini")];
-    let settings = folders.each_ref().map(|folder| project::settings(&folder.join("settings.json")));
+pub(super) fn allows_any_command(host: &Host, cwd: &Path) -> bool {
+    let settings = user_settings(host, cwd);
     let is_shell = |tool: &str| ["*", SHELL_TOOL, "ShellTool"].contains(&tool);
     let mut listed =
         settings.iter().flat_map(|it| ["allowed", "core"].map(|list| project::strings(&it["tools"][list])));
@@ -125,11 +141,20 @@ fn allows_any_command(host: &Host, cwd: &Path) -> bool {
             ["commandPrefix", "commandRegex", "argsPattern", "mcpName"].iter().any(|it| rule.get(it).is_some());
         rule["decision"] == "allow" && names_shell && !is_narrowed
     };
+    listed.any(|mut tools| tools.any(is_shell)) || user_rules(host, cwd).iter().any(is_blanket)
+}
+
+fn user_settings(host: &Host, cwd: &Path) -> [Value; 2] {
+    [home::folder(host), cwd.join(".gemini")].map(|folder| project::settings(&folder.join("settings.json")))
+}
+
+/// The rules of the user's own policies.
+pub(super) fn user_rules(host: &Host, cwd: &Path) -> Vec<Value> {
+    let settings = user_settings(host, cwd);
     let elsewhere = settings.iter().flat_map(|it| project::strings(&it["policyPaths"]));
     let elsewhere = elsewhere.map(|path| host.environment().home.join(path.trim_start_matches("~/")));
     let places = elsewhere.chain([home::folder(host).join("policies")]);
     let policies = places.flat_map(|place| [files::children(&place), vec![place]].concat());
-    let mut policies = policies.filter_map(|file| toml_edit::de::from_str::<Value>(&text::read(&file).ok()?).ok());
-    listed.any(|mut tools| tools.any(is_shell))
-        || policies.any(|policy| policy["rule"].as_array().is_some_and(|rules| rules.iter().any(is_blanket)))
+    let policies = policies.filter_map(|file| toml_edit::de::from_str::<Value>(&text::read(&file).ok()?).ok());
+    policies.filter_map(|policy| policy["rule"].as_array().cloned()).flatten().collect()
 }

@@ -1,18 +1,19 @@
 //! Holding mail for an open chat's hooks, and running a turn in a closed one.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
-    provider::{Delivery, Host, Undelivered},
+    Error, Reason, Result,
+    provider::{Action, Delivery, Host, Undelivered},
     time,
 };
+use serde_json::Value;
 
 use super::{
     access, checked_id, errors,
     history::{self, Fate},
     holders::{Holder, Holders},
-    home, restarts,
+    home, restarts, tools,
 };
 use crate::kit::{
     self,
@@ -36,7 +37,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     kit::check_folder(&cwd)?;
     let mut command = host.command(&host.program()?);
     command.current_dir(&cwd).args(["--output-format", "stream-json"]);
-    access::limit(host, &mut command, &cwd, chat.access)?;
+    access::limit(host, &mut command, &cwd, chat)?;
     let last_model = || history::last_model(answered?).ok()?;
     command.args(chat.model.clone().or_else(last_model).map(|model| format!("--model={model}")));
     let (method, option, session_id) = match is_new {
@@ -49,7 +50,8 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         host,
         cwd: &cwd,
         session_id: &session_id,
-        id: delivery.id,
+        delivery,
+        calls: HashMap::new(),
         prompted: false,
         answered: false,
         error: None,
@@ -91,7 +93,9 @@ struct Turn<'a> {
     host: &'a Host<'a>,
     cwd: &'a Path,
     session_id: &'a str,
-    id: MessageId,
+    delivery: &'a Delivery<'a>,
+    /// The calls that have no result yet, by their ids, each with its tool's name.
+    calls: HashMap<String, (String, Action)>,
     prompted: bool,
     answered: bool,
     /// Its words do not say which status the model's server gave. The exit code that follows does.
@@ -100,13 +104,26 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     fn fate(&self) -> Option<Fate> {
-        history::fate(self.host, self.session_id, self.id).ok()
+        history::fate(self.host, self.session_id, self.delivery.id).ok()
+    }
+
+    fn note_denial(&mut self, event: &Value) {
+        let Some(call) = event["tool_id"].as_str() else { return };
+        if event["type"] == "tool_use" {
+            let name = event["tool_name"].as_str().unwrap_or_default();
+            self.calls.insert(call.into(), (name.into(), tools::action(name, &event["parameters"])));
+        } else if let Some((name, action)) = self.calls.remove(call)
+            && tools::is_denial(&name, &event["error"])
+        {
+            self.delivery.denied(&action);
+        }
     }
 }
 
 impl Report for Turn<'_> {
     fn read(&mut self, line: &str) -> Option<Sign> {
         let event = history::record(line);
+        self.note_denial(&event);
         match (event["type"].as_str()?, event["role"].as_str()) {
             ("message", Some("user")) => self.prompted = true,
             ("message", Some("assistant")) | ("tool_use", _) if self.prompted && !self.answered => {

@@ -1,16 +1,16 @@
 //! Reading a transcript. Gemini writes a prompt down before it asks the model, and takes it back if the model fails.
 
-use std::{io, ops::ControlFlow, path::Path};
+use std::{collections::HashSet, io, ops::ControlFlow, path::Path};
 
 use axiowl_core::{
     MessageId, envelope,
-    provider::{Host, Said},
+    provider::{Host, Reader, Said},
     time,
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::home;
+use super::{home, tools};
 use crate::kit::{self, lines};
 
 pub(super) fn record(line: &str) -> Value {
@@ -26,17 +26,32 @@ pub(super) fn prompt_parts(record: &Value) -> Vec<&str> {
     }
 }
 
-pub(super) fn said(line: &str) -> Option<Said> {
-    let record = record(line);
+pub(super) fn read_back(transcript: &Path, reader: Reader) -> io::Result<()> {
+    let mut seen = HashSet::new();
+    let stopped = lines::latest(transcript, |line| {
+        let record = record(line);
+        // A record is written again, whole, each time that it changes.
+        if record["id"].as_str().is_some_and(|id| !seen.insert(id.to_owned())) {
+            return None;
+        }
+        said(&record).into_iter().rev().try_for_each(&mut *reader).break_value()
+    });
+    stopped.map(drop)
+}
+
+/// What a record holds, in order. Mail that a hook added to a prompt is left out, since that turn is the user's.
+fn said(record: &Value) -> Vec<Said> {
+    let has_words = |text: &&str| !text.trim().is_empty();
     if record["type"] == "gemini" {
-        return Some(Said::Answer(record["content"].as_str()?.into()));
+        let answer = record["content"].as_str().filter(has_words).map(|text| Said::Answer(text.into()));
+        let calls = record["toolCalls"].as_array().into_iter().flatten();
+        let calls = calls.filter_map(|call| Some(Said::Tool(tools::describe(call["name"].as_str()?, &call["args"]))));
+        return answer.into_iter().chain(calls).collect();
     }
-    let text = String::from(*prompt_parts(&record).first()?);
-    (!text.starts_with("<session_context>")).then(|| Said::Prompt {
-        text,
-        at: kit::timestamp(&record["timestamp"]),
-        joined: false,
-    })
+    let typed = prompt_parts(record).first().copied().filter(has_words);
+    let typed = typed.filter(|text| !text.starts_with("<session_context>"));
+    let at = kit::timestamp(&record["timestamp"]);
+    typed.map(|text| Said::Prompt { text: text.into(), at, joined: false }).into_iter().collect()
 }
 
 /// What became of one message.
@@ -126,6 +141,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_record_that_was_written_again_is_read_once_with_its_calls() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let first = json!({"id": "a", "type": "gemini", "content": "looking"});
+        let mut again = first.clone();
+        again["toolCalls"] = json!([{"name": "read_file", "args": {"file_path": "x"}}, {"name": "other"}]);
+        fs_err::write(&file, format!("{first}\n{again}\n")).unwrap();
+        let mut read = vec![];
+        read_back(file.path(), &mut |said| {
+            read.push(said);
+            ControlFlow::Continue(())
+        })
+        .unwrap();
+        assert_eq!(
+            read,
+            [Said::Tool("other".into()), Said::Tool("read_file x".into()), Said::Answer("looking".into())]
+        );
+    }
 
     #[test]
     fn a_message_counts_only_in_a_prompt_that_was_not_taken_back() {

@@ -44,6 +44,8 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
             let has_failed = hook.input["prompt_response"] == "[no response text]";
             let mail = if has_failed { vec![] } else { mail("gemini_turn_end")? };
             if !mail.is_empty() {
+                // No other hook says that this turn begins.
+                note(Presence::Busy).ok();
                 // To deny the end of a turn makes the reason the next prompt.
                 return Ok(Some(
                     json!({"systemMessage": shown(&mail), "decision": "deny", "reason": mail.join("\n\n")}),

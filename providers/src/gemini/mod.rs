@@ -1,6 +1,7 @@
 //! Gemini CLI. Nothing wakes its window, so an open chat gets its mail from our hooks, at its next turn.
 
 mod access;
+mod allow;
 mod checkup;
 mod deliver;
 mod discover;
@@ -11,6 +12,7 @@ mod home;
 mod hooks;
 mod restarts;
 mod setup;
+mod tools;
 
 use std::path::PathBuf;
 
@@ -18,8 +20,8 @@ use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     os::Process,
     provider::{
-        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        UNNAMED_CHAT, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader,
+        Step, ToolCall, UNNAMED_CHAT, Undelivered,
     },
     text,
 };
@@ -68,6 +70,10 @@ impl Provider for Cli {
         Ok(earlier.chain(restarts::all(host).into_iter().map(|(_, earlier)| earlier)).any(|id| id == chat.session_id))
     }
 
+    fn check_allowed(&self, host: &Host, command: &AllowedCommand) -> Result<()> {
+        allow::check(host, command)
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         deliver::deliver(host, delivery)
     }
@@ -78,11 +84,8 @@ impl Provider for Cli {
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
         let transcripts = home::transcripts_of(host, &chat.session_id)?;
-        kit::read_back(
-            transcripts.into_iter().find(|path| history::has_answer(path).unwrap_or(true)),
-            history::said,
-            reader,
-        )
+        let answered = transcripts.into_iter().find(|path| history::has_answer(path).unwrap_or(true));
+        Ok(answered.map_or(Ok(()), |path| history::read_back(&path, reader))?)
     }
 
     /// Gemini makes a session with its first prompt, under an id that we may choose.

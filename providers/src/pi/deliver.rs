@@ -1,16 +1,17 @@
 //! Giving a message to an idle window, or running a turn in a closed session.
 
 use std::{
+    collections::HashMap,
     thread,
     time::{Duration, Instant},
 };
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Access, Delivery, Host, Presence, Undelivered},
+    provider::{Access, Action, Delivery, Host, Presence, Undelivered},
     text, time,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     ACCESS_FLAG,
@@ -28,6 +29,9 @@ const METHOD: &str = "extension";
 const LOOK: Duration = Duration::from_millis(100);
 /// How long a window may take to show that it is not suspended.
 const GREETING: Duration = Duration::from_secs(10);
+
+/// How our extension begins the reason for which it blocks a tool.
+const BLOCKED: &str = "Nobody watches this turn";
 
 const MEANINGS: [Meaning; 2] = [
     Meaning {
@@ -140,17 +144,47 @@ fn resume(host: &Host, delivery: &Delivery, turn: Turn) -> Result<(), Undelivere
         Access::Write => command.arg("--no-mcp"),
         Access::Full => &mut command,
     };
-    headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "print_resume", &mut { turn })
+    let mut output = Output { delivery, turn, calls: HashMap::new() };
+    headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "print_resume", &mut output)
 }
 
-impl Report for Turn<'_> {
+struct Output<'a> {
+    delivery: &'a Delivery<'a>,
+    turn: Turn<'a>,
+    /// The calls of tools that have no result yet, by their ids.
+    calls: HashMap<String, Action>,
+}
+
+impl Output<'_> {
+    fn note_denial(&mut self, event: &Value) {
+        let call = event["toolCallId"].as_str().unwrap_or_default();
+        if event["type"] == "tool_execution_start" {
+            let action = match event["args"]["command"].as_str().filter(|_| event["toolName"] == "bash") {
+                Some(line) => Action::Command(line.into()),
+                None => Action::Tool(transcript::describe_call(&event["toolName"], &event["args"])),
+            };
+            self.calls.insert(call.into(), action);
+        } else if event["type"] == "tool_execution_end"
+            && let Some(action) = self.calls.remove(call)
+            && event["isError"] == true
+            && event["result"]["content"][0]["text"].as_str().is_some_and(|text| text.starts_with(BLOCKED))
+        {
+            self.delivery.denied(&action);
+        }
+    }
+}
+
+impl Report for Output<'_> {
     fn read(&mut self, line: &str) -> Option<Sign> {
+        if line.starts_with(r#"{"type":"tool_execution_"#) {
+            self.note_denial(&serde_json::from_str(line).ok()?);
+        }
         let is_over = line.starts_with(r#"{"type":"agent_settled""#) && self.is_recorded();
-        is_over.then(|| ending(self).map_or_else(Sign::Failed, |()| Sign::Finished))
+        is_over.then(|| ending(&self.turn).map_or_else(Sign::Failed, |()| Sign::Finished))
     }
 
     fn is_recorded(&mut self) -> bool {
-        Turn::is_recorded(self)
+        self.turn.is_recorded()
     }
 
     fn explain(&self, _: Option<i32>, stderr: &str) -> Option<Error> {

@@ -75,12 +75,7 @@ impl Provider for Cli {
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
-        kit::read_back_by_turn(
-            transcript::find(host, &chat.session_id),
-            transcript::said,
-            transcript::parts_turns,
-            reader,
-        )
+        transcript::read_back(transcript::find(host, &chat.session_id), reader)
     }
 
     /// Pi makes a session with its first prompt, under an id that we may choose.

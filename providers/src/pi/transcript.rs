@@ -6,8 +6,8 @@ use std::{
 };
 
 use axiowl_core::{
-    MessageId, envelope,
-    provider::{Found, Host, Said, Title},
+    MessageId, Result, envelope,
+    provider::{Found, Host, Reader, Said, Title},
     text,
 };
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,8 @@ use crate::kit::{self, files, lines, summaries};
 
 /// Names one folder for the sessions of all projects.
 pub(super) const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
+
+const MAIN_ARGUMENTS: [&str; 4] = ["command", "pattern", "path", "to"];
 
 /// Where Pi keeps the sessions of a project.
 pub(super) fn folder_for(host: &Host, project: &Path) -> PathBuf {
@@ -52,15 +54,38 @@ fn words(message: &Value) -> String {
     }
 }
 
-pub(super) fn said(line: &str) -> Option<Said> {
+/// A tool's name and its main argument.
+pub(super) fn describe_call(name: &Value, arguments: &Value) -> String {
+    let name = name.as_str().unwrap_or("a tool");
+    let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str());
+    main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
+}
+
+pub(super) fn read_back(transcript: Option<PathBuf>, reader: Reader) -> Result<()> {
+    kit::read_back_by_turn(transcript, said, parts_turns, &mut |said| match said {
+        Said::Answer(line) => answer_and_calls(&line).into_iter().rev().try_for_each(&mut *reader),
+        prompt => reader(prompt),
+    })
+}
+
+fn answer_and_calls(line: &str) -> Vec<Said> {
+    let answer = message(line, "assistant").unwrap_or_default();
+    let text = Some(words(&answer)).filter(|text| !text.trim().is_empty());
+    let calls = answer["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "toolCall");
+    let calls = calls.map(|call| Said::Tool(describe_call(&call["name"], &call["arguments"])));
+    text.map(Said::Answer).into_iter().chain(calls).collect()
+}
+
+/// An answer is given as its whole line, since that may hold several items. `read_back` takes it apart.
+fn said(line: &str) -> Option<Said> {
     let prompt = message(line, "user").map(|prompt| {
         let at = prompt["timestamp"].as_i64().and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
         Said::Prompt { text: words(&prompt), at, joined: false }
     });
-    prompt.or_else(|| Some(Said::Answer(words(&message(line, "assistant")?))))
+    prompt.or_else(|| message(line, "assistant").map(|_| Said::Answer(line.into())))
 }
 
-pub(super) fn parts_turns(line: &str) -> bool {
+fn parts_turns(line: &str) -> bool {
     message(line, "assistant").is_some_and(|answer| answer["stopReason"] != "toolUse")
 }
 
@@ -148,5 +173,20 @@ impl<'a> Turn<'a> {
         });
         self.read_to = read.unwrap_or(self.read_to);
         self.is_recorded
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_is_followed_by_its_calls() {
+        let call = json!({"type": "toolCall", "name": "bash", "arguments": {"command": "ls"}});
+        let message = json!({"role": "assistant", "content": [{"type": "text", "text": "looking"}, call]});
+        let line = json!({"type": "message", "message": message}).to_string();
+        assert_eq!(answer_and_calls(&line), [Said::Answer("looking".into()), Said::Tool("bash ls".into())]);
     }
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::harness::{
     Machine,
-    model::Model,
+    model::{DONE, Model},
     until,
     wire::{Wire, chat_completions::ChatCompletions},
 };
@@ -113,4 +113,17 @@ fn a_window_from_before_the_set_up_gets_no_second_writer() {
     window.submit("/reload");
     rig.ran(&id);
     window.shows("when you can");
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn the_receipt_names_what_was_blocked() {
+    let rig = Rig::<Pi>::new();
+    rig.create("worker", &["--access", "write"]);
+    let calls = [Pi::write_call(Path::new("fine")), Pi::shell_call("make test"), Pi::write_call(Path::new(".hidden"))];
+    let id = rig.deliver("worker", &calls.join("\n"));
+    rig.ran(&id);
+    let denied = json!([{"action": "make test", "allow": null}, {"action": "write .hidden", "allow": null}]);
+    assert_eq!(rig.machine.trace(&id)["denied"], denied);
+    assert_eq!(rig.machine.mail(1)[0]["body"], DONE);
 }

@@ -56,6 +56,8 @@ fn a_chat_of_the_ide_waits_for_its_next_prompt() {
     let id = hold(&rig, "news from outside", "only chats of the Antigravity app");
     window.submit("go on");
     ran_by(&rig, &id, "antigravity_step");
+    let notice = rig.machine.mail(1).remove(0);
+    assert!(notice["notice_of"] == id && !notice.to_string().contains(DONE), "{notice:#}");
 }
 
 #[test]
@@ -98,4 +100,14 @@ fn the_app_is_found_by_its_folder_and_makes_no_chats() {
     assert_eq!(passed_checks(&rig), ["program", "set-up", "support", "chats", "sidecar"]);
     // The app's id is also its vendor's short name, which `create` takes for the vendor's command line.
     rig.machine.json(&["create", "--provider", App::PROVIDER, "--name", "x"]).refused("provider_unavailable", &["agy"]);
+}
+
+#[test]
+#[ignore = "needs the stand-ins and tmux"]
+fn a_woken_chats_last_words_come_back() {
+    let rig = Rig::<App>::new();
+    let _window = rig.open_chat("worker");
+    let id = rig.deliver("worker", "news from outside");
+    let result = rig.machine.mail(1).remove(0);
+    assert!(result["reply_to"] == id && result["captured"] == true && result["body"] == DONE, "{result:#}");
 }

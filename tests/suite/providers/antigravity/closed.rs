@@ -32,6 +32,7 @@ fn a_turn_that_a_denied_tool_cut_short_is_no_success() {
     rig.closed_chat("worker");
     let id = rig.machine.send("worker", "CALL run_command {}");
     rig.ended(&id, "degraded", "turn_failed", &["run_command", "approve"]);
+    assert_eq!(rig.machine.trace(&id)["denied"][0]["action"], "run_command");
 }
 
 #[test]

@@ -64,3 +64,35 @@ fn our_extension_brings_in_no_hook_of_an_untrusted_clone_and_keeps_out_none_of_a
     let _window = rig.open_chat("trusted");
     assert!(ran.exists());
 }
+
+#[test]
+#[ignore = "needs Copilot"]
+fn an_allowed_command_runs_by_itself_and_the_receipt_names_the_rest() {
+    let rig = Rig::<Copilot>::new();
+    let machine = &rig.machine;
+    machine.script("job", "echo \"$*\" >> ~/jobs");
+    rig.create("worker", &["--access", "write", "--allow", "job test"]);
+    let denied = |lines: &[&str]| {
+        let calls: Vec<String> = lines.iter().map(|line| Copilot::shell_call(line)).collect();
+        let id = rig.deliver("worker", &calls.join("\n"));
+        rig.ran(&id);
+        machine.trace(&id)["denied"].as_array().unwrap().clone()
+    };
+    let refused = [
+        "job deploy",
+        "job tests",
+        "job test; job deploy",
+        "job test $(job deploy)",
+        "A=1 job test",
+        "job test > out",
+        "echo x > .mcp.json",
+    ];
+    let denials = denied(&[&["job test -v"], &refused[..]].concat());
+    assert_eq!(denials.iter().map(|it| &it["action"]).collect::<Vec<_>>(), refused);
+    assert_eq!(denials[0]["allow"], "axiowl agent set worker@desk --allow 'job deploy'");
+    assert_eq!(machine.read("jobs"), "test -v\n");
+
+    rig.give("worker", "read");
+    assert_eq!(denied(&["job test"])[0]["action"], "job test");
+    assert_eq!(machine.read("jobs"), "test -v\n");
+}

@@ -94,8 +94,9 @@ fn with_extensions_off_mail_goes_in_at_the_end_of_the_next_turn() {
     let request = rig.model.hears(bodies[1]);
     assert!(request.prompt.find(&ids[0]) < request.prompt.find(&ids[1]));
     assert!(request.whole.contains("the first prompt") && !request.whole.contains("what the file holds"));
-    let reply = rig.machine.mail(1).remove(0);
-    assert!(reply["from"] == "worker@desk" && reply["reply_to"] == ids[0], "{reply:#}");
+    let mail = rig.machine.mail(2);
+    let results: Vec<_> = mail.iter().map(|it| [&it["from"], &it["reply_to"], &it["captured"]]).collect();
+    assert_eq!(json!(results), json!([["worker@desk", ids[0], false], ["worker@desk", ids[1], true]]));
     window.shows("by the hook");
 }
 

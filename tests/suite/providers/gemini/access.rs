@@ -50,3 +50,40 @@ fn the_shell_of_a_window_speaks_as_its_chat() {
     window.submit(&Gemini::shell_call("axiowl send --to mailbox:me --body hello"));
     assert_eq!(rig.machine.mail(1)[0]["from"], "worker@desk");
 }
+
+#[test]
+#[ignore = "needs Gemini CLI"]
+fn an_allowed_command_runs_by_itself_and_the_receipt_names_the_rest() {
+    let rig = Rig::<Gemini>::new();
+    let machine = &rig.machine;
+    machine.script("job", "echo \"$*\" >> ~/jobs");
+    let rule = "toolName = 'run_shell_command'\ncommandPrefix = 'job test live'\ndecision = 'deny'\npriority = 500";
+    machine.write(".gemini/policies/mine.toml", format!("[[rule]]\n{rule}\n"));
+    edit_settings(machine, r#""privacy""#, r#""tools": {"allowed": ["run_shell_command(make)"]}, "privacy""#);
+    rig.create("worker", &["--access", "write", "--allow", "job test"]);
+    let denied = |lines: &[&str]| {
+        let calls: Vec<String> = lines.iter().map(|line| Gemini::shell_call(line)).collect();
+        let id = rig.deliver("worker", &calls.join("\n"));
+        rig.ran(&id);
+        machine.trace(&id)["denied"].as_array().unwrap().clone()
+    };
+    let refused = [
+        "job deploy",
+        "job tests",
+        "job test; job deploy",
+        "job test $(job deploy)",
+        "A=1 job test",
+        "job test > out",
+        "job test live",
+        "job test; export A=1; job test",
+        "job test; PATH=.; job test",
+    ];
+    let denials = denied(&[&["job test -v"], &refused[..]].concat());
+    assert_eq!(denials.iter().map(|it| &it["action"]).collect::<Vec<_>>(), refused);
+    assert_eq!(denials[0]["allow"], "axiowl agent set worker@desk --allow 'job deploy'");
+    assert_eq!(machine.read("jobs"), "test -v\n");
+
+    rig.give("worker", "read");
+    assert_eq!(denied(&["job test"])[0]["action"], "job test");
+    assert_eq!(machine.read("jobs"), "test -v\n");
+}

@@ -181,3 +181,28 @@ fn a_window_without_our_hooks_gets_no_second_writer() {
     drop(window);
     ran_by(&rig, &id, "gemini_resume");
 }
+
+#[test]
+#[ignore = "needs Gemini CLI and tmux"]
+fn a_turn_that_mail_began_is_captured_and_one_that_its_user_began_stays_private() {
+    let rig = Rig::<Gemini>::new();
+    let window = rig.open_chat("worker");
+    let added = hold(&rig, "worker", "with the user's prompt");
+    window.submit("HOLD on");
+    rig.model.hears("HOLD on");
+    // Its turn has no last words until the user has approved this.
+    let own = hold(&rig, "worker", r#"CALL write_file {"file_path": "new.txt", "content": "x"}"#);
+    rig.model.release();
+    window.shows("Allow once");
+    assert_eq!(rig.machine.trace(&own)["replies"], json!([]));
+    window.press("Enter");
+
+    let mail = rig.machine.mail(2);
+    let notice = mail.iter().find(|it| it["notice_of"] == added).unwrap();
+    assert!(notice["body"].as_str().unwrap().contains("stay private"), "{notice:#}");
+    assert!(!format!("{notice}{}", rig.machine.trace(&added)).contains(DONE));
+    let result = mail.iter().find(|it| it["reply_to"] == own).unwrap();
+    assert_eq!(json!([result["captured"], result["body"]]), json!([true, DONE]), "{mail:#?}");
+    ran_by(&rig, &added, "gemini_turn_start");
+    ran_by(&rig, &own, "gemini_turn_end");
+}
