@@ -100,36 +100,69 @@ fn own_permissions(host: &Host, id: &str, thread: &Thread) -> Result<(Option<Per
     })
 }
 
-/// Has a private server load a closed thread, with no more than `access`.
+/// Has a private server load a closed thread, with no more than `access`. Returns the sandbox that it then has.
 pub(super) fn resume(
     host: &Host,
     server: &mut Server,
     id: &str,
     thread: &Thread,
     access: Option<Access>,
-) -> Result<(), Failure> {
+) -> Result<Sandbox, Failure> {
     let (own, was_borrowed) = own_permissions(host, id, thread).map_err(Failure::Broken)?;
     let sandbox = sandbox_for(access, own.as_ref().map(|own| own.sandbox), thread).map_err(Failure::Broken)?;
     let mut config = overrides(&users_config(server)?, &thread.cwd, access);
     config.insert("mcp_optional_startup_grace_ms".into(), TOOLS_PATIENCE_MS.into());
+    // Input to an approved command could start any other, from an editor for one.
+    config.insert("features.write_stdin_approval".into(), true.into());
     let mut params = json!({"threadId": id, "excludeTurns": true, "config": config});
 
+    let must_ask = sandbox != Sandbox::Unrestricted && own.as_ref().is_some_and(Permissions::hides_requests);
     let is_reviewed_by_model = |own: &Permissions| own.reviewer.as_ref().is_some_and(|reviewer| reviewer != BY_USER);
     let fits =
         |own: &&Permissions| own.sandbox == sandbox && access != Some(Access::Read) && !is_reviewed_by_model(own);
-    if let Some(own) = own.as_ref().filter(fits) {
-        own.ask_for(&mut params);
+    let fitting = own.as_ref().filter(fits);
+    let has_own_profile = match fitting {
+        Some(own) => {
+            own.ask_for(&mut params);
+            false
+        }
+        None => ask_for_sandbox(host, &mut params, sandbox, own.as_ref(), access),
+    };
+    if must_ask {
+        params["approvalPolicy"] = json!("on-request");
+    } else if fitting.is_some() {
         server.call("thread/resume", params)?;
-        return forget(host, id).map_err(Failure::Broken);
+        return forget(host, id).map(|()| sandbox).map_err(Failure::Broken);
     }
 
-    let mut denied = own.as_ref().map(|own| own.denied.clone()).unwrap_or_default();
     if let Some(own) = own {
         let borrowed = Borrowed { own, lent: sandbox, folder: thread.cwd.clone() };
         os::replace(&borrowed_path(host, id), json!(borrowed).to_string().as_bytes())
             .map_err(|error| Failure::Broken(error.into()))?;
     }
-    // We decline every request that goes to the user. A model in that place would grant some.
+    match server.call("thread/resume", params) {
+        Err(refusal @ Failure::Refused(_)) if !was_borrowed => {
+            return forget(host, id).map_err(Failure::Broken).and(Err(refusal));
+        }
+        resumed => resumed?,
+    };
+    if has_own_profile {
+        // The denials stay in force. A record that named our profile could not be resumed without it.
+        server.call("thread/settings/update", json!({"threadId": id, "permissions": sandbox.profile()}))?;
+    }
+    Ok(sandbox)
+}
+
+/// Adds `sandbox` to the parameters of `thread/resume`. Returns whether that takes a profile of ours.
+fn ask_for_sandbox(
+    host: &Host,
+    params: &mut Value,
+    sandbox: Sandbox,
+    own: Option<&Permissions>,
+    access: Option<Access>,
+) -> bool {
+    let mut denied = own.map(|own| own.denied.clone()).unwrap_or_default();
+    // We answer the requests that go to the user. A model in that place would grant more.
     params["approvalsReviewer"] = json!(BY_USER);
     params["permissions"] = json!(sandbox.profile());
     if access == Some(Access::Read) {
@@ -143,17 +176,7 @@ pub(super) fn resume(
         params["config"][format!("permissions.{OUR_PROFILE}")] =
             json!({"extends": sandbox.profile(), "filesystem": filesystem});
     }
-    match server.call("thread/resume", params) {
-        Err(refusal @ Failure::Refused(_)) if !was_borrowed => {
-            return forget(host, id).map_err(Failure::Broken).and(Err(refusal));
-        }
-        resumed => resumed?,
-    };
-    if has_own_profile {
-        // The denials stay in force. A record that named our profile could not be resumed without it.
-        server.call("thread/settings/update", json!({"threadId": id, "permissions": sandbox.profile()}))?;
-    }
-    Ok(())
+    has_own_profile
 }
 
 fn forget(host: &Host, id: &str) -> Result<()> {

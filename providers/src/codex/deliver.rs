@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Delivery, Host, Undelivered},
+    provider::{Delivery, Host, Presence, Undelivered},
     time,
 };
 use serde_json::json;
 
 use super::{
-    access, errors, exec, follow,
+    access, approvals, errors, exec, follow,
     home::Home,
     moves,
+    permissions::Sandbox,
     progress::Progress,
     rollout::{self, Turn},
     server::{Failure, Server, Thread},
-    skills, thread_id,
+    skills, steer, thread_id,
 };
 use crate::kit;
 
@@ -89,12 +90,27 @@ fn queue(
     if holder == Holder::Other {
         wait_for_exec(&Home::of(host), id)?;
     }
-    let progress = Progress::begin(delivery.id, id, thread)?;
+    let mut progress = Progress::begin(delivery.id, id, thread)?;
     if holder == Holder::LoadedByUs {
         delivery.host_turn();
     }
 
     delivery.claim()?;
+    let may_steer = delivery.is_urgent && holder == Holder::Daemon && thread.status.presence() == Presence::Busy;
+    if let Some(turn) = may_steer.then(|| progress.running_turn()).flatten() {
+        match steer::offer(&mut server, id, &turn, delivery.id, &text) {
+            Ok(()) => {
+                drop(in_turn);
+                steer::await_record(host, delivery, &mut progress, &turn)?;
+                if !progress.in_history {
+                    return Ok(());
+                }
+                return follow::to_its_end(host, delivery, progress, Some((server, holder)));
+            }
+            Err(Failure::Refused(_)) => {}
+            Err(Failure::Broken(error)) => return Err(Undelivered::Fault(error)),
+        }
+    }
     let input = json!([{"type": "text", "text": text}]);
     let added =
         server.call("thread/queue/add", json!({"threadId": id, "clientUserMessageId": delivery.id, "input": input}));
@@ -131,7 +147,12 @@ pub(super) fn take_up(
     }
     server.child().map(|child| delivery.runs_in(child)).transpose().map_err(Failure::Broken)?;
     match access::resume(host, server, id, thread, delivery.chat.access) {
-        Ok(()) => Ok(Holder::LoadedByUs),
+        Ok(sandbox) => {
+            if sandbox == Sandbox::Workspace {
+                approvals::announce(server, id, &delivery.chat.allow);
+            }
+            Ok(Holder::LoadedByUs)
+        }
         Err(failure) if failure.says("active writer") => Ok(Holder::Other),
         Err(failure) => Err(failure),
     }

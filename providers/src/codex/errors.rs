@@ -6,6 +6,7 @@ use axiowl_core::{Error, Reason, text};
 
 use crate::kit::errors::{self, Meaning, PICK_ANOTHER, look_up};
 
+pub(super) const UPDATE: &str = "update Codex with `npm install -g @openai/codex`";
 const LOG_IN: &str = "run `codex login` on that node, then send again";
 
 /// The first match wins: "Reconnecting" also precedes a refused login.

@@ -1,11 +1,11 @@
 //! `codex exec resume`, for a Codex without the queue. It reaches only a closed thread.
 
-use std::process::Command;
+use std::{process::Command, time::Instant};
 
 use axiowl_core::{
     Error, Reason, Result,
     os::{Child, Output},
-    provider::{Access, Chat, Delivery, Host, Undelivered},
+    provider::{Access, Approvals, Chat, Delivery, Host, Undelivered},
     time,
 };
 use serde_json::{Value, json};
@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::{
     access,
     deliver::busy,
-    errors,
+    errors::{self, UPDATE},
+    follow::LOOK,
     home::Home,
     permissions::{Permissions, Sandbox},
     rollout,
@@ -21,7 +22,6 @@ use super::{
 };
 
 const METHOD: &str = "exec_resume";
-const UPDATE: &str = "update Codex with `npm install -g @openai/codex`";
 
 pub(super) fn resume(
     host: &Host,
@@ -31,6 +31,11 @@ pub(super) fn resume(
     config: &Value,
     text: String,
 ) -> Result<(), Undelivered> {
+    if delivery.chat.approvals == Approvals::Ask {
+        let cause = "this Codex has no message queue, and cannot wait for an approval as `--approvals ask` needs";
+        let hint = format!("{UPDATE}, or set `--approvals deny` with `axiowl agent set`");
+        return Err(Undelivered::Rejected(Error::new(Reason::Unsupported, cause).hint(hint)));
+    }
     check_closed(&Home::of(host), id)?;
     let mut command = host.command(&host.program()?);
     command.current_dir(&thread.cwd).args(["exec", "resume", id, "--json", "--skip-git-repo-check"]);
@@ -43,8 +48,9 @@ pub(super) fn resume(
     delivery.claim()?;
     child.write(text);
     child.close_input();
-    let outcome = follow(&mut child, delivery, id);
-    if !matches!(&outcome, Err(Undelivered::Fault(_))) {
+    let outcome = follow(&mut child, delivery, id, thread);
+    let is_cut_short = matches!(&outcome, Err(Undelivered::Rejected(error)) if error.reason == Reason::Interrupted);
+    if !is_cut_short && !matches!(&outcome, Err(Undelivered::Fault(_))) {
         // It holds the thread until it exits.
         child.finish(delivery.finish_by.min(time::deadline(host.limits().acceptance)));
     }
@@ -89,10 +95,24 @@ fn as_toml(value: &Value) -> String {
     format!("{{{}}}", entries.join(","))
 }
 
-fn follow(child: &mut Child, delivery: &Delivery, id: &str) -> Result<(), Undelivered> {
+fn follow(child: &mut Child, delivery: &Delivery, id: &str, thread: &Thread) -> Result<(), Undelivered> {
+    let is_in_history =
+        || thread.path.as_deref().is_some_and(|path| rollout::has_message(path, delivery.id).unwrap_or(false));
+    let mut is_recorded = false;
     let (mut resumed, mut started, mut trouble) = (false, false, None);
     loop {
-        let event: Value = match child.next(if started { delivery.finish_by } else { delivery.accept_by }) {
+        // `codex exec` cannot be steered, so its turn makes way.
+        if let Some(urgent) = is_recorded.then(|| delivery.take_urgent()).flatten() {
+            delivery.not_steered(urgent.id);
+            let ended = Error::new(Reason::Interrupted, "its turn was ended by an urgent message");
+            return Err(Undelivered::Rejected(ended.hint("send it again, if it is still wanted")));
+        }
+        let deadline = if started { delivery.finish_by } else { delivery.accept_by };
+        let event: Value = match child.next(deadline.min(time::deadline(LOOK))) {
+            Output::TimedOut if Instant::now() < deadline => {
+                is_recorded = is_recorded || (started && is_in_history());
+                continue;
+            }
             Output::Line(line) => serde_json::from_str(&line).unwrap_or_default(),
             Output::TimedOut if started => return Err(Undelivered::Rejected(trouble.unwrap_or_else(errors::overran))),
             Output::TimedOut => {

@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::{
     access,
+    approvals::Approver,
     deliver::{self, Holder},
     errors,
     home::Home,
@@ -22,21 +23,24 @@ use super::{
     progress::{Progress, Standing},
     rollout::End,
     server::Server,
+    steer,
 };
 
-const METHOD: &str = "app_server_queue";
+pub(super) const METHOD: &str = "app_server_queue";
 /// How often the rollout is read when no notification comes. The message has been accepted by then.
-const LOOK: Duration = Duration::from_millis(200);
+pub(super) const LOOK: Duration = Duration::from_millis(200);
 /// A server that is idle this long is not about to run the message.
 const LONGEST_IDLE: Duration = Duration::from_secs(20);
 /// Codex retries an unreachable model for ever. In a turn that we host, no user is there to stop it.
 const LONGEST_TROUBLE: Duration = Duration::from_mins(10);
+const STEER_AGAIN: Duration = Duration::from_secs(5);
 const MOST_TAKEOVERS: usize = 5;
 
 struct Follower<'a> {
     host: &'a Host<'a>,
     delivery: &'a Delivery<'a>,
     progress: Progress,
+    approver: Approver,
     reported: Option<Standing>,
     since: Timestamp,
 }
@@ -48,7 +52,8 @@ pub(super) fn to_its_end(
     progress: Progress,
     mut connected: Option<(Server, Holder)>,
 ) -> Result<(), Undelivered> {
-    let mut follower = Follower { host, delivery, progress, reported: None, since: time::now() };
+    let mut follower =
+        Follower { host, delivery, progress, approver: Approver::default(), reported: None, since: time::now() };
     for _ in 0..MOST_TAKEOVERS {
         if let Some((server, Holder::LoadedByUs)) = &mut connected {
             follower.release_queue(server);
@@ -108,11 +113,14 @@ impl Follower<'_> {
     fn attend(&mut self, server: &mut Server) -> Result<bool> {
         let notification = server.notification(time::deadline(LOOK))?;
         notification.iter().for_each(|it| self.progress.take_notification(it));
-        // A private server's request has been declined by now.
+        // No window can answer a private server. While a person is asked, the receipt is not ours to set.
         self.progress.awaits_approval &= !server.is_private();
         self.progress.catch_up();
         self.report();
         server.answer_by = time::deadline(self.host.limits().acceptance);
+        if let Some(message) = &notification {
+            self.approver.hear((self.host, self.delivery), server, &self.progress.thread, message)?;
+        }
         Ok(notification.is_some())
     }
 
@@ -134,8 +142,13 @@ impl Follower<'_> {
 
     fn run_queue(&mut self, server: &mut Server) -> Result<()> {
         let mut last_active = Instant::now();
+        let mut steer_from = Instant::now();
         loop {
             let had_news = self.attend(server)?;
+            if self.progress.in_history && self.progress.end.is_none() && Instant::now() >= steer_from {
+                let was_refused = steer::hosted_turn(self.delivery, server, &self.progress)?;
+                steer_from = time::deadline(if was_refused { STEER_AGAIN } else { LOOK });
+            }
             match &self.progress.trouble {
                 Some((trouble, since)) if self.is_overdue() || since.elapsed() > LONGEST_TROUBLE => {
                     return Err(trouble.clone());

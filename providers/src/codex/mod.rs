@@ -2,6 +2,7 @@
 //! It calls a chat a thread and its transcript a rollout, and lets one process at a time hold a thread.
 
 mod access;
+mod approvals;
 mod checkup;
 mod create;
 #[cfg(unix)]
@@ -17,7 +18,9 @@ mod permissions;
 mod progress;
 mod rollout;
 mod server;
+mod shell;
 mod skills;
+mod steer;
 mod windows;
 
 use std::path::PathBuf;
@@ -25,8 +28,8 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Ability, About, AllowedCommand, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider,
+        Reader, Step, ToolCall, Undelivered,
     },
     text, time,
 };
@@ -96,6 +99,18 @@ impl Provider for Codex {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         Ok(*self == Self::Cli && moves::has_moved(host, &chat.session_id)?)
+    }
+
+    fn check_allowed(&self, host: &Host, command: &AllowedCommand) -> Result<()> {
+        approvals::check_allowed(host, command)
+    }
+
+    fn asks(&self) -> bool {
+        true
+    }
+
+    fn steers(&self) -> bool {
+        true
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

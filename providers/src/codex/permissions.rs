@@ -43,6 +43,9 @@ pub(super) struct Permissions {
     pub has_network: bool,
     /// Who answers a request to leave the sandbox: `user`, or a model.
     pub reviewer: Option<String>,
+    /// When Codex asks, as Codex spells it.
+    #[serde(default)]
+    pub approval_policy: Value,
     /// The paths and patterns that may not even be read.
     pub denied: Vec<String>,
 }
@@ -80,6 +83,7 @@ impl Permissions {
             profile: text(&settings["active_permission_profile"]["id"]),
             has_network: profile["network"] == "enabled" || policy["network_access"] == true,
             reviewer: text(&settings["approvals_reviewer"]),
+            approval_policy: settings["approval_policy"].clone(),
             denied: entries("deny").filter_map(|path| text(&path["path"]).or(text(&path["pattern"]))).collect(),
         }
     }
@@ -95,6 +99,12 @@ impl Permissions {
             }
         }
         params["approvalsReviewer"] = json!(self.reviewer);
+        params["approvalPolicy"] = self.approval_policy.clone();
+    }
+
+    /// Whether Codex itself refuses some requests, so that we would never hear of them. After `codex exec` it does.
+    pub(super) fn hides_requests(&self) -> bool {
+        self.approval_policy == "never" || self.approval_policy["granular"]["sandbox_approval"] == false
     }
 }
 

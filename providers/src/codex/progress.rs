@@ -129,6 +129,15 @@ impl Progress {
         };
     }
 
+    /// The id of the turn that the thread is in.
+    pub(super) fn running_turn(&self) -> Option<Value> {
+        rollout::running_turn(&self.rollout).ok()?
+    }
+
+    pub(super) fn has_seen_a_turn_end(&self) -> bool {
+        self.earlier_end.is_some()
+    }
+
     /// Drops what only a server could keep true.
     pub(super) fn forget_server(&mut self) {
         (self.awaits_approval, self.trouble) = (false, None);

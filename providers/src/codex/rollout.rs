@@ -51,7 +51,21 @@ fn prompt(line: &str) -> Option<String> {
     prompt.as_str().map(Into::into)
 }
 
+/// The tool's name, and its command if it has one, or else all its arguments.
+fn tool_call(line: &str) -> Option<String> {
+    let is_call = [r#""function_call""#, r#""custom_tool_call""#].iter().any(|kind| line.contains(kind));
+    let record: Value = is_call.then(|| serde_json::from_str(line).ok())??;
+    let call = Some(&record["payload"]).filter(|_| record["type"] == "response_item")?;
+    let arguments = call["arguments"].as_str().or(call["input"].as_str())?;
+    let parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
+    let main = parsed["cmd"].as_str().or(parsed["command"].as_str()).unwrap_or(arguments);
+    Some(format!("{} {main}", call["name"].as_str()?))
+}
+
 pub(super) fn said(line: &str) -> Option<Said> {
+    if let Some(call) = tool_call(line) {
+        return Some(Said::Tool(call));
+    }
     let record = record(line, &["user_message", "agent_message", "item_completed"])?;
     let (payload, item) = (&record["payload"], &record["payload"]["item"]);
     if item["type"] == "AgentMessage" {
@@ -113,14 +127,20 @@ pub(super) fn origin(path: &Path) -> Option<Origin> {
     Some(Origin { is_users: payload["thread_source"] == "user", is_fork: !payload["forked_from_id"].is_null() })
 }
 
-/// The id of the turn that has not ended, if its only prompt is mail.
+/// The id of the turn that has not ended.
+pub(super) fn running_turn(path: &Path) -> Result<Option<Value>> {
+    let last = lines::latest(path, |line| turn(line).map(|_| record(line, &["task_started"])))?;
+    Ok(last.flatten().map(|start| start["payload"]["turn_id"].clone()))
+}
+
+/// The id of the turn that has not ended, if all its prompts are mail.
 pub(super) fn running_turn_of_ours(path: &Path) -> Result<Option<Value>> {
     let mut prompts = vec![];
     let last = lines::latest(path, |line| {
         prompts.extend(prompt(line));
         turn(line).map(|_| record(line, &["task_started"]))
     })?;
-    let is_ours = matches!(&prompts[..], [only] if envelope::is_mail(only));
+    let is_ours = !prompts.is_empty() && prompts.iter().all(|prompt| envelope::is_mail(prompt));
     Ok(last.flatten().filter(|_| is_ours).map(|mut start| start["payload"]["turn_id"].take()))
 }
 
@@ -219,6 +239,17 @@ pub(super) mod tests {
         let quoting = format!("[AxiOwl message {other} from me]\n{header} \"client_id\":\"{id}\" reply to {id}");
         assert!(!is_message(&user(Some(other), &quoting), id));
         assert!(!is_message(&event(json!({"type": "agent_message", "message": header})), id));
+    }
+
+    #[test]
+    fn a_tool_call_is_shown_by_its_command_or_else_its_arguments() {
+        let item = |payload: Value| said(&json!({"type": "response_item", "payload": payload}).to_string());
+        let call = |name, arguments| item(json!({"type": "function_call", "name": name, "arguments": arguments}));
+        let tool = |words: &str| Some(Said::Tool(words.into()));
+        assert_eq!(call("exec_command", r#"{"cmd":"ls -l","tty":true}"#), tool("exec_command ls -l"));
+        assert_eq!(call("view_image", r#"{"path":"a"}"#), tool(r#"view_image {"path":"a"}"#));
+        assert_eq!(item(json!({"type": "custom_tool_call", "name": "exec", "input": "f()"})), tool("exec f()"));
+        assert_eq!(item(json!({"type": "function_call_output", "output": "function_call"})), None);
     }
 
     #[test]

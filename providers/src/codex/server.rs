@@ -111,7 +111,7 @@ pub(super) struct Server {
     /// When calls stop waiting for their answer.
     pub answer_by: Instant,
     last_call: u64,
-    /// Notifications that came while we waited for an answer.
+    /// Notifications and requests that came while we waited for an answer.
     unread: VecDeque<Value>,
 }
 
@@ -190,9 +190,25 @@ impl Server {
         Err(Failure::Broken(late.hint("check that `codex` starts; on a slow machine raise `limits.acceptance`")))
     }
 
-    /// The next notification, or `None` at the deadline.
+    /// The next notification or request, or `None` at the deadline.
     pub(super) fn notification(&mut self, deadline: Instant) -> Result<Option<Value>> {
         self.unread.pop_front().map_or_else(|| self.receive(deadline), |message| Ok(Some(message)))
+    }
+
+    /// Whether the server still waits for the answer to its request.
+    pub(super) fn still_asks(&mut self, request: &Value) -> bool {
+        let deadline = time::deadline(Duration::from_millis(10));
+        while Instant::now() < deadline {
+            let Ok(message) = self.receive(deadline) else { return false };
+            self.unread.extend(message);
+        }
+        !self.unread.iter().any(|it| it["method"] == "serverRequest/resolved" && it["params"]["requestId"] == *request)
+    }
+
+    /// Adds words that the model reads at its next step, and that are no prompt. The turn can do without them.
+    pub(super) fn tell_model(&mut self, thread: &str, words: &str) {
+        let item = json!({"type": "message", "role": "developer", "content": [{"type": "input_text", "text": words}]});
+        self.call("thread/inject_items", json!({"threadId": thread, "items": [item]})).ok();
     }
 
     pub(super) fn thread(&mut self, thread: &str) -> Result<Thread, Failure> {
@@ -215,7 +231,7 @@ impl Server {
         }
     }
 
-    fn send(&mut self, message: &Value) -> Result<()> {
+    pub(super) fn send(&mut self, message: &Value) -> Result<()> {
         match &mut self.transport {
             Transport::Private(child) => child.write(format!("{message}\n")),
             #[cfg(unix)]
@@ -224,15 +240,14 @@ impl Server {
         Ok(())
     }
 
-    /// The next answer or notification.
+    /// The next answer, notification or request.
     fn receive(&mut self, deadline: Instant) -> Result<Option<Value>> {
         while let Some(line) = self.next_line(deadline)? {
             let Ok(message) = serde_json::from_str::<Value>(&line) else { continue };
-            match (message["method"].as_str(), message.get("id")) {
-                (Some(method), Some(id)) if self.is_private() => self.send(&decline(method, id))?,
-                // The daemon asks every client, and the answer is for the user to give.
-                (Some(_), Some(_)) => {}
-                _ => return Ok(Some(message)),
+            let is_request = message.get("method").is_some() && message.get("id").is_some();
+            // The daemon asks every client, and the answer is for the user to give.
+            if !is_request || self.is_private() {
+                return Ok(Some(message));
             }
         }
         Ok(None)
@@ -249,15 +264,4 @@ impl Server {
             Transport::Daemon(socket) => socket.receive(deadline).map_err(errors::daemon_lost),
         }
     }
-}
-
-/// No user can reach a private server, so its turn would wait for ever.
-fn decline(method: &str, id: &Value) -> Value {
-    let result = match method {
-        "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => json!({"decision": "decline"}),
-        "item/permissions/requestApproval" => json!({"permissions": {}}),
-        "mcpServer/elicitation/request" => json!({"action": "decline"}),
-        _ => return json!({"id": id, "error": {"code": -32601, "message": "no user is attached to this turn"}}),
-    };
-    json!({"id": id, "result": result})
 }

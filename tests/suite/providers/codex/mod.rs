@@ -2,11 +2,13 @@
 
 mod access;
 mod app;
+mod approvals;
 mod errors;
 mod holders;
 mod install;
 mod new;
 mod threads;
+mod urgent;
 mod vendor;
 
 use self::vendor::{CONFIG, Variant};
