@@ -29,6 +29,7 @@ fn session_of(rig: &Rig, name: &str) -> String {
 }
 
 contract!(Claude, "needs Claude Code", before_install: two_accounts_add_up);
+contract!(Claude, "needs Claude Code and tmux", before_install: a_window_from_before_install_is_named_and_answers_by_its_last_words);
 contract!(Claude, "needs Claude Code", closed);
 // Messages that waited for a turn share the next one, so `inbox` has its own case for a busy window.
 contract!(Claude, "needs Claude Code and tmux":

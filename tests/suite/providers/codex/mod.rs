@@ -29,6 +29,7 @@ fn edit_config(machine: &Machine, old: &str, new: &str) {
 }
 
 contract!(Codex, "needs Codex", before_install: two_accounts_add_up);
+contract!(Codex, "needs Codex and tmux", before_install: a_window_from_before_install_is_named_and_answers_by_its_last_words);
 contract!(Codex, "needs Codex and tmux");
 
 mod without_daemon {
