@@ -7,7 +7,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Keep watch", &["status", "watch", "approvals", "approve", "deny"]),
     ("Agents and machines", &["list", "create", "agent", "discover", "node"]),
     ("Set up and look after", &["demo", "install", "uninstall", "doctor", "serve", "shutdown"]),
-    ("Get help", &["help", "completions", "man-pages"]),
+    ("Get help", &["help", "completions"]),
     ("Run by other programs", &["mcp-server", "relay-session", "delivery-worker", "hook"]),
 ];
 
