@@ -28,7 +28,8 @@ pub(super) fn a_chat_keeps_its_history_and_answers<A: Agent>(rig: &Rig<A>) {
     assert!(rig.model.hears(&id).whole.contains("the first task"));
     let replies = machine.json(&["inbox"]).ok().lines();
     let is_verified = |reply: &Value| reply["from"] == "worker@desk" && reply["identity"] == "verified";
-    assert!(replies.len() == usize::from(A::TAKES_OUR_TOOLS) && replies.iter().all(is_verified), "{replies:#?}");
+    assert!(replies.len() == 1 && is_verified(&replies[0]), "{replies:#?}");
+    assert_eq!(replies[0]["captured"], !A::TAKES_OUR_TOOLS);
     assert_eq!(machine.json(&["agent", "show", "worker"]).ok().one()["last_output"], DONE);
 }
 
@@ -53,6 +54,7 @@ pub(super) fn a_turn_is_stopped_confirmed_and_retried<A: Agent>(rig: &Rig<A>) {
     rig.create("worker", &[]);
     let first = rig.deliver("worker", "once");
     rig.ran(&first);
+    assert_eq!(machine.mail(1)[0]["reply_to"], first);
     let held = machine.send("worker", "HOLD on");
     rig.model.hears("HOLD on");
     rig.becomes("worker", "busy");
