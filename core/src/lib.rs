@@ -23,8 +23,8 @@ pub use directory::{Agent, Author, Criteria, Directory, Discovered, NewAgent, No
 pub use mail::{Answer, Approval, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
 pub use model::{
     AgentChange, AgentKey, AgentName, AllowedCommand, Approvals, Create, Denial, Destination, Error, Identity, Kind,
-    Limits, Listed, Message, MessageId, NodeName, Party, Query, Reason, Receipt, Result, Role, Search, Settings, State,
-    Status, Summary, Turn, envelope, text,
+    Limits, Listed, MOST_LISTED, Message, MessageId, NodeName, ObjectId, Party, Query, Reason, Receipt, Received,
+    Result, Role, Search, Settings, State, Status, Summary, Turn, envelope, text,
 };
 pub use node::Node;
 pub use os::{Environment, time};

@@ -1,6 +1,6 @@
 //! A whole message, as a person reads it.
 
-use axiowl_core::{Kind, Message, Result, envelope};
+use axiowl_core::{Kind, MOST_LISTED, Message, Received, Result, envelope};
 
 use crate::{output::Output, words::age};
 
@@ -24,7 +24,7 @@ pub(crate) fn body(message: &Message) -> String {
 fn could_pass_for_heading(line: &str) -> bool {
     let words = line.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
     let is_from = words.starts_with("From ") && ["(verified)", "(claimed)"].iter().any(|word| line.contains(word));
-    is_from || envelope::could_pass_for_ours(line)
+    is_from || words.starts_with("Attached: ") || envelope::could_pass_for_ours(line)
 }
 
 pub(crate) fn heading(message: &Message) -> String {
@@ -36,11 +36,23 @@ pub(crate) fn heading(message: &Message) -> String {
         Kind::Request | Kind::Answer => String::new(),
     };
     let denied: String = message.denied.iter().map(|denial| format!("\nDenied: {denial}")).collect();
+    let files: String = file_lines(message).iter().map(|line| format!("\n{line}")).collect();
     format!(
-        "From {}{via} ({}), {}\nId {}{answers}{manner}{denied}",
+        "From {}{via} ({}), {}\nId {}{answers}{manner}{denied}{files}",
         message.from,
         message.identity,
         age(Some(message.sent_at)),
         message.id
     )
+}
+
+/// A line for each attachment, with its path if it has one here.
+pub(crate) fn file_lines(message: &Message) -> Vec<String> {
+    let line = |Received { file, path }: &Received| {
+        let place = path.as_ref().map_or_else(|| file.name.to_string(), |path| path.display().to_string());
+        format!("Attached: {place} ({} bytes)", file.size)
+    };
+    let (files, id) = (&message.attachments, message.id.short());
+    let all = format!("Attached: {} files in all; `axiowl show {id} --json` lists them", files.len());
+    files.iter().take(MOST_LISTED).map(line).chain((files.len() > MOST_LISTED).then_some(all)).collect()
 }

@@ -13,6 +13,7 @@ mod reference;
 mod setup;
 mod terminal;
 mod timeline;
+mod transfer_bar;
 mod watch;
 mod words;
 

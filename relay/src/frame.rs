@@ -1,8 +1,8 @@
 //! The frames. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
-    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, Query, Reason, Result,
-    peer::{Ack, AgentList, Feature, Parcel, PeerAnswer, Report, Request},
+    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, ObjectId, Query, Reason, Result,
+    peer::{Ack, AgentList, Feature, Parcel, Part, PeerAnswer, Report, Request},
     text,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -15,6 +15,25 @@ pub(crate) enum Frame {
     Hello(Hello),
     Deliver(Box<Parcel>),
     DeliverResult(Report),
+    /// Comes before the `deliver` of a message with files, and gets a `want`.
+    Propose(Box<Parcel>),
+    Want {
+        id: MessageId,
+        parts: Vec<Part>,
+    },
+    /// So many bytes of the wanted parts follow its line. It gets a `got`.
+    Chunk {
+        id: MessageId,
+        length: usize,
+    },
+    Got,
+    /// All of the message's files are stored.
+    Ready {
+        id: MessageId,
+    },
+    Abort {
+        id: MessageId,
+    },
     /// Gets a `deliver_result`.
     Cancel {
         id: MessageId,
@@ -183,6 +202,13 @@ impl Frame {
             "hello" => Self::Hello(read(line)?),
             "deliver" => Self::Deliver(read(line)?),
             "deliver_result" => Self::DeliverResult(Report { status: read(line)?, ..read(line)? }),
+            "propose" => Self::Propose(read(line)?),
+            "want" => Self::Want { id: id()?, parts: read::<Wanted>(line)?.parts },
+            "chunk" => Self::Chunk { id: id()?, length: read::<Length>(line)?.length },
+            "got" => Self::Got,
+            "ready" => Self::Ready { id: id()? },
+            "abort" => Self::Abort { id: id()? },
+            "commits" => call(Request::Commits { project: read::<Project>(line)?.project })?,
             "cancel" => Self::Cancel { id: id()?, retry: read::<Extras>(line)?.retry },
             "inquire" => read(line)
                 .and_then(|Extras { retry, revision, .. }| Ok(Self::Inquire { id: id()?, retry, revision }))?,
@@ -241,6 +267,21 @@ struct Protocol {
 #[derive(Deserialize)]
 struct Key {
     key: AgentKey,
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+struct Length {
+    length: usize,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    project: ObjectId,
 }
 
 #[derive(Deserialize)]

@@ -17,7 +17,7 @@ use std::{
 use axiowl_core::{
     Error, MessageId, Reason, Result,
     os::Signal,
-    peer::{AgentList, Inbound, Outbox, PeerAnswer, Taken},
+    peer::{AgentList, Download, Inbound, Outbox, PeerAnswer, Taken},
     text, time,
 };
 
@@ -25,6 +25,9 @@ use crate::frame::{BadFrame, Frame, Hello};
 
 /// How many messages may be offered and not yet answered. The receiver buffers as many.
 pub(crate) const WINDOW: usize = 64;
+/// The most bytes that follow one `chunk`, and how many chunks may be unanswered. The receiver buffers as many.
+pub(crate) const CHUNK_BYTES: usize = 128 << 10;
+pub(crate) const MOST_CHUNKS: usize = 32;
 /// What a shell's start-up files may print before the first frame.
 const MOST_NOISE: usize = 64 << 10;
 /// Output that the peer has not read. A peer that follows the protocol never lets this much gather.
@@ -47,13 +50,26 @@ pub(crate) enum Event {
     /// Every parcel that was read has been answered.
     AllReceived,
     Answered(MessageId, Box<Result<(Vec<AgentList>, PeerAnswer)>>),
+    /// A frame about files, to be sent.
+    Say(Frame),
 }
+
+/// What there is to do about the files of one of the peer's messages.
+pub(crate) enum Transfer {
+    Begin(Result<Box<Download>>),
+    Chunk(Vec<u8>),
+    Abort,
+}
+
+pub(crate) type Transfers = (mpsc::SyncSender<(MessageId, Transfer)>, mpsc::Receiver<(MessageId, Transfer)>);
 
 pub(crate) struct Wire {
     pub events: mpsc::Receiver<Event>,
     pub sender: mpsc::SyncSender<Event>,
     /// The frames about messages, in order. While nobody takes them, reading stops.
     pub parcels: Option<mpsc::Receiver<Inbound>>,
+    /// Apart from the parcels, so that mail does not wait for a disk that is busy with files.
+    pub transfers: Option<Transfers>,
     outgoing: Option<mpsc::Sender<Vec<u8>>>,
     unsent: Arc<AtomicUsize>,
     flushed: mpsc::Receiver<()>,
@@ -78,9 +94,10 @@ impl Wire {
 
         let mut reader =
             Reader { input: BufReader::with_capacity(64 << 10, input), limit, last_heard: Arc::clone(&last_heard) };
-        let read_events = sender.clone();
+        let transfers = mpsc::sync_channel(2 * MOST_CHUNKS);
+        let (read_events, chunks) = (sender.clone(), transfers.0.clone());
         thread::spawn(move || {
-            let end = reader.pass_on(&read_events, &parcel_sender).err();
+            let end = reader.pass_on(&read_events, &parcel_sender, &chunks).err();
             read_events.send(Event::Closed(end)).ok();
         });
         let written = Arc::clone(&unsent);
@@ -95,7 +112,16 @@ impl Wire {
                 output.write_all(&lines).and_then(|()| output.flush())
             })
         });
-        Self { events, sender, parcels: Some(parcels), outgoing: Some(outgoing), unsent, flushed, last_heard }
+        Self {
+            events,
+            sender,
+            parcels: Some(parcels),
+            transfers: Some(transfers),
+            outgoing: Some(outgoing),
+            unsent,
+            flushed,
+            last_heard,
+        }
     }
 
     pub(crate) fn send(&self, frame: &Frame) -> Result<()> {
@@ -160,7 +186,12 @@ enum Line {
 }
 
 impl<R: BufRead> Reader<R> {
-    fn pass_on(&mut self, events: &mpsc::SyncSender<Event>, parcels: &mpsc::SyncSender<Inbound>) -> Result<()> {
+    fn pass_on(
+        &mut self,
+        events: &mpsc::SyncSender<Event>,
+        parcels: &mpsc::SyncSender<Inbound>,
+        transfers: &mpsc::SyncSender<(MessageId, Transfer)>,
+    ) -> Result<()> {
         // `None` once the hello has come.
         let mut noise = Some(0);
         while let Some(line) = self.line()? {
@@ -191,6 +222,11 @@ impl<R: BufRead> Reader<R> {
             };
             let passed = match parsed {
                 Ok(Frame::Deliver(parcel)) if noise.is_none() => in_order(Inbound::Parcel(parcel)),
+                Ok(Frame::Propose(parcel)) if noise.is_none() => in_order(Inbound::Proposal(parcel)),
+                Ok(Frame::Chunk { id, length }) if noise.is_none() => {
+                    self.chunk(length)?.is_some_and(|bytes| transfers.send((id, Transfer::Chunk(bytes))).is_ok())
+                }
+                Ok(Frame::Abort { id }) if noise.is_none() => transfers.send((id, Transfer::Abort)).is_ok(),
                 Ok(Frame::Cancel { id, retry }) if noise.is_none() => in_order(Inbound::Cancel { id, retry }),
                 Ok(Frame::Inquire { id, retry, revision }) if noise.is_none() => {
                     in_order(Inbound::Inquiry { id, retry, revision })
@@ -211,6 +247,19 @@ impl<R: BufRead> Reader<R> {
             }
         }
         Ok(())
+    }
+
+    /// `None` if the stream ends within it.
+    fn chunk(&mut self, length: usize) -> Result<Option<Vec<u8>>> {
+        if length > CHUNK_BYTES {
+            return Err(Error::new(Reason::TooLarge, format!("a chunk is larger than {CHUNK_BYTES} bytes")));
+        }
+        let mut bytes = vec![0; length];
+        match self.input.read_exact(&mut bytes) {
+            Ok(()) => Ok(Some(bytes)),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+            Err(error) => Err(unreachable(format!("the connection broke: {error}"))),
+        }
     }
 
     fn oversized(&self, start: &[u8]) -> BadFrame {

@@ -5,6 +5,8 @@
 #[cfg(unix)]
 mod chats;
 #[cfg(unix)]
+mod files;
+#[cfg(unix)]
 #[expect(dead_code, reason = "the suites use the rest")]
 #[path = "../suite/harness/mod.rs"]
 mod harness;
@@ -32,7 +34,7 @@ mod resting;
 fn main() {
     #[cfg(unix)]
     {
-        let parts: [(&str, fn()); 11] = [
+        let parts: [(&str, fn()); 12] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
             ("history", history::a_million_against_a_thousand),
@@ -42,6 +44,7 @@ fn main() {
             ("link", remote::against_ssh),
             ("stream", remote::stream_and_backlog),
             ("backlog", remote::backlog_against_the_last_release),
+            ("files", files::against_scp),
             ("idle", resting::idle),
             ("hub", resting::hub),
         ];

@@ -12,6 +12,7 @@ mod delivery;
 mod desk;
 mod editors;
 mod faults;
+mod files;
 mod formats;
 mod install;
 mod jobs;

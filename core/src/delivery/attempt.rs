@@ -48,6 +48,13 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
     let mut texts = vec![];
     for stored in batch {
         let Some(body) = mail.store.body_to_pass_on(stored)? else { return Ok(None) };
+        match mail.unpack(stored) {
+            Ok(true) => {}
+            Ok(false) => return mail.store.write(|tx| tx.set_aside(stored.id())).map(|()| None),
+            Err(error) => {
+                return mail.store.apply(id, Event::Tried(Status::waiting(&error))).map(|it| Some(it.life.status));
+            }
+        }
         texts.push(visible_body(mail, &mail.store.read()?, stored, &body, &row)?);
     }
     let tracker = Tracker::new(mail, batch, &row, on_handed);

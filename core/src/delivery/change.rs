@@ -1,9 +1,9 @@
 //! Changing or removing an agent, here or on its own node.
 
-use super::Chats;
+use super::{Chats, workspace};
 use crate::{
     directory::{Agent, AgentRow, Namer, Resolved, Sender, Source},
-    model::{Access, AgentChange, Approvals, Error, MOST_ALLOWED, Reason, Request, Result, Settings},
+    model::{Access, AgentChange, Approvals, Error, MOST_ALLOWED, Presence, Reason, Request, Result, Settings},
     provider::Provider,
 };
 
@@ -58,12 +58,25 @@ impl Chats<'_> {
         if let AgentChange::Set(settings) = change {
             self.check_settings(self.0.providers.get(&row.provider)?, row, settings)?;
         }
+        let is_in_a_window = matches!(change, AgentChange::Remove) && self.has_workspace_in_a_window(row)?;
         let changed = self.0.directory.change_row(&row.party(|_| false), change, by)?;
         let is_ours = |_: &_| matches!(change, AgentChange::Remove) && self.0.directory.access_of(row).is_some();
-        if let Some(turn) = self.0.directory.hosted_turn(&row.key()).filter(is_ours) {
-            self.0.directory.end_turn(&row.key(), &turn)?;
+        let turn = self.0.directory.hosted_turn(&row.key()).filter(is_ours);
+        turn.iter().try_for_each(|turn| self.0.directory.end_turn(&row.key(), turn))?;
+        if matches!(change, AgentChange::Remove) {
+            workspace::close(self.0, row, is_in_a_window)?;
         }
         Ok(changed)
+    }
+
+    fn has_workspace_in_a_window(&self, row: &AgentRow) -> Result<bool> {
+        let is_hosted = || self.0.directory.hosted_turn(&row.key()).is_some();
+        if self.0.workspace_of(&row.key())?.is_none() || is_hosted() {
+            return Ok(false);
+        }
+        self.0.directory.discover(Some(self.0.providers.get(&row.provider)?.about()));
+        let presence = self.0.directory.local_row(&row.party(|_| false))?.and_then(|row| row.presence);
+        Ok(presence.is_some_and(|presence| presence != Presence::Closed) && !is_hosted())
     }
 
     /// Refuses what the chat's provider could not keep to.

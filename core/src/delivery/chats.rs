@@ -8,8 +8,8 @@ use crate::{
     directory::{Agent, AgentRow, Listing, Resolved, Sender},
     mail::Mail,
     model::{
-        Denial, Destination, Error, Kind, LONGEST_OUTPUT, MessageId, NodeName, Phase, Presence, Reason, Record,
-        Request, Result, Sheet, Turn, text,
+        Denial, Destination, Error, Kind, LONGEST_OUTPUT, MessageId, NodeName, ObjectId, Phase, Presence, Reason,
+        Record, Request, Result, Sheet, Turn, text,
     },
     os::time,
     provider::Said,
@@ -55,6 +55,8 @@ pub struct PeerAnswer {
     pub look: Option<Look>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<Sheet>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<ObjectId>,
 }
 
 /// A chat whose own window asks its user something.

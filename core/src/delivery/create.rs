@@ -1,17 +1,23 @@
 //! Making a new chat, here or on a peer.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use super::Chats;
+use super::{Chats, workspace::NewWorkspace};
 use crate::{
     directory::{Agent, AgentRow, Namer, Sender, Source},
-    model::{Ability, Access, Create, Error, MessageId, NodeName, Party, Presence, Reason, Request, Result},
+    mail::Asker,
+    model::{Ability, Access, Create, Error, MessageId, NodeName, Party, Presence, Reason, Request, Result, Seed},
     os::Lock,
     provider::NewChat,
     store::Mark,
 };
 
 const CREATIONS: &str = "creations";
+/// How long a peer may take over the files of a workspace.
+const CHECKOUT: Duration = Duration::from_mins(10);
 
 /// Who asked for a chat.
 pub(crate) enum Creator<'a> {
@@ -21,19 +27,36 @@ pub(crate) enum Creator<'a> {
 
 impl Chats<'_> {
     /// Creates a chat on `node`, or here. It can be messaged as soon as this returns.
-    pub fn create(&self, node: Option<&NodeName>, mut create: Create, by: &Sender) -> Result<Agent> {
+    pub fn create(
+        &self,
+        node: Option<&NodeName>,
+        mut create: Create,
+        by: &Sender,
+        asker: &impl Asker,
+    ) -> Result<Agent> {
         let (node, is_agents) = (node.filter(|node| **node != self.0.root.name), !by.party.is_person());
         (create.by_agent, create.creator) = (is_agents, by.party.key.clone());
         create.access = create.access.or(is_agents.then_some(Access::Read));
         let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
         self.0.check_may_create(by, &create, folder.as_deref())?;
+        let source = create
+            .workspace
+            .then(|| self.read_seed(&self.working_folder(create.cwd.take().as_deref())?, by))
+            .transpose()?;
         // Held until it is counted, so that a burst cannot pass the limit.
         let _in_turn = is_agents.then(|| self.admit_creation(by)).transpose()?;
         let row = match node {
-            None => self.create_here(&create, &Creator::Local(&by.party))?,
+            None => {
+                let workspace = source.map(|(snapshot, seed)| NewWorkspace::make(&self.0.root, &snapshot.git, &seed));
+                self.create_here(&create, &Creator::Local(&by.party), workspace.transpose()?)?
+            }
             Some(node) => {
                 let peer = self.0.directory.enabled_peer(node)?;
-                let patience = self.0.root.limits().connect.saturating_add(self.0.root.limits().acceptance);
+                let mut patience = self.0.root.limits().connect.saturating_add(self.0.root.limits().acceptance);
+                if let Some((snapshot, seed)) = source {
+                    let pack = Some(self.send_objects(&peer.node_id, &snapshot.git, &seed, asker)?);
+                    (create.seed, patience) = (Some(Seed { pack, ..seed }.into()), patience.saturating_add(CHECKOUT));
+                }
                 let listing = self.ask(node, &Request::Create(create), patience)?.agent;
                 let listing = listing.ok_or_else(|| Error::invalid(format!("{node} did not say what it created")))?;
                 let row = self.0.directory.remember_agent(&peer.node_id, listing, true)?;
@@ -69,10 +92,15 @@ impl Chats<'_> {
         Ok(lock)
     }
 
-    pub(crate) fn create_here(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
+    pub(crate) fn create_here(
+        &self,
+        create: &Create,
+        by: &Creator,
+        workspace: Option<NewWorkspace>,
+    ) -> Result<AgentRow> {
         let attempt = MessageId::fresh();
         tracing::info!(target: "create-lifecycle", event = "requested", %attempt, provider = create.provider);
-        let outcome = self.make_chat(create, by);
+        let outcome = self.make_chat(create, by, workspace);
         match &outcome {
             Ok(row) => {
                 tracing::info!(target: "create-lifecycle", event = "created", %attempt, session_id = row.provider_session_id)
@@ -84,7 +112,7 @@ impl Chats<'_> {
         outcome
     }
 
-    fn make_chat(&self, create: &Create, by: &Creator) -> Result<AgentRow> {
+    fn make_chat(&self, create: &Create, by: &Creator, workspace: Option<NewWorkspace>) -> Result<AgentRow> {
         let named = self.0.providers.get(&create.provider)?;
         // A vendor's short name may also be the id of one of its providers that creates nothing.
         let of_vendor = self.0.providers.all().filter(|it| it.about().short == named.id());
@@ -95,7 +123,13 @@ impl Chats<'_> {
                 Error::invalid("that is not a model's name").hint("spell it as the provider's own --model option does")
             );
         }
-        let cwd = self.working_folder(create.cwd.as_deref())?;
+        let cwd = match &workspace {
+            Some(_) if !self.0.directory.has_chats(provider.id()) => {
+                return Err(provider.unsupported("have a workspace"));
+            }
+            Some(workspace) => workspace.folder(&self.0.root),
+            None => self.working_folder(create.cwd.as_deref())?,
+        };
         // Two requests for one name must not make two chats.
         let _in_turn = self.0.root.lock("create")?;
         let namer = if create.by_agent { Namer::Model } else { Namer::Person };
@@ -120,6 +154,7 @@ impl Chats<'_> {
         let chat = NewChat { name: create.name.clone(), cwd, model: create.model.clone(), access: create.access };
         row.provider_session_id = provider.create(&host, &chat)?;
         let row = self.0.directory.insert_named(row, provider.can(Ability::Discover))?;
+        workspace.map_or(Ok(()), |workspace| workspace.keep(self.0, &row))?;
         if let Some(lead) = row.creator().filter(|_| create.by_agent) {
             // Whatever its access, it may write to its lead.
             self.0.store.write(|tx| tx.set_mark(Mark::ChatWriter, row.key().as_str(), &lead.label(), ()))?;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::prompt::{kept_mail, visible_body};
+use super::prompt::{is_unpacked, kept_mail, visible_body};
 use crate::{
     directory::AgentRow,
     mail::{Gate, Mail},
@@ -41,6 +41,10 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
     }
     let Some(row) = row.filter(|row| row.enabled) else { return Ok(vec![]) };
     let queue = Destination::Chat(row.key());
+    let db = mail.store.read()?;
+    for phase in [Phase::Waiting, Phase::Kept] {
+        db.queue(&queue, phase, 0).take(MOST_MESSAGES).flatten().for_each(|stored| _ = mail.unpack(&stored));
+    }
     let claim = Claim { by: Claimer::Hook { method: method.into() }, at: time::now() };
     mail.store.write(|tx| {
         let is_hooks = |stored: &Stored| matches!(stored.life.claim, Some(Claim { by: Claimer::Hook { .. }, .. }));
@@ -61,7 +65,9 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
             }
             messages += usize::from(wakes && !stored.envelope.is_own_notice());
             // A damaged one is left for its worker to set aside.
-            let Some(body) = tx.body(&stored)?.filter(|_| messages <= MOST_MESSAGES) else { break };
+            let Some(body) = tx.body(&stored)?.filter(|_| messages <= MOST_MESSAGES && is_unpacked(tx, &stored)) else {
+                break;
+            };
             if mail.claim(tx, &mut stored, &claim)? {
                 if texts.is_empty() || (wakes && !stored.envelope.is_own_notice()) {
                     mail.count_wake(tx, &stored)?;

@@ -13,8 +13,10 @@ mod prompt;
 mod recover;
 mod remedy;
 mod results;
+mod seeding;
 mod slots;
 mod workers;
+mod workspace;
 
 pub(crate) use attempt::{attempt, recipient};
 pub use chats::{Chats, InHand, Look, PeerAnswer, WaitingWindow};

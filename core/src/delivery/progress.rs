@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     approval::{approver, await_verdict},
-    prompt::visible_body,
+    prompt::{is_unpacked, visible_body},
     remedy::remedy,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
         Result, State, Status, Turn, text,
     },
     os::{self, Child, Process, time},
-    provider::{Delivery, Progress, Stage, Undelivered, Urgent},
+    provider::{Chat, Delivery, Progress, Stage, Undelivered, Urgent},
     store::{Stored, Tx},
 };
 
@@ -68,9 +68,10 @@ impl<'a> Tracker<'a> {
     pub(super) fn delivery(&self, id: MessageId, text: String, turn: Duration) -> Delivery<'_> {
         let (accept_by, finish_by) = (time::deadline(self.mail.root.limits().acceptance), time::deadline(turn));
         let is_urgent = self.batch.first().is_some_and(|first| first.envelope.manner.urgent);
+        let received = Some(self.mail.root.received_by(&self.row.key())).filter(|folder| folder.exists());
         Delivery {
             id,
-            chat: self.row.chat(),
+            chat: Chat { received, ..self.row.chat() },
             text,
             is_urgent,
             accept_by,
@@ -292,13 +293,13 @@ impl Progress for Tracker<'_> {
     fn take_urgent(&self) -> Option<Urgent> {
         let (mail, queue) = (self.mail, Destination::Chat(self.row.key()));
         let claim = self.claim.get().filter(|_| self.is_hosting.get() && self.handed.borrow().is_some())?;
-        mail.store.read().ok()?.first_urgent(&queue).ok()??;
+        mail.unpack(&mail.store.read().ok()?.first_urgent(&queue).ok()??).ok()?;
         let taken = mail.store.write(|tx| {
             let mut gate = Gate::new(mail, tx, &queue, true)?;
             let Some(mut stored) = tx.first_urgent(&queue)?.filter(|it| gate.stops(it).is_none()) else {
                 return Ok(None);
             };
-            let Some(body) = tx.body(&stored)? else { return Ok(None) };
+            let Some(body) = tx.body(&stored)?.filter(|_| is_unpacked(tx, &stored)) else { return Ok(None) };
             let text = visible_body(mail, tx, &stored, &body, self.row)?;
             Ok(mail.claim(tx, &mut stored, claim)?.then(|| Urgent { id: stored.id(), text }))
         });

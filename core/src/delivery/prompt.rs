@@ -20,8 +20,15 @@ pub(super) fn visible_body(mail: &Mail, db: &Db, stored: &Stored, body: &str, ro
         parent: parent.map(|parent| db.body(&parent)).transpose()?.flatten(),
         role: row.role.clone().filter(|_| envelope.manner.kind == Kind::Request),
         lacks_tools: mail.directory.lacks_tools(row),
+        files: db.attachments(stored)?,
+        folder: db.folder_of(stored)?.unwrap_or_default(),
     };
     Ok(envelope.visible_body(body, &mail.root.name, &context))
+}
+
+/// Whether the files that its envelope lists are in place. Putting them there must not be done in a transaction.
+pub(super) fn is_unpacked(db: &Db, stored: &Stored) -> bool {
+    stored.envelope.files == 0 || db.folder_of(stored).is_ok_and(|folder| folder.is_some())
 }
 
 /// The notes and progress reports that go in with the chat's next message.

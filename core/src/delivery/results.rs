@@ -1,10 +1,12 @@
 //! The end of a turn. Each request in it ends in an answer, in the turn's last words or in a notice, unless the chat
 //! waits on a request of its own.
 
+use std::cell::Cell;
+
 use super::capture::last_words;
 use crate::{
     directory::AgentRow,
-    mail::{Mail, Prepared, job_of, waits_on_own_request},
+    mail::{Enclosure, Mail, Prepared, job_of, waits_on_own_request, without_changes},
     model::{
         Chain, Claim, Envelope, Event, Identity, Kind, MOST_DENIALS, Manner, MessageId, Phase, Result, State, Status,
         Turn,
@@ -21,6 +23,14 @@ pub(super) struct Ending<'a> {
     status: Status,
     /// Each with the turn's last words, if it is part of a job whose sender may read them.
     messages: Vec<(MessageId, Option<String>)>,
+    /// What the chat has changed in its workspace. It goes with the first result.
+    changes: Cell<Option<Result<Enclosure>>>,
+}
+
+/// `None` if the chat has no workspace, or has changed nothing.
+fn unsent_changes(mail: &Mail, row: &AgentRow) -> Result<Option<Enclosure>> {
+    let unsent = mail.stage_unsent(&row.key())?.filter(|(staging, _)| !staging.files.is_empty());
+    unsent.map(|(staging, changes)| Ok(Enclosure { files: staging.seal()?, changes: Some(changes) })).transpose()
 }
 
 impl<'a> Ending<'a> {
@@ -40,7 +50,10 @@ impl<'a> Ending<'a> {
             let is_wanted = status.turn == Some(Turn::Ended) && is_in_job(&stored.envelope);
             (stored.id(), is_wanted.then(|| last_words(mail, &stored.envelope, row, is_hosted && index == 0)).flatten())
         };
-        Self { messages: messages.iter().enumerate().map(words).collect(), mail, row, claim, status }
+        let messages: Vec<_> = messages.iter().enumerate().map(words).collect();
+        let may_send = messages.iter().any(|(_, words)| words.is_some());
+        let changes = may_send.then(|| unsent_changes(mail, row).transpose()).flatten().into();
+        Self { messages, mail, row, claim, status, changes }
     }
 
     pub(super) fn commit(&self, tx: &mut Tx) -> Result<()> {
@@ -87,7 +100,9 @@ impl<'a> Ending<'a> {
             job.expires_at = time::after(time::now(), self.mail.root.limits().expiry);
             return tx.apply(&mut job, Event::Delegated(claim, status));
         } else if let Some(words) = words.filter(|words| !words.trim().is_empty()) {
-            status.unanswered = self.send_back(tx, &job, &status, words)?;
+            status.unanswered = self.send_back(tx, &job, &status, words, self.changes.take())?;
+        } else if let Some(changes) = words.and_then(|_| self.changes.take()) {
+            status.unanswered = self.send_back(tx, &job, &status, "(Its turn ended without a word.)", Some(changes))?;
         } else {
             status.captured = words.map(|_| String::new());
             status.unanswered = Some(match words {
@@ -101,7 +116,14 @@ impl<'a> Ending<'a> {
     }
 
     /// Stores the words as the job's answer. Returns why not, if there is no way back to its sender.
-    fn send_back(&self, tx: &mut Tx, job: &Stored, status: &Status, words: &str) -> Result<Option<String>> {
+    fn send_back(
+        &self,
+        tx: &mut Tx,
+        job: &Stored,
+        status: &Status,
+        words: &str,
+        changes: Option<Result<Enclosure>>,
+    ) -> Result<Option<String>> {
         let (request, id) = (&job.envelope, job.id().derived(&format!("result {}", job.life.retry)));
         let queue = match self.mail.directory.route(&request.from) {
             Ok(queue) => queue,
@@ -116,8 +138,14 @@ impl<'a> Ending<'a> {
         };
         envelope.reserved_by = self.mail.awaiting(&envelope).filter(|_| !envelope.is_for_peer());
         let ttl = self.mail.root.limits().ttl_of(&envelope);
+        let (body, enclosure) = match changes.filter(|_| self.mail.takes_files(&envelope.queue)).transpose() {
+            Ok(enclosure) => (words.into(), enclosure),
+            Err(why) => (without_changes(words, &why), None),
+        };
         if tx.message(id)?.is_none() {
-            self.mail.store_new(tx, Prepared { envelope, body: words.into(), ttl, retry: 0 })?;
+            let files = enclosure.as_ref().map(|it| it.files.files()).unwrap_or_default();
+            self.mail.store_new(tx, Prepared { envelope, body, files, ttl, retry: 0 })?;
+            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx))?;
         }
         Ok(None)
     }

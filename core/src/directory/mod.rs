@@ -81,7 +81,7 @@ impl Directory {
     }
 
     /// Whether a provider's agents are a vendor's chats, and not mailboxes or programs.
-    fn has_chats(&self, provider: &str) -> bool {
+    pub(crate) fn has_chats(&self, provider: &str) -> bool {
         self.about(provider).is_ok_and(|about| about.can(Ability::Discover))
     }
 }

@@ -154,14 +154,17 @@ impl Directory {
 
     /// Refuses what a peer is too old for. One that cannot be asked now is checked when the message is about to leave.
     pub(crate) fn check_has(&self, peer: &NodeName, feature: Feature, what: &str) -> Result<()> {
-        let has_it =
-            || Ok::<_, Error>(self.release_of(peer)?.is_some_and(|it| it.features.contains(&feature.to_string())));
+        let has_it = || self.is_known_to_have(peer, feature);
         if has_it()? {
             return Ok(());
         }
         // It may have been upgraded since it last connected.
         let has_answered = self.discover_peer(&self.peer(peer)?, None, self.root.limits().discovery).error.is_none();
         if has_answered && !has_it()? { Err(Feature::too_old(peer, what)) } else { Ok(()) }
+    }
+
+    pub(crate) fn is_known_to_have(&self, peer: &NodeName, feature: Feature) -> Result<bool> {
+        Ok(self.release_of(peer)?.is_some_and(|it| it.features.contains(&feature.to_string())))
     }
 
     /// When we last heard from a node, or from the hub that leads to it.

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::Mail;
 use crate::{
     model::{
-        Chain, Destination, Envelope, Error, Event, Identity, Life, Manner, MessageId, NodeName, Party, Phase, Reason,
-        Result, Status, Turn, envelope,
+        Attachment, Chain, Destination, Envelope, Error, Event, Identity, Life, Manner, MessageId, NodeName, Party,
+        Phase, Reason, Result, Status, Turn, attachment, envelope,
     },
     os::time,
     store::{Stored, Tx},
@@ -22,6 +22,7 @@ pub(crate) struct Submission {
     pub came_from: Option<NodeName>,
     pub asked: String,
     pub body: String,
+    pub files: Vec<Attachment>,
     pub reply_to: Option<MessageId>,
     pub notice_of: Option<MessageId>,
     pub manner: Manner,
@@ -44,6 +45,7 @@ pub(crate) struct Parties {
 pub(crate) struct Prepared {
     pub envelope: Envelope,
     pub body: String,
+    pub files: Vec<Attachment>,
     pub ttl: Duration,
     pub retry: u32,
 }
@@ -68,7 +70,7 @@ impl Mail {
         };
         tracing::debug!(queue = %envelope.queue, "resolved");
         let ttl = submission.ttl.unwrap_or(self.root.limits().ttl_of(&envelope)).min(365 * time::DAY);
-        Ok(Prepared { envelope, body: submission.body, ttl, retry: submission.retry })
+        Ok(Prepared { envelope, body: submission.body, files: submission.files, ttl, retry: submission.retry })
     }
 
     fn check_new(
@@ -81,6 +83,7 @@ impl Mail {
             return Err(Error::invalid("the body holds its own closing line").hint("send it with a new id"));
         }
         self.check_body(&submission.body)?;
+        self.check_files(&submission.files)?;
         submission.manner.check(submission.reply_to.or(submission.notice_of))?;
         let mut envelope = self.envelope(submission, resolve()?);
         self.check_no_loop(&envelope)?;
@@ -116,7 +119,9 @@ impl Mail {
     }
 
     /// For a message that no limit may refuse.
-    pub(crate) fn store_new(&self, tx: &mut Tx, Prepared { envelope, body, ttl, retry }: Prepared) -> Result<Stored> {
+    pub(crate) fn store_new(&self, tx: &mut Tx, message: Prepared) -> Result<Stored> {
+        let Prepared { envelope, body, files, ttl, retry } = message;
+        let envelope = Envelope { files: u32::try_from(files.len()).unwrap_or(u32::MAX), ..envelope };
         if self.directory.note_contact(tx, &envelope)? {
             tx.announce_grants();
         }
@@ -125,6 +130,7 @@ impl Mail {
         let parent = parent.filter(|parent| had_a_part(&envelope, &parent.envelope));
         let life = Life::begin(&envelope, retry);
         let stored = tx.insert(envelope, &body, life, ttl)?;
+        tx.attach(&stored, &files)?;
         self.note_approval(tx, &stored.envelope)?;
         let Some(mut parent) = parent else { return Ok(stored) };
         tx.link(&stored, &parent)?;
@@ -173,6 +179,11 @@ impl Mail {
         Ok(())
     }
 
+    pub(crate) fn check_files(&self, files: &[Attachment]) -> Result<()> {
+        self.root.limits().check_attachments(files.len(), attachment::total_size(files), &self.root.name)?;
+        attachment::check_names(files)
+    }
+
     pub fn too_large(&self) -> Error {
         Error::new(
             Reason::TooLarge,
@@ -182,7 +193,7 @@ impl Mail {
                 self.root.name
             ),
         )
-        .hint("send a path or a summary instead, or raise `limits.body_bytes` in config.toml")
+        .hint("attach it as a file instead, or raise `limits.body_bytes` in config.toml")
     }
 }
 
@@ -195,7 +206,9 @@ fn repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<Stored> {
     let is_same = (&first.came_from, first.reply_to) == (&second.came_from, second.reply_to)
         && first.from.is_same(&second.from)
         && first.to.is_same(&second.to)
-        && (second.notice_of.is_some() || tx.body(&stored)?.as_ref() == Some(&again.body));
+        && (second.notice_of.is_some() || tx.body(&stored)?.as_ref() == Some(&again.body))
+        // The first may also have the changes of a workspace.
+        && tx.attachments(&stored)?.ends_with(&again.files);
     if !is_same {
         return Err(id_conflict(first.id));
     }

@@ -130,7 +130,7 @@ impl Mail {
     }
 
     fn store_step(&self, tx: &mut Tx, envelope: Envelope, body: &str, ttl: Duration) -> Result<()> {
-        self.store_new(tx, Prepared { envelope, body: body.into(), ttl, retry: 0 }).map(drop)
+        self.store_new(tx, Prepared { envelope, body: body.into(), files: vec![], ttl, retry: 0 }).map(drop)
     }
 
     /// Keeps the list of the questions that wait for `me` up to date with a new message.

@@ -63,6 +63,9 @@ pub trait Asker {
         false
     }
 
+    /// How many bytes of how many have passed, while the files of a message or of its reply are on their way.
+    fn transferred(&self, _message: MessageId, _bytes: Option<(u64, u64)>) {}
+
     /// `false` ends the wait as a timeout does.
     fn still_waits(&self) -> bool {
         true
@@ -128,6 +131,7 @@ impl Question {
             if std::mem::replace(&mut revision, question.life.revision) != question.life.revision {
                 asker.progress(&db.receipt(&question)?);
             }
+            asker.transferred(self.id, mail.root.read_meter(self.id));
             if restarted.elapsed() > RESTART_EVERY {
                 restarted = Instant::now();
                 restart_workers(mail, &asked);
@@ -136,6 +140,7 @@ impl Question {
                 && restarted.elapsed() < RESTART_EVERY
             {}
         };
+        asker.transferred(self.id, None);
         let (status, mut handout) = (&question.life.status, Handout::of_outcome(mail, &question, Some(self.bell)));
         let mut answer = Answer {
             receipt: mail.store.read()?.receipt(&question)?,
@@ -154,7 +159,7 @@ impl Question {
         // One that someone has had already is shown again: the same question was asked again, by its id.
         handout.take(mail, &[reply.id()])?;
         answer.captured = (outcome == Outcome::Captured).then(|| body.clone());
-        Ok((Answer { reply: Some(Message::of(&reply.envelope, body, &mail.root.name)), ..answer }, handout))
+        Ok((Answer { reply: Some(mail.opened(&reply, body)?), ..answer }, handout))
     }
 }
 
@@ -166,7 +171,7 @@ fn show_reports(mail: &Mail, question: &Envelope, asker: &impl Asker, after: &mu
         *after = number;
         let is_ours = report.envelope.manner.kind == Kind::Progress && report.envelope.to.is_same(&question.from);
         let Some(body) = db.body(&report)?.filter(|_| is_ours) else { continue };
-        if asker.show_report(&Message::of(&report.envelope, body, &mail.root.name)) {
+        if asker.show_report(&mail.opened(&report, body)?) {
             let mut handout = Handout::new(mail, "ask");
             handout.take(mail, &[report.id()])?;
             handout.shown()?;

@@ -98,7 +98,7 @@ impl Mail {
     fn numbered(&self, number: i64) -> Result<Option<Message>> {
         let db = self.store.read()?;
         let Some(stored) = db.numbered(number)? else { return Ok(None) };
-        Ok(db.body(&stored)?.map(|body| Message::of(&stored.envelope, body, &self.root.name)))
+        db.body(&stored)?.map(|body| self.opened(&stored, body)).transpose()
     }
 
     /// The numbers of the last messages that `owner` has had: read, or put into its chat.
@@ -157,7 +157,7 @@ impl Mail {
             }
             page.reached = stored.position;
             let body = self.store.body_to_pass_on(&stored)?;
-            page.messages.extend(body.map(|body| Message::of(&stored.envelope, body, &self.root.name)));
+            page.messages.extend(body.map(|body| self.opened(&stored, body)).transpose()?);
         }
         if !filter.peek {
             let taken = page.handout.take(self, &Vec::from_iter(page.messages.iter().map(|message| message.id)))?;

@@ -5,12 +5,17 @@ mod access;
 mod amend;
 mod approvals;
 mod ask;
+mod attach;
 mod chain;
+mod enclosure;
 mod gate;
 mod handout;
 mod inbox;
 mod jobs;
 mod send;
+mod snapshot;
+mod unpack;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -28,11 +33,15 @@ pub use approvals::Approval;
 pub(crate) use approvals::verdict_on;
 pub(crate) use ask::POLL;
 pub use ask::{Answer, Asker, Outcome, Question};
+pub(crate) use attach::Reach;
+pub(crate) use enclosure::Enclosure;
 pub(crate) use gate::{Gate, Stop};
 pub use handout::Handout;
 pub use inbox::{InboxFilter, Page};
 pub(crate) use jobs::{job_of, waits_on_own_request};
 pub use send::{Draft, Sent};
+pub(crate) use snapshot::Snapshot;
+pub(crate) use workspace::{Changes, WORKSPACES, Workspace, without_changes};
 
 /// The pipeline, with all that it stands on. The command line, the MCP server and the relay share it.
 #[derive(Clone)]

@@ -1,14 +1,18 @@
 //! Sending from this node: a draft, its target, and waiting for its outcome.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use serde_json::json;
 
-use super::{Handout, Mail, Parties, Prepared, Submission};
+use super::{Asker, Handout, Mail, POLL, Parties, Prepared, Submission};
 use crate::{
     directory::{Author, MOST_TARGETS, Resolved, Sender},
     model::{
-        Chain, Destination, Envelope, Error, Kind, Manner, MessageId, Party, Reason, Receipt, Result, State, names,
+        Chain, Destination, Envelope, Error, Feature, Kind, Manner, MessageId, Party, Reason, Receipt, Result, State,
+        names,
     },
     os::{Bell, time},
     store::Topic,
@@ -22,6 +26,10 @@ pub struct Draft {
     /// Each gets a message of its own. A reply needs none.
     pub to: Vec<String>,
     pub body: String,
+    /// Files and folders. A model's relative paths start at its own folder.
+    pub attach: Vec<PathBuf>,
+    /// Attach what has changed in the repository around this folder, or for a model around its own.
+    pub changes: Option<PathBuf>,
     pub reply_to: Option<MessageId>,
     pub kind: Option<Kind>,
     pub urgent: bool,
@@ -36,7 +44,24 @@ impl Draft {
     /// With no target yet, and every default.
     pub fn new(from: Author, body: String) -> Self {
         let (id, reply_to, kind, ttl) = (None, None, None, None);
-        Self { id, from, to: vec![], body, reply_to, kind, urgent: false, one_off: false, ttl, will_wait: false }
+        Self {
+            id,
+            from,
+            to: vec![],
+            body,
+            attach: vec![],
+            changes: None,
+            reply_to,
+            kind,
+            urgent: false,
+            one_off: false,
+            ttl,
+            will_wait: false,
+        }
+    }
+
+    pub fn has_files(&self) -> bool {
+        !self.attach.is_empty() || self.changes.is_some()
     }
 }
 
@@ -47,11 +72,15 @@ pub struct Sent {
 
 impl Sent {
     /// The receipt once a provider has the message or never will, or as it stands at the deadline.
-    pub fn outcome(self, mail: &Mail, deadline: Instant) -> Result<(Receipt, Handout)> {
+    pub fn outcome(self, mail: &Mail, deadline: Instant, asker: &impl Asker) -> Result<(Receipt, Handout)> {
         loop {
             let stored = mail.store.known(self.receipt.id)?;
             let is_open = stored.life.status.state == State::AcceptedByAxiowl && !time::left(deadline).is_zero();
             match self.bell.as_ref().filter(|_| is_open) {
+                Some(bell) if stored.envelope.files > 0 => {
+                    asker.transferred(stored.id(), mail.root.read_meter(stored.id()));
+                    bell.wait(time::left(deadline).min(POLL))
+                }
                 Some(bell) => bell.wait(time::left(deadline)),
                 None => {
                     let mut handout = Handout::of_outcome(mail, &stored, self.bell);
@@ -84,20 +113,22 @@ impl Mail {
             return Err(Error::new(Reason::TooLarge, cause).hint("pick fewer at a time"));
         }
         let targets = draft.to.iter().map(|to| Some(to.as_str())).chain(draft.to.is_empty().then_some(None));
-        let mut messages: Vec<(Prepared, T)> = vec![];
+        let mut messages: Vec<Prepared> = vec![];
         for to in targets {
             let prepared = self.prepare_draft(draft, to, wait)?;
-            if !messages.iter().any(|(earlier, _)| earlier.envelope.to.is_same(&prepared.envelope.to)) {
-                let listener = listen(prepared.envelope.id)?;
-                messages.push((prepared, listener));
+            if !messages.iter().any(|earlier| earlier.envelope.to.is_same(&prepared.envelope.to)) {
+                messages.push(prepared);
             }
         }
+        let enclosure = self.enclose(draft, &mut messages)?;
+        let listeners: Vec<T> = messages.iter().map(|message| listen(message.envelope.id)).collect::<Result<_>>()?;
         self.store.write(|tx| {
             let store = |(prepared, listener)| {
                 let stored = self.accept(tx, prepared)?;
                 Ok((tx.receipt(&stored)?, listener))
             };
-            messages.into_iter().map(store).collect()
+            let stored = messages.into_iter().zip(listeners).map(store).collect::<Result<_>>()?;
+            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx)).map(|()| stored)
         })
     }
 
@@ -108,6 +139,7 @@ impl Mail {
             came_from: None,
             asked: json!([self.directory.spelling(&draft.from), to]).to_string(),
             body: draft.body.clone(),
+            files: vec![],
             reply_to: draft.reply_to,
             notice_of: None,
             manner: manner.clone(),
@@ -122,7 +154,8 @@ impl Mail {
             let to = self.target(&sender.party, to, draft.reply_to)?;
             self.check_may_write_to(&sender, &to, draft.reply_to)?;
             let (Sender { party: from, identity, .. }, queue) = (sender, self.directory.route(&to)?);
-            if let (Destination::Peer(peer), Some((feature, what))) = (&queue, manner.needs()) {
+            let needs = draft.has_files().then(|| (Feature::Attachments, "take attachments".into())).or(manner.needs());
+            if let (Destination::Peer(peer), Some((feature, what))) = (&queue, needs) {
                 self.directory.check_has(peer, feature, &what)?;
             }
             if manner.kind == Kind::Request {

@@ -1,8 +1,10 @@
 //! The lines around a body that tell a chat who is speaking. They are written here, and recognised here.
 
+use std::path::PathBuf;
+
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Envelope, Kind, MAILBOX, MessageId, NodeName, Role, text};
+use super::{Attachment, Envelope, Kind, MAILBOX, MOST_LISTED, MessageId, NodeName, Role, text};
 
 const KINDS: [&str; 2] = ["message", "notice"];
 const CLOSING: &str = "[End of AxiOwl ";
@@ -13,6 +15,7 @@ const OWN_LINES: &[&str] = &[
     "axiowlquote",
     "axiowlcaptured",
     "axiowldenied",
+    "axiowlfile",
     "axiowlrole",
     "axiowlurgent",
     "endofaxiowl",
@@ -34,6 +37,9 @@ pub(crate) struct Context {
     pub role: Option<Role>,
     /// The chat has none of our tools.
     pub lacks_tools: bool,
+    pub files: Vec<Attachment>,
+    /// Where the reader's copies of those are.
+    pub folder: PathBuf,
 }
 
 impl Envelope {
@@ -70,6 +76,12 @@ impl Envelope {
             remarks.push("captured: the chat sent no answer, and these are the last words of its turn".into());
         }
         remarks.extend(self.manner.denied.iter().map(|denial| format!("denied: {denial}")));
+        for file in context.files.iter().take(MOST_LISTED) {
+            remarks.push(format!("file, {} bytes: {}", file.size, file.name.below(&context.folder).display()));
+        }
+        if context.files.len() > MOST_LISTED {
+            remarks.push(format!("files, {} in all: {}", context.files.len(), context.folder.display()));
+        }
         remarks.extend(context.role.iter().map(|role| format!("role: yours is {:?}", role.as_str())));
         if self.manner.urgent {
             remarks.push("urgent: act on this before anything that you were doing".into());

@@ -54,6 +54,9 @@ pub struct Manner {
     /// What was refused in the job that it answers.
     pub denied: Vec<Denial>,
     pub approval: Option<ApprovalStep>,
+    /// It carries the objects for a workspace, and is in no inbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_seed: bool,
     /// It came without a kind, so its origin would take captured words for a reply. They go into the receipt instead.
     pub is_unmarked: bool,
 }

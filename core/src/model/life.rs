@@ -216,6 +216,7 @@ impl Life {
             _ if envelope.manner.approval.is_some() && !envelope.is_for_peer() => {
                 (Phase::Done, Status::accepted("approval"))
             }
+            true if envelope.manner.is_seed => (Phase::Done, Status::accepted("workspace")),
             true => (Phase::Unread, Status::accepted(MAILBOX)),
             false if envelope.is_kept() => (Phase::Kept, kept()),
             false => (Phase::Waiting, Status::STORED),
@@ -452,7 +453,7 @@ impl Life {
             && (envelope.from.is_mailbox() || self.phase == Phase::Cancelling);
         let is_by_axiowl =
             envelope.notice_of.is_some() || (envelope.manner.approval.is_some() && !envelope.from.is_person());
-        let is_ours = envelope.came_from.is_none() && !is_by_axiowl;
+        let is_ours = envelope.came_from.is_none() && !is_by_axiowl && !envelope.manner.is_seed;
         let has_lapsed = !envelope.manner.kind.wakes() && self.status.reason == Some(Reason::Expired);
         // Whoever asks a chat of its own making waits for the outcome, and then removes the chat.
         self.status.leaves_no_answer()

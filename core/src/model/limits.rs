@@ -20,6 +20,14 @@ pub struct Limits {
     #[serde(deserialize_with = "positive")]
     pub peer_bytes: u64,
     #[serde(deserialize_with = "positive")]
+    pub attachment_bytes: u64,
+    #[serde(deserialize_with = "positive")]
+    pub attachment_files: usize,
+    #[serde(deserialize_with = "positive")]
+    pub workspace_files: usize,
+    #[serde(deserialize_with = "positive")]
+    pub peer_attachment_bytes: u64,
+    #[serde(deserialize_with = "positive")]
     pub programs: usize,
     #[serde(deserialize_with = "duration")]
     pub acceptance: Duration,
@@ -62,6 +70,10 @@ impl Default for Limits {
             frame_bytes: 4 << 20,
             queue_messages: 10_000,
             peer_bytes: 1 << 30,
+            attachment_bytes: 1 << 30,
+            attachment_files: 10_000,
+            workspace_files: 100_000,
+            peer_attachment_bytes: 10 << 30,
             programs: 16,
             acceptance: Duration::from_secs(60),
             turn: Duration::from_hours(6),

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKey, AgentName, Denial, Error, Kind, Manner, MessageId, NodeName, Result, names};
+use super::{AgentKey, AgentName, Denial, Error, Kind, Manner, MessageId, NodeName, Received, Result, is_zero, names};
 use crate::os::time;
 
 pub(crate) const MAILBOX: &str = "mailbox";
@@ -167,6 +167,9 @@ pub struct Envelope {
     /// On a request from a chat of this node: the request that the chat was working on when it asked.
     #[serde(default)]
     pub job: Option<MessageId>,
+    /// How many attachments it has.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub files: u32,
 }
 
 impl Envelope {
@@ -189,6 +192,7 @@ impl Envelope {
             reserved_by: None,
             manner: Manner::default(),
             job: None,
+            files: 0,
         }
     }
 
@@ -258,6 +262,8 @@ pub struct Message {
     pub kind: Kind,
     /// These are a turn's last words, which the chat did not send itself.
     pub captured: bool,
+    #[serde(default)]
+    pub attachments: Vec<Received>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub urgent: bool,
     /// What was refused in the job that it answers.
@@ -271,7 +277,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub(crate) fn of(envelope: &Envelope, body: String, here: &NodeName) -> Self {
+    pub(crate) fn of(envelope: &Envelope, body: String, attachments: Vec<Received>, here: &NodeName) -> Self {
         Self {
             id: envelope.id,
             from: envelope.sender_address(here),
@@ -282,6 +288,7 @@ impl Message {
             sent_at: envelope.sent_at,
             kind: envelope.manner.kind,
             captured: envelope.manner.captured,
+            attachments,
             urgent: envelope.manner.urgent,
             denied: envelope.manner.denied.clone(),
             notice_of: envelope.notice_of,

@@ -1,5 +1,6 @@
 //! What AxiOwl's words mean: ids, names, messages, receipts, access, and a message's life cycle.
 
+pub(crate) mod attachment;
 mod chat;
 pub mod envelope;
 mod error;
@@ -12,10 +13,12 @@ pub(crate) mod notice;
 mod reading;
 mod receipt;
 mod request;
+mod seed;
 mod settings;
 pub mod text;
 mod turn;
 
+pub use attachment::{Attachment, Digest, FileName, MOST_LISTED, Received};
 pub use chat::{Ability, About, Access, Found, Launcher, Presence, Title, UNNAMED_CHAT};
 pub(crate) use chat::{Bounds, LONGEST_OUTPUT};
 pub use error::{Error, Result};
@@ -29,6 +32,7 @@ pub use reading::{Listed, Query, Search, Sheet, Summary};
 pub(crate) use receipt::is_zero;
 pub use receipt::{Reason, Receipt, Report, State, Status};
 pub use request::{AgentChange, Create, Feature, Request};
+pub use seed::{ObjectId, Seed};
 pub(crate) use settings::MOST_ALLOWED;
 pub use settings::{AllowedCommand, Approvals, Role, Settings};
 pub(crate) use turn::MOST_DENIALS;

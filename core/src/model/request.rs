@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, NodeName, Query, Reason, Role, Settings};
+use super::{
+    Access, AgentKey, AgentName, AllowedCommand, Approvals, Error, NodeName, ObjectId, Query, Reason, Role, Seed,
+    Settings,
+};
 
 /// What a node announces in its `hello`, so that the other asks nothing of it that it would leave undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -20,6 +23,8 @@ pub enum Feature {
     Approvals,
     /// It lets a peer that may create look through its mail.
     Read,
+    /// It takes files with a message, and makes workspaces.
+    Attachments,
 }
 
 impl Feature {
@@ -32,6 +37,7 @@ impl Feature {
         Self::Jobs,
         Self::Approvals,
         Self::Read,
+        Self::Attachments,
     ];
 
     /// The refusal of something for which `peer` lacks a feature.
@@ -64,6 +70,10 @@ pub enum Request {
         name: Option<AgentName>,
     },
     Create(Create),
+    /// Which of a project's commits it has from the caller.
+    Commits {
+        project: ObjectId,
+    },
     Show {
         key: AgentKey,
     },
@@ -85,6 +95,9 @@ impl Request {
     /// The feature without which a peer would do less than this asks, and what it would then leave out.
     pub fn needs(&self) -> Option<(Feature, &'static str)> {
         match self {
+            Self::Commits { .. } | Self::Create(Create { seed: Some(_), .. }) => {
+                Some((Feature::Attachments, "make a workspace"))
+            }
             Self::Create(Create { approvals: Some(Approvals::Ask), .. })
             | Self::Change { change: AgentChange::Set(Settings { approvals: Some(Approvals::Ask), .. }), .. } => {
                 Some((Feature::Approvals, "ask for approvals"))
@@ -119,6 +132,12 @@ pub struct Create {
     pub approvals: Option<Approvals>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
+    /// It gets a copy of the repository that `cwd` names on the node that asks.
+    #[serde(skip)]
+    pub workspace: bool,
+    /// That repository, as a peer is told of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<Box<Seed>>,
     /// An agent asks, so the name is a model's. `Chats::create` sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_agent: bool,
@@ -131,7 +150,20 @@ impl Create {
     /// A chat with every default.
     pub fn new(provider: String, name: AgentName) -> Self {
         let (cwd, model, access, role, creator) = (None, None, None, None, None);
-        Self { provider, name, cwd, model, access, allow: vec![], approvals: None, role, by_agent: false, creator }
+        Self {
+            provider,
+            name,
+            cwd,
+            model,
+            access,
+            allow: vec![],
+            approvals: None,
+            role,
+            workspace: false,
+            seed: None,
+            by_agent: false,
+            creator,
+        }
     }
 
     pub(crate) fn settings(&self) -> Settings {

@@ -84,3 +84,18 @@ pub(crate) fn touch(path: &Path) -> io::Result<()> {
     let file = in_folder(path, |path| fs_err::File::options().create(true).write(true).truncate(false).open(path))?;
     file.file().set_modified(SystemTime::now())
 }
+
+/// Syncs files and folders that are all on one disk.
+pub(crate) fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
+    /// From this many on, it is quicker to sync the whole disk once.
+    #[cfg(target_os = "linux")]
+    const MANY: usize = 32;
+    #[cfg(target_os = "linux")]
+    if let Some(any) = paths.get(MANY) {
+        return Ok(nix::unistd::syncfs(fs_err::File::open(any)?.file())?);
+    }
+    paths.iter().try_for_each(|path| match path.is_dir() {
+        true => sync_folder(path),
+        false => fs_err::File::options().write(true).open(path)?.sync_all(),
+    })
+}

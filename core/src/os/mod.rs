@@ -19,13 +19,14 @@ pub use bell::{Bell, Signal, Subscription};
 pub use child::{Child, Output};
 pub use environment::Environment;
 pub(crate) use environment::look_up;
-pub(crate) use files::touch;
 pub use files::{create_folders, in_folder, list, optional, overwrite, replace};
+pub(crate) use files::{sync_all, touch};
 pub use lock::{Lock, is_locked};
 #[cfg(windows)]
 pub use platform::listen_on_pipe;
 pub use platform::{Socket, account, connect, spawn_detached};
 pub(crate) use platform::{
-    boot_id, change_stamp, file_identity, is_on_network, is_private, machine_id, make_private, rename, sync_folder,
+    boot_id, change_stamp, file_identity, is_executable, is_on_network, is_private, machine_id, make_executable,
+    make_private, open_and_locate, rename, sync_folder,
 };
 pub use process::Process;

@@ -216,3 +216,27 @@ pub(super) fn ring(path: &Path, byte: u8) -> io::Result<()> {
         _ => Ok(()),
     }
 }
+
+/// Opens a file without waiting, should it be a pipe, and says where it really is. On Linux that is learned from the
+/// open file, so that a link which changes meanwhile cannot mislead us.
+pub(crate) fn open_and_locate(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
+    use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
+    let mut options = fs_err::OpenOptions::new();
+    options.read(true).options_mut().custom_flags(nix::libc::O_NONBLOCK);
+    let file = std::fs::File::from(options.open(path)?);
+    let real = match cfg!(target_os = "linux") {
+        true => fs_err::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?,
+        false => fs_err::canonicalize(path)?,
+    };
+    Ok((file, real))
+}
+
+pub(crate) fn is_executable(file: &std::fs::Metadata) -> bool {
+    file.permissions().mode() & 0o100 != 0
+}
+
+/// Lets whoever may read the file run it.
+pub(crate) fn make_executable(file: &fs_err::File) -> io::Result<()> {
+    let mode = file.metadata()?.permissions().mode();
+    file.set_permissions(PermissionsExt::from_mode(mode | (mode & 0o444) >> 2))
+}

@@ -297,3 +297,18 @@ pub(super) fn ring(path: &Path, byte: u8) -> io::Result<()> {
 pub(crate) fn boot_id() -> Option<&'static str> {
     None
 }
+
+/// Opens a file, and says where it really is.
+pub(crate) fn open_and_locate(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
+    let real = fs_err::canonicalize(path)?;
+    Ok((fs_err::File::open(&real)?.into(), real))
+}
+
+/// Windows goes by a file's name.
+pub(crate) fn is_executable(_file: &std::fs::Metadata) -> bool {
+    false
+}
+
+pub(crate) fn make_executable(_file: &fs_err::File) -> io::Result<()> {
+    Ok(())
+}

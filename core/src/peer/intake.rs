@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::receive::KnownParties;
-use super::{Addressee, Parcel, Peers};
+use super::{Addressee, Download, Parcel, Peers};
 use crate::{
     directory::Caller,
     mail::{Mail, Prepared, cancelled},
@@ -19,6 +19,8 @@ use crate::{
 
 pub enum Inbound {
     Parcel(Box<Parcel>),
+    /// A parcel that the peer will offer once we have its files.
+    Proposal(Box<Parcel>),
     Cancel {
         id: MessageId,
         retry: u32,
@@ -52,6 +54,8 @@ pub enum Taken {
     Answered(MessageId, Option<Ack>),
     /// The peer's queue for this target is full, so the message waits here, with this status.
     Deferred(MessageId, Addressee, Status),
+    /// Take the files of a proposed message, or say why not.
+    Files(MessageId, Result<Box<Download>>),
     Nothing,
 }
 
@@ -109,6 +113,13 @@ impl Intake {
                     Err(error) => Work::Done(refuse(id, retry, error)?),
                 }
             }
+            Inbound::Proposal(parcel) => match (parcel.id, Peers(mail).prepare(&self.caller, *parcel, known)) {
+                (_, Err(ours)) if ours.reason == Reason::IoError => return Err(ours),
+                (id, prepared) => {
+                    let download = prepared.and_then(|message| Download::begin(mail, &self.caller.peer, &message));
+                    Work::Done(Taken::Files(id, download.map(Box::new)))
+                }
+            },
             Inbound::Routes(routes) => {
                 mail.directory.take_routes(&self.caller, &routes).ok();
                 Work::Done(Taken::Nothing)
@@ -157,7 +168,7 @@ impl Intake {
                 theirs(tx, id)?.map_or(Ok(()), |mut stored| tx.apply(&mut stored, event)).map(|()| Taken::Nothing)
             }
             Work::Other(Inbound::Report(report)) => take_report(tx, &peer, report, self.can_defer),
-            Work::Other(Inbound::Parcel(_) | Inbound::Routes(_)) => Ok(Taken::Nothing),
+            Work::Other(Inbound::Parcel(_) | Inbound::Proposal(_) | Inbound::Routes(_)) => Ok(Taken::Nothing),
         }
     }
 
@@ -166,8 +177,14 @@ impl Intake {
         let is_cancelled =
             tx.marked_at(Mark::Cancelled, self.caller.peer.as_str(), &format!("{id}.{retry}"))?.is_some();
         let full = self.full.get(&to).filter(|(refused_in, _)| round > 0 && *refused_in == round);
-        let refusal =
+        let mut refusal =
             is_cancelled.then(|| cancelled(&mail.root.name)).or_else(|| full.map(|(_, refusal)| refusal.clone()));
+        for file in &message.files {
+            if refusal.is_none() && !tx.shares(&self.caller.peer, file)? {
+                refusal =
+                    Some(Error::invalid(format!("the content of `{}` has not come", file.name)).hint("try again"));
+            }
+        }
         let accepted = match refusal {
             Some(refusal) if tx.message(id)?.is_none() => Err(refusal),
             _ => mail.accept(tx, message),

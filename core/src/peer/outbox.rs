@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::intake::take_report;
-use super::{Addressee, Parcel, Peers};
+use super::{Addressee, Parcel, Peers, lines::Lines};
 use crate::{
     delivery::PeerAnswer,
     mail::Mail,
@@ -21,9 +21,14 @@ const LONGEST_DEFERRAL: Duration = Duration::from_secs(5);
 
 /// The right to send to one peer. Only one process has it at a time.
 pub struct Outbox {
-    mail: Mail,
-    peer: NodeName,
-    queue: Destination,
+    pub(super) mail: Mail,
+    pub(super) peer: NodeName,
+    pub(super) queue: Destination,
+    pub(super) lines: Lines,
+    /// The transfers whose end the peer has yet to be told of.
+    pub(super) abandoned: Vec<MessageId>,
+    /// The messages whose results wait for a reply that is in a line.
+    late_results: Vec<MessageId>,
     backlog: Backlog,
     /// How far this session has come through the queue, and through the results that are owed.
     offered_to: i64,
@@ -51,6 +56,9 @@ impl Peers<'_> {
             mail: self.0.clone(),
             peer: peer.clone(),
             queue: Destination::Peer(peer.clone()),
+            lines: Lines::default(),
+            abandoned: vec![],
+            late_results: vec![],
             backlog: Backlog::default(),
             offered_to: 0,
             reported_to: 0,
@@ -112,7 +120,7 @@ impl Outbox {
     /// Starts a session, in which nothing is on its way yet. While the result lives, the link counts as up.
     pub fn connect(&mut self) -> Result<Bell> {
         (self.offered_to, self.reported_to, self.round, self.next_round) = (0, 0, 1, None);
-        (self.full, self.backlog) = Default::default();
+        (self.full, self.backlog, self.lines, self.abandoned, self.late_results) = Default::default();
         let bell = self.mail.root.listen(&Topic::Connected(self.peer.clone()))?;
         self.mail.root.ring(&Topic::Watchers, Signal::Wake);
         // Why the peer could not be reached is no longer true.
@@ -136,19 +144,29 @@ impl Outbox {
     pub fn offer(&mut self, count: usize, mut bytes: i64) -> Result<Option<Vec<Parcel>>> {
         let store = &self.mail.store;
         let (db, mut next, mut held) = (store.read()?, vec![], vec![]);
-        let mut reached = self.offered_to;
+        let (mut reached, mut has_released) = (self.offered_to, false);
+        while let Some(entry) = (next.len() < count && bytes > 0).then(|| self.lines.release()).flatten() {
+            has_released = true;
+            let Some(stored) = entry.still_waiting(&db)?.filter(|stored| !stored.has_expired()) else { continue };
+            bytes -= stored.frame_bytes();
+            next.extend(store.body_to_pass_on(&stored)?.map(|body| (stored, body)));
+        }
         for stored in db.queue(&self.queue, Phase::Waiting, self.offered_to) {
             if next.len() >= count || bytes <= 0 {
                 break;
             }
             let stored = stored?;
             reached = stored.position;
-            match self.full.get(&Addressee::of(&stored.envelope.to, &self.peer)) {
+            let to = Addressee::of(&stored.envelope.to, &self.peer);
+            match self.full.get(&to) {
                 Some(why) => held.extend((!stored.life.status.is_like(why)).then(|| (stored.id(), why.clone()))),
                 None if stored.has_expired() => store.expire(&self.queue, false)?,
+                // A new round has come to one that its line has just released.
+                None if has_released && next.iter().any(|(it, _)| it.number == stored.number) => {}
+                None if self.lines.hold(&db, to, &stored)? => {}
                 None => {
-                    bytes -= stored.bytes;
-                    next.extend(store.body_to_pass_on(&stored)?.map(|body| (stored.id(), body)));
+                    bytes -= stored.frame_bytes();
+                    next.extend(store.body_to_pass_on(&stored)?.map(|body| (stored, body)));
                 }
             }
         }
@@ -157,25 +175,29 @@ impl Outbox {
             store.write(|tx| {
                 held.into_iter()
                     .try_for_each(|(id, why)| tx.known(id).and_then(|mut it| tx.apply(&mut it, Event::Tried(why))))?;
-                for (id, body) in next {
-                    let mut stored = tx.known(id)?;
+                for (read, body) in next {
+                    let mut stored = tx.known(read.id())?;
                     tx.apply(&mut stored, Event::Offered)?;
                     // It may have been cancelled, and even retried, since it was read.
-                    if stored.life.phase == Phase::Waiting && stored.position <= reached {
-                        parcels.push(Parcel::of(stored, body, &self.peer, self.round));
+                    if stored.life.phase == Phase::Waiting && stored.position == read.position {
+                        let files = tx.attachments(&stored)?;
+                        parcels.push(Parcel::of(stored, body, files, &self.peer, self.round));
                     }
                 }
                 Ok(())
             })?;
             self.last_used = Instant::now();
         }
-        Ok((std::mem::replace(&mut self.offered_to, reached) != reached).then_some(parcels))
+        Ok((std::mem::replace(&mut self.offered_to, reached) != reached || has_released).then_some(parcels))
     }
 
     /// Notes that the peer's queue for a target is full. Its mail is left out until the next round.
     pub fn defer(&mut self, to: Addressee, why: Status) {
         let pause = self.mail.root.limits().retry_after(self.round).min(LONGEST_DEFERRAL);
         self.next_round.get_or_insert_with(|| time::deadline(pause));
+        // The next round finds the line's messages again.
+        let line = self.lines.0.remove(&to).filter(|line| line.is_transferring());
+        self.abandoned.extend(line.and_then(|mut line| line.pop()).map(|first| first.id));
         self.full.insert(to, why);
     }
 
@@ -198,10 +220,16 @@ impl Outbox {
             db.queue(&self.queue, Phase::Waiting, self.offered_to).next().transpose()?
         };
         let mut reports = vec![];
+        for id in self.late_results.extract_if(.., |id| !self.lines.holds_reply_to(*id)) {
+            reports.extend(db.message(id)?.map(|stored| stored.report()));
+        }
         for (clock, stored) in
             owed.into_iter().filter(|(clock, _)| unsent.as_ref().is_none_or(|mail| *clock < mail.position))
         {
-            reports.push(stored.report());
+            match self.lines.holds_reply_to(stored.id()) {
+                true => self.late_results.push(stored.id()),
+                false => reports.push(stored.report()),
+            }
             self.reported_to = clock;
         }
         Ok(reports)
@@ -223,7 +251,11 @@ impl Outbox {
 
     /// Fails a message that the peer cannot read, and so would not read next time either.
     pub fn refuse(&self, id: MessageId, retry: u32, cause: &Error) -> Result<()> {
-        self.mail.store.write(|tx| take_report(tx, &self.peer, Report::refusal(id, retry, cause), false)).map(drop)
+        self.mail.store.write(|tx| {
+            // One whose files were refused has only been proposed.
+            tx.known(id).and_then(|mut stored| tx.apply(&mut stored, Event::Offered))?;
+            take_report(tx, &self.peer, Report::refusal(id, retry, cause), false).map(drop)
+        })
     }
 
     /// Ends what has waited too long. A peer that answers inquiries ends its own messages, and says so.

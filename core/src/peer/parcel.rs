@@ -6,7 +6,8 @@ use crate::model::is_zero;
 use crate::{
     directory::{AgentRow, Match, pick},
     model::{
-        AgentKey, AgentName, ApprovalStep, Chain, Denial, Feature, Identity, Kind, Manner, MessageId, NodeName, Party,
+        AgentKey, AgentName, ApprovalStep, Attachment, Chain, Denial, Feature, Identity, Kind, Manner, MessageId,
+        NodeName, Party,
     },
     os::time,
     store::Stored,
@@ -34,6 +35,10 @@ pub struct Parcel {
     pub denied: Vec<Denial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalStep>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub seed: bool,
     /// Time left and time gone, because two machines' clocks need not agree.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
@@ -97,7 +102,8 @@ impl Addressee {
 impl Parcel {
     /// What the next node must be able to do with it, and the words for that.
     pub fn needs(&self) -> Option<(Feature, String)> {
-        self.manner().needs()
+        let has_files = !self.attachments.is_empty();
+        has_files.then(|| (Feature::Attachments, "take attachments".into())).or_else(|| self.manner().needs())
     }
 
     pub(super) fn manner(&self) -> Manner {
@@ -108,11 +114,12 @@ impl Parcel {
             captured: self.captured && self.reply_to.is_some() && self.kind == Some(Kind::Answer),
             denied: Denial::harmless(&self.denied),
             approval: self.approval,
+            is_seed: self.seed,
             is_unmarked: self.kind.is_none(),
         }
     }
 
-    pub(super) fn of(stored: Stored, body: String, peer: &NodeName, round: u32) -> Self {
+    pub(super) fn of(stored: Stored, body: String, attachments: Vec<Attachment>, peer: &NodeName, round: u32) -> Self {
         let envelope = stored.envelope;
         Self {
             id: envelope.id,
@@ -127,6 +134,8 @@ impl Parcel {
             captured: envelope.manner.captured,
             denied: envelope.manner.denied,
             approval: envelope.manner.approval,
+            attachments,
+            seed: envelope.manner.is_seed,
             ttl_ms: Some(time::until(stored.expires_at).as_millis() as u64),
             age_ms: time::since(envelope.sent_at).as_millis() as u64,
             wait_ms: envelope.awaited_until.map(|until| time::until(until).as_millis() as u64),

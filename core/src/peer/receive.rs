@@ -22,6 +22,7 @@ impl Peers<'_> {
             came_from: Some(caller.peer.clone()),
             asked: serde_json::to_string(&(&parcel.from, &parcel.to))?,
             body: std::mem::take(&mut parcel.body),
+            files: std::mem::take(&mut parcel.attachments),
             reply_to: parcel.reply_to,
             notice_of,
             manner: match (notice_of, parcel.notice_of) {
@@ -35,7 +36,9 @@ impl Peers<'_> {
         };
         let spelling = (submission.asked.clone(), notice_of.is_some());
         self.0.prepare(submission, || {
-            let parties = match known.get(&spelling).filter(|_| parcel.reply_to.is_none() && parcel.approval.is_none())
+            let parties = match known
+                .get(&spelling)
+                .filter(|_| parcel.reply_to.is_none() && parcel.approval.is_none() && !parcel.seed)
             {
                 Some(parties) => Parties { identity: parcel.identity, ..parties.clone() },
                 None => self.parties(caller, &parcel, notice_of.is_some())?,
@@ -63,6 +66,9 @@ impl Peers<'_> {
             let (peer, here) = (&grants.row.node_id, &self.0.root.name);
             return Err(Error::new(Reason::NotAllowed, format!("{peer} may answer no approval of {here}"))
                 .hint(format!("its person may, after `axiowl node allow {peer} --create` on {here}")));
+        }
+        if parcel.seed && !(grants.may_create() && matches!(parcel.to.find(&[AgentRow::me(None)]), Match::One(_))) {
+            return Err(Error::new(Reason::NotAllowed, format!("{} may make no workspace here", grants.row.node_id)));
         }
         let parent = parcel.reply_to.map(|id| self.0.store.message(id)).transpose()?.flatten().map(|it| it.envelope);
         parent.iter().try_for_each(|parent| self.0.check_had_a_part(&from, parent))?;

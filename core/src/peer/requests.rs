@@ -50,10 +50,13 @@ impl Peers<'_> {
                 Ok(PeerAnswer {
                     agent: Some(self.0.directory.listing(&row, &grants)),
                     look: Some(Chats(self.0).look(&row)),
-                    sheet: None,
+                    ..PeerAnswer::default()
                 })
             }
             Request::Read { query } => Ok(PeerAnswer { sheet: Some(read(query)?), ..PeerAnswer::default() }),
+            Request::Commits { project } => {
+                Ok(PeerAnswer { commits: Chats(self.0).commits_from(&caller.peer, project), ..PeerAnswer::default() })
+            }
             Request::Stop { key } => Chats(self.0).stop_turn(&granted(key)?).map(|()| PeerAnswer::default()),
             Request::Change { key, change, by_agent } => {
                 let row = granted(key)?;
@@ -68,8 +71,12 @@ impl Peers<'_> {
             Request::Create(create) if create.access == Some(Access::Full) => Err(only_a_person_gives_full_access()),
             Request::Create(create) => {
                 let access = create.access.or(create.by_agent.then_some(Access::Read));
-                let row = Chats(self.0)
-                    .create_here(&Create { access, ..create.clone() }, &Creator::Peer(&grants.row.node_id))?;
+                let workspace = create.seed.as_ref().map(|seed| Chats(self.0).workspace_from(&caller.peer, seed));
+                let row = Chats(self.0).create_here(
+                    &Create { access, ..create.clone() },
+                    &Creator::Peer(&grants.row.node_id),
+                    workspace.transpose()?,
+                )?;
                 Ok(PeerAnswer { agent: Some(self.0.directory.listing(&row, &grants)), ..PeerAnswer::default() })
             }
         }

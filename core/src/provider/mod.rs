@@ -46,6 +46,8 @@ pub struct Chat {
     pub approvals: Approvals,
     /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
     pub unstarted: bool,
+    /// In a delivery: our folder with files that the chat was sent, if there are any. A turn that we host must be able to read it.
+    pub received: Option<PathBuf>,
 }
 
 impl AgentRow {
@@ -59,6 +61,7 @@ impl AgentRow {
             allow: self.allowed(),
             approvals: self.approvals.unwrap_or_default(),
             unstarted: self.unstarted,
+            received: None,
         }
     }
 }
@@ -174,6 +177,12 @@ pub trait Provider: Sync {
     /// must not read the other chats.
     fn has_moved(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
         Ok(false)
+    }
+
+    /// A folder of the vendor's that the chat reads with no approval, for a vendor that asks about files outside the
+    /// project. The chat's attachments go there.
+    fn readable_folder(&self, _host: &Host, _chat: &Chat) -> Option<PathBuf> {
+        None
     }
 
     /// Whether a message starts a turn that ends with the chat's words. A program's does not: it may reply at any time.

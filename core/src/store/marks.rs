@@ -46,6 +46,12 @@ pub(crate) enum Mark {
     Indexed,
     /// By what it is about: `me` has been notified of it. Under no key, the number of the last such message.
     Notified,
+    /// Of a peer, by the id of its message: what the files that are on their way count against its quota.
+    Incoming,
+    /// By the id of a message: the folder with its reader's copies of its files.
+    Unpacked,
+    /// Of a chat: its workspace.
+    Workspace,
     /// Of a handle: the key of the chat that had it, and is gone.
     Handle,
 }

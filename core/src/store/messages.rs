@@ -51,6 +51,11 @@ impl Stored {
         self.envelope.id
     }
 
+    /// About how long its frame is.
+    pub(crate) fn frame_bytes(&self) -> i64 {
+        self.bytes + 200 * i64::from(self.envelope.files)
+    }
+
     pub(crate) fn has_expired(&self) -> bool {
         self.life.phase.can_expire() && self.expires_at <= time::now()
     }

@@ -3,16 +3,20 @@
 mod backlog;
 mod calls;
 mod config;
+mod contents;
 mod copies;
 mod counts;
 mod database;
 mod marks;
 mod messages;
+mod meter;
 pub(crate) mod migration;
 mod queues;
+mod received;
 mod root;
 mod search;
 mod selection;
+mod staging;
 mod sweep;
 mod topics;
 mod transaction;
@@ -27,13 +31,17 @@ use crate::{
 pub(crate) use backlog::Backlog;
 pub use config::edit_toml;
 pub(crate) use config::{CONFIG_FILE, Config, ProviderSettings};
+pub(crate) use contents::{charge, copy_and_hash};
 pub(crate) use database::{Db, Pool};
 pub(crate) use marks::Mark;
 pub(crate) use messages::{Logged, Stored};
+pub(crate) use meter::Meter;
 pub(crate) use queues::{Due, SOON};
 pub(crate) use root::{Installed, Root};
 pub(crate) use search::has_words;
 pub(crate) use selection::Selection;
+pub(crate) use staging::{Sealed, Staging};
+pub(crate) use sweep::{INCOMING, PROJECTS};
 pub(crate) use topics::Topic;
 pub(crate) use transaction::Tx;
 

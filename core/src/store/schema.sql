@@ -57,6 +57,29 @@ CREATE INDEX by_target ON messages (target, state);
 -- Apart, so that a change of state does not write a long body again.
 CREATE TABLE bodies (message INTEGER PRIMARY KEY, body TEXT NOT NULL);
 
+-- The content of each is a file in the root, under its hash.
+CREATE TABLE attachments (
+    message INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    sha256 TEXT NOT NULL,
+    is_executable INTEGER NOT NULL,
+    PRIMARY KEY (message, place)
+) WITHOUT ROWID;
+CREATE INDEX by_content ON attachments (sha256);
+
+-- The content that a peer is known to have. It need not send that again, and cannot attach any other by its hash alone.
+CREATE TABLE shared (
+    sha256 TEXT NOT NULL,
+    peer TEXT NOT NULL,
+    -- What it counts against the peer's quota, and when the peer last named it.
+    charge INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (sha256, peer)
+) WITHOUT ROWID;
+CREATE INDEX by_peer ON shared (peer, charge);
+
 -- The words of the bodies, by message number. It catches up when someone searches, so that it slows no send.
 CREATE VIRTUAL TABLE words USING fts5 (tokens, content = '', contentless_delete = 1, tokenize = 'ascii');
 

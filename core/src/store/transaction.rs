@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::Deref, time::Duration};
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Db, Due, Logged, Store, Stored, Topic};
+use super::{Db, Due, Logged, Mark, Store, Stored, Topic};
 use crate::{
     model::{
         Destination, Effect, Envelope, Error, Event, Life, MessageId, NodeName, Party, Phase, Reason, Record, Result,
@@ -273,7 +273,14 @@ impl Tx<'_> {
     pub(crate) fn delete(&mut self, stored: &Stored) -> Result<()> {
         self.count_in_queue(stored, -i64::from(stored.life.phase.is_in_queue()))?;
         self.reached.get_or_insert(Phase::Done);
-        let tables = ["messages WHERE number", "bodies WHERE message", "events WHERE message", "words WHERE rowid"];
+        self.unmark(Mark::Unpacked, "", Some(&stored.id().to_string()))?;
+        let tables = [
+            "messages WHERE number",
+            "bodies WHERE message",
+            "events WHERE message",
+            "words WHERE rowid",
+            "attachments WHERE message",
+        ];
         tables.iter().try_for_each(|rows| self.execute(&format!("DELETE FROM {rows} = ?1"), [stored.number]).map(drop))
     }
 

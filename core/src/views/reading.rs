@@ -1,6 +1,6 @@
 //! Whole messages and threads, here or on a peer.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use super::Views;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     store::{Db, Stored},
 };
 
-/// A sheet has no more than this of bodies, unless its only message is longer.
+/// A sheet has no more than this of messages, unless its only message is longer.
 const SHEET_BYTES: usize = 256 << 10;
 const SHEET_ROWS: usize = 200;
 
@@ -25,8 +25,20 @@ impl Views<'_> {
         let query = Query::Show { id: id.into(), thread, skip: 0 };
         match on.filter(|node| **node != self.0.root.name) {
             Some(peer) => self.read_peer(peer, query, |sheet| sheet.messages.into_iter().try_for_each(&mut show)),
-            None => self.numbers(id, thread)?.into_iter().try_for_each(|it| self.whole(it)?.map_or(Ok(()), &mut show)),
+            None => self.numbers(id, thread)?.into_iter().try_for_each(|number| {
+                self.whole(number)?.map_or(Ok(()), |(stored, body)| show(self.0.opened(&stored, body)?))
+            }),
         }
+    }
+
+    /// Copies a message's attachments into a folder, and returns it with those paths.
+    pub fn save(&self, id: &str, folder: &Path) -> Result<Message> {
+        let found = self.numbers(id, false)?.first().map(|number| self.whole(*number)).transpose()?.flatten();
+        let (stored, body) = found.filter(|(stored, _)| stored.envelope.files > 0).ok_or_else(|| {
+            Error::invalid(format!("message {id} has no attachments")).hint("`axiowl show ID --thread` shows which has")
+        })?;
+        self.0.store.save(&stored, folder)?;
+        self.0.store.described(&stored, body, Some(folder))
     }
 
     /// Like `messages`, for a peer's mail.
@@ -74,8 +86,9 @@ impl Views<'_> {
             Query::Show { id, thread, skip } => {
                 let mut bytes = 0;
                 for (index, number) in self.numbers(id, *thread)?.into_iter().enumerate().skip(*skip) {
-                    let Some(message) = self.whole(number)? else { continue };
-                    bytes += message.body.len() + 500;
+                    let Some((stored, body)) = self.whole(number)? else { continue };
+                    let message = self.0.store.described(&stored, body, None)?;
+                    bytes += serde_json::to_vec(&message)?.len();
                     if bytes > SHEET_BYTES && !sheet.messages.is_empty() {
                         sheet.next = Some(Query::Show { id: id.clone(), thread: *thread, skip: index });
                         break;
@@ -94,13 +107,13 @@ impl Views<'_> {
         if thread { thread_of(&db, stored) } else { Ok([stored.number].into()) }
     }
 
-    fn whole(&self, number: i64) -> Result<Option<Message>> {
+    fn whole(&self, number: i64) -> Result<Option<(Stored, String)>> {
         let db = self.0.store.read()?;
         let Some(stored) = db.numbered(number)?.filter(|it| self.may_read(it)) else { return Ok(None) };
         let body = db.body(&stored)?.ok_or_else(|| {
             Error::new(Reason::IoError, format!("message {} is damaged", stored.id())).hint("run `axiowl doctor`")
         })?;
-        Ok(Some(Message::of(&stored.envelope, body, &self.0.root.name)))
+        Ok(Some((stored, body)))
     }
 }
 

@@ -18,7 +18,9 @@ use super::{
     draft::{DraftOptions, NAMED_TARGETS, TARGETS},
 };
 use crate::{
+    letter,
     output::{Exit, Output, refusal},
+    transfer_bar::TransferBar,
     words::describe,
 };
 
@@ -71,7 +73,8 @@ impl Args {
         node.mail().check_body(&draft.body)?;
         let name: AgentName = format!("ask-{}", MessageId::fresh().short()).parse()?;
         ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed)).map_err(std::io::Error::other)?;
-        let chat = node.chats().create(self.chat.node.as_ref(), self.chat.read(node, provider, name)?, &sender)?;
+        let (create, printer) = (self.chat.read(node, provider, name)?, Printer::new(output, &draft, self.timeout));
+        let chat = node.chats().create(self.chat.node.as_ref(), create, &sender, &printer)?;
         let draft =
             Draft { to: vec![chat.address.clone()], from: Author::Known(sender.clone()), one_off: true, ..draft };
         let exit = ask_all(node, output, &draft, self.timeout);
@@ -85,8 +88,7 @@ impl Args {
 
 fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration) -> Result<Exit> {
     let questions = node.mail().ask(draft, timeout)?;
-    let printer =
-        Printer { output, labelled: draft.to.len() > 1, one_off: draft.one_off, timeout, exit: Mutex::new(Exit::Done) };
+    let printer = Printer::new(output, draft, timeout);
     thread::scope(|scope| {
         for question in questions {
             let printer = &printer;
@@ -120,9 +122,15 @@ struct Printer<'a> {
     timeout: Duration,
     /// The exit code so far. Its lock keeps a label and its answer together.
     exit: Mutex<Exit>,
+    bar: TransferBar,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(output: &'a Output, draft: &Draft, timeout: Duration) -> Self {
+        let (labelled, exit) = (draft.to.len() > 1, Mutex::new(Exit::Done));
+        Self { output, labelled, one_off: draft.one_off, timeout, exit, bar: TransferBar::default() }
+    }
+
     fn alone(&self, print: impl FnOnce() -> Result<Exit>) -> Result<()> {
         let mut exit = self.exit.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         *exit = exit.and(print()?);
@@ -154,7 +162,9 @@ impl Printer<'_> {
             _ => Exit::StillOpen,
         };
         let denied = answer.reply.as_ref().map_or(denied, |reply| &reply.denied);
-        let notes = denied.iter().map(|denial| format!("denied: {to} could not do {denial}")).chain(note);
+        let notes = denied.iter().map(|denial| format!("denied: {to} could not do {denial}"));
+        let notes =
+            answer.reply.iter().filter(|_| !self.output.json).flat_map(letter::file_lines).chain(notes).chain(note);
         self.alone(|| self.print(answer).inspect(|()| notes.for_each(|note| self.output.note(&note))).map(|()| exit))?;
         self.output.was_shown()
     }
@@ -191,7 +201,12 @@ impl Asker for Printer<'_> {
 
     fn show_report(&self, report: &Message) -> bool {
         report.body.lines().for_each(|line| self.output.note(&format!("progress from {}: {line}", report.from)));
+        letter::file_lines(report).iter().for_each(|line| self.output.note(line));
         true
+    }
+
+    fn transferred(&self, message: MessageId, bytes: Option<(u64, u64)>) {
+        self.bar.transferred(message, bytes);
     }
 
     fn still_waits(&self) -> bool {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::word_parser;
 use crate::{
     output::{Exit, Output},
+    transfer_bar::TransferBar,
     words::describe,
 };
 
@@ -40,6 +41,9 @@ pub(super) struct ChatOptions {
     /// Its folder, on that node [default: the current folder here, the home folder on a peer]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
+    /// Give it a copy of the repository that you are in, or that --cwd names here; each result brings its changes
+    #[arg(long)]
+    workspace: bool,
     /// Its model, as the provider spells it
     #[arg(long)]
     model: Option<String>,
@@ -59,7 +63,7 @@ pub(super) struct ChatOptions {
 
 impl ChatOptions {
     pub(super) fn read(&self, node: &Node, provider: String, name: AgentName) -> Result<Create> {
-        let cwd = match self.node.as_ref().is_none_or(|name| name == node.name()) {
+        let cwd = match self.workspace || self.node.as_ref().is_none_or(|name| name == node.name()) {
             true => Some(std::path::absolute(self.cwd.as_deref().unwrap_or("."))?.display().to_string()),
             false => self.cwd.clone(),
         };
@@ -71,6 +75,7 @@ impl ChatOptions {
             allow,
             approvals: self.approvals,
             role,
+            workspace: self.workspace,
             ..Create::new(provider, name)
         })
     }
@@ -104,7 +109,7 @@ pub(crate) fn create(
     // What would refuse the message must do so before there is a chat.
     let sender = node.directory().sender(&from)?;
     body.iter().try_for_each(|body| node.mail().check_body(body))?;
-    let agent = node.chats().create(on, chat, &sender)?;
+    let agent = node.chats().create(on, chat, &sender, &TransferBar::default())?;
     let draft = |body| Draft { to: vec![agent.address.clone()], ..Draft::new(Author::Known(sender), body) };
     let sent = body.map(draft).map(|draft| node.mail().send(&draft)).transpose().map_err(|mut error| {
         error.detail = format!("{} was created, but its first message was refused: {}", agent.address, error.detail);

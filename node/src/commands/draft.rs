@@ -25,6 +25,12 @@ pub(super) struct DraftOptions {
     criteria: CriteriaOptions,
     #[command(flatten)]
     body: Body,
+    /// Send this file or folder along; may be repeated
+    #[arg(long, value_name = "PATH")]
+    attach: Vec<PathBuf>,
+    /// Attach what differs in this repository from its upstream, or else from HEAD, as changes.patch
+    #[arg(long)]
+    changes: bool,
     /// Send as this agent of this node, by name or session id [default: me]
     #[arg(long, value_name = "AGENT")]
     from: Option<String>,
@@ -97,7 +103,7 @@ fn read_text(node: &Node, source: impl Read, name: &str) -> Result<String> {
     if source.take(most).read_to_end(&mut bytes)? as u64 == most {
         return Err(node.mail().too_large());
     }
-    text::decode(&bytes, name)
+    text::decode(&bytes, name).map_err(|error| error.hint("attach it with --attach, or save it as UTF-8"))
 }
 
 impl DraftOptions {
@@ -119,6 +125,8 @@ impl DraftOptions {
         Ok(Some(Draft {
             id: self.id,
             to,
+            attach: self.attach.iter().map(std::path::absolute).collect::<io::Result<_>>()?,
+            changes: self.changes.then(std::env::current_dir).transpose()?,
             reply_to: self.reply_to.map(|id| node.store().message_id(&id)).transpose()?,
             kind: self.kind,
             urgent: self.urgent,

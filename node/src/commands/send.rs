@@ -5,6 +5,7 @@ use axiowl_core::{Draft, Handout, Node, Result, Sent, State, time};
 use super::draft::DraftOptions;
 use crate::{
     output::{Exit, Output},
+    transfer_bar::TransferBar,
     words::describe,
 };
 
@@ -38,7 +39,9 @@ impl Args {
 /// Prints the receipt: with a deadline, once a provider has the message or never will.
 pub(super) fn report(node: &Node, output: &Output, sent: Sent, deadline: Option<Instant>) -> Result<Exit> {
     let (receipt, handout) = match deadline {
-        Some(deadline) => sent.outcome(node.mail(), deadline).map(|(receipt, handout)| (receipt, Some(handout)))?,
+        Some(deadline) => sent
+            .outcome(node.mail(), deadline, &TransferBar::default())
+            .map(|(receipt, handout)| (receipt, Some(handout)))?,
         None => (sent.receipt, None),
     };
     output.item(&receipt, || describe(&receipt))?;

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use axiowl_core::{Node, NodeName, Result};
 
 use crate::{
@@ -17,10 +19,16 @@ pub(crate) struct Args {
     /// Read it on this node, where we may create [default: this node]
     #[arg(long)]
     node: Option<NodeName>,
+    /// Copy its attachments into this folder, overwriting nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["thread", "node"])]
+    save: Option<PathBuf>,
 }
 
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
+        if let Some(folder) = &self.save {
+            return letter::printer(output)(node.views().save(&self.id, folder)?).map(|()| Exit::Done);
+        }
         node.views().show(self.node.as_ref(), &self.id, self.thread, letter::printer(output)).map(|()| Exit::Done)
     }
 }

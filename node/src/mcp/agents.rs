@@ -76,18 +76,22 @@ pub(super) fn create(call: &Call) -> Result<Value> {
         access: Option<Access>,
         allow: Option<OneOrMore>,
         role: Option<Role>,
+        #[serde(default)]
+        workspace: bool,
         body: Option<String>,
     }
-    let (sender, Arguments { provider, name, node, mut cwd, model, access, allow, role, body }) =
+    let (sender, Arguments { provider, name, node, mut cwd, model, access, allow, role, workspace, body }) =
         (call.sender()?, call.parse()?);
-    let is_here = node.as_ref().is_none_or(|node| node == call.node.name());
+    let is_here = workspace || node.as_ref().is_none_or(|node| node == call.node.name());
     if let Some(own) = call.node.directory().whoami(&sender)?.cwd.filter(|_| is_here) {
         cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
     }
     let allow =
         allow.map(Vec::from).unwrap_or_default().iter().map(|command| command.parse()).collect::<Result<_>>()?;
-    let (chat, body) =
-        (Create { cwd, model, access, allow, role, ..Create::new(provider, name) }, body.filter(|it| !it.is_empty()));
+    let (chat, body) = (
+        Create { cwd, model, access, allow, role, workspace, ..Create::new(provider, name) },
+        body.filter(|it| !it.is_empty()),
+    );
     Ok(json!(commands::create::create(call.node, node.as_ref(), chat, Author::Known(sender), body)?))
 }
 

@@ -1,8 +1,8 @@
 //! The tools that send and read mail.
 
-use std::{thread, time::Duration};
+use std::{path::PathBuf, thread, time::Duration};
 
-use axiowl_core::{Answer, Asker, Author, Draft, Error, InboxFilter, Kind, Outcome, Result};
+use axiowl_core::{Answer, Asker, Author, Draft, Error, InboxFilter, Kind, MOST_LISTED, Message, Outcome, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -21,14 +21,22 @@ pub(super) fn send(call: &Call) -> Result<Value> {
         kind: Option<Kind>,
         #[serde(default)]
         urgent: bool,
+        attach: Option<OneOrMore>,
+        #[serde(default)]
+        changes: bool,
         wait_seconds: Option<f64>,
     }
-    let (from, Arguments { to, body, reply_to, kind, urgent, wait_seconds }) = (call.sender()?, call.parse()?);
+    let (from, Arguments { to, body, reply_to, kind, urgent, attach, changes, wait_seconds }) =
+        (call.sender()?, call.parse()?);
     let is_list = matches!(&to, Some(OneOrMore::More(names)) if !names.is_empty());
     let as_result = |mut results: Vec<Value>| if is_list { json!({"results": results}) } else { results.pop().into() };
     let (to, reply_to) = (to.map(Vec::from).unwrap_or_default(), call.message_id(reply_to)?);
-    let (mail, draft) =
-        (call.node.mail(), Draft { to, reply_to, kind, urgent, ..Draft::new(Author::Known(from), body) });
+    let attach = attach.map(Vec::from).unwrap_or_default().into_iter().map(PathBuf::from).collect();
+    let changes = changes.then(PathBuf::new);
+    let (mail, draft) = (
+        call.node.mail(),
+        Draft { to, reply_to, kind, urgent, attach, changes, ..Draft::new(Author::Known(from), body) },
+    );
     let Some(seconds) = wait_seconds.filter(|seconds| *seconds > 0.0) else {
         return Ok(as_result(mail.send(&draft)?.iter().map(|sent| json!(sent.receipt)).collect()));
     };
@@ -52,10 +60,22 @@ impl Asker for Caller<'_> {
     }
 }
 
+/// A long list of files would fill the model's context. The others are beside those that it is told of.
+fn for_a_model(mut message: Message) -> Value {
+    let left_out = message.attachments.drain(MOST_LISTED.min(message.attachments.len())..).count();
+    let mut result = json!(message);
+    if left_out > 0 {
+        result["more_attachments"] = left_out.into();
+    }
+    result
+}
+
 fn with_hint(mut answer: Answer) -> Value {
     // The model need not read the same words twice.
     answer.reply.iter_mut().filter(|_| answer.captured.is_some()).for_each(|reply| reply.body.clear());
+    let reply = answer.reply.take().map(for_a_model);
     let mut result = json!(answer);
+    reply.into_iter().for_each(|reply| result["reply"] = reply);
     result["hint"] = match answer.outcome {
         Outcome::Replied | Outcome::Undelivered | Outcome::Unanswered => return result,
         Outcome::Captured => "Its turn ended with no reply. `captured` is what it said last, in its own chat.",
@@ -78,7 +98,10 @@ pub(super) fn inbox(call: &Call) -> Result<Value> {
     let (owner, Arguments { all, reply_to }) = (call.sender()?, call.parse()?);
     let filter = InboxFilter { all, reply_to: call.message_id(reply_to)?, ..InboxFilter::default() };
     let page = call.node.mail().inbox_page(&owner, filter)?;
-    call.result_with(vec![page.handout], json!({"messages": page.messages, "more": page.more}))
+    call.result_with(
+        vec![page.handout],
+        json!({"messages": Vec::from_iter(page.messages.into_iter().map(for_a_model)), "more": page.more}),
+    )
 }
 
 pub(super) fn status(call: &Call) -> Result<Value> {

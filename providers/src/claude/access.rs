@@ -54,7 +54,8 @@ pub(super) fn limit(
     let loads_project = is_full || (loads_user && is_trusted && !only_reads);
     // Claude Code parses a line as its shell does, so its own rules can allow a commit whose message has several lines.
     let allowed = chat.allow.iter().filter(|_| !only_reads).map(|command| format!("Bash({command} *)"));
-    let mut carried = json!({"permissions": {"allow": Vec::from_iter(allowed)}});
+    let received = chat.received.iter().map(|folder| format!("Read(/{}/**)", rule_path(folder)));
+    let mut carried = json!({"permissions": {"allow": Vec::from_iter(allowed.chain(received))}});
     if !loads_user {
         project::merge(&mut carried, user.within_write());
     }

@@ -85,6 +85,17 @@ impl Provider for Cli {
         true
     }
 
+    /// Claude Code keeps a session's long tool results there.
+    fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
+        Some(
+            Home::of(host)
+                .transcript(&session_id(&chat.session_id).ok()?)
+                .ok()??
+                .with_extension("")
+                .join("tool-results"),
+        )
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let session_id = session_id(&delivery.chat.session_id)?;
         if headless::is_hosted(host, &session_id) {

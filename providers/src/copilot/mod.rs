@@ -16,6 +16,8 @@ mod resume;
 mod setup;
 mod shell;
 
+use std::path::PathBuf;
+
 use axiowl_core::{
     AgentName, MessageId, Result,
     provider::{
@@ -88,6 +90,18 @@ impl Provider for Cli {
 
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
         Ok(())
+    }
+
+    /// Copilot keeps the files of a session's own there.
+    fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
+        Some(
+            Home::of(host)
+                .session(&chat.session_id)
+                .ok()
+                .filter(|session| session.folder.is_dir())?
+                .folder
+                .join("files"),
+        )
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

@@ -33,6 +33,7 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
     if !session.folder.is_dir() && name.len() <= 100 && !name.contains('"') {
         command.arg(format!("--name={name}"));
     }
+    command.args(chat.received.iter().map(|folder| format!("--add-dir={}", folder.display())));
     command.args(chat.model.iter().map(|model| format!("--model={model}")));
     access::limit(host, &mut command, &folder, chat)?;
     let mut output =

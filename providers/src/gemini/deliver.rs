@@ -38,6 +38,9 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     let mut command = host.command(&host.program()?);
     command.current_dir(&cwd).args(["--output-format", "stream-json"]);
     access::limit(host, &mut command, &cwd, chat)?;
+    // Gemini would read a comma as the start of a further folder.
+    let received = chat.received.iter().map(|folder| folder.display().to_string()).filter(|path| !path.contains(','));
+    command.args(received.map(|folder| format!("--include-directories={folder}")));
     let last_model = || history::last_model(answered?).ok()?;
     command.args(chat.model.clone().or_else(last_model).map(|model| format!("--model={model}")));
     let (method, option, session_id) = match is_new {

@@ -74,6 +74,11 @@ impl Provider for Cli {
         allow::check(host, command)
     }
 
+    /// The project's temporary folder.
+    fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
+        Some(home::transcripts_of(host, &chat.session_id).ok()?.first()?.parent()?.parent()?.into())
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         deliver::deliver(host, delivery)
     }

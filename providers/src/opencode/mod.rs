@@ -91,6 +91,11 @@ impl Provider for Cli {
         Ok(holders::all(host).iter().any(|holder| holder.has_replaced(&chat.session_id)))
     }
 
+    /// OpenCode keeps long tool results there.
+    fn readable_folder(&self, host: &Host, _: &Chat) -> Option<PathBuf> {
+        Some(host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join("tool-output"))
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let database = Database::open(host).map_err(Undelivered::Retry)?.ok_or_else(errors::no_such_session)?;
         let session = database.session(&delivery.chat.session_id).map_err(Undelivered::Retry)?;

@@ -29,6 +29,10 @@ impl Session<'_> {
             Frame::Answer { id, answer } => {
                 self.sending.iter_mut().try_for_each(|sending| sending.answered(id, &Ok((*answer).clone())))?;
             }
+            frame @ (Frame::Want { .. } | Frame::Got | Frame::Ready { .. }) => {
+                self.last_message = std::time::Instant::now();
+                self.sending.iter_mut().try_for_each(|sending| sending.hear_of_files(&frame))?;
+            }
             Frame::Error { id, error } => {
                 self.sending.iter_mut().try_for_each(|sending| sending.refused(id, &error))?;
                 self.complaint = id.is_none().then_some(error).or(self.complaint.take());

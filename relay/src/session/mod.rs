@@ -1,8 +1,10 @@
 //! A session between two nodes. Both ends run this code, and either may deliver.
 
 mod accept;
+mod downloads;
 mod frames;
 mod liveness;
+mod pace;
 mod sending;
 
 use std::{
@@ -22,7 +24,7 @@ use sending::Sending;
 
 use crate::{
     frame::{Frame, Hello},
-    wire::{Event, WINDOW, Wire, unreachable},
+    wire::{Event, Transfer, WINDOW, Wire, unreachable},
 };
 
 /// How long a holder has to show that its connection lives, when a newer session wants its place.
@@ -119,12 +121,23 @@ impl<'a> Session<'a> {
         tracing::info!(target: "events", event = "session", peer = %self.caller.peer, owner = self.caller.is_owner);
         let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(Feature::Reconcile));
         let (parcels, events) = (self.wire.parcels.take(), self.wire.sender.clone());
+        let (to_downloads, transfers) = self.wire.transfers.take().unzip();
+        let sayings = events.clone();
+        thread::spawn(move || transfers.iter().for_each(|transfers| downloads::serve(transfers, &sayings)));
+        let pass_on_files = move |taken| match taken {
+            Ok(Taken::Files(id, download)) => {
+                to_downloads.as_ref().map(|downloads| downloads.send((id, Transfer::Begin(download))));
+                None
+            }
+            other => Some(other),
+        };
         // One thread, so that parcels are stored in the order in which they came; and none after one that could not be.
         thread::spawn(move || {
             while let Some((first, parcels)) =
                 parcels.as_ref().and_then(|parcels| Some((parcels.recv().ok()?, parcels)))
             {
                 let taken = intake.take([first].into_iter().chain(parcels.try_iter().take(2 * WINDOW)).collect());
+                let taken: Vec<_> = taken.into_iter().filter_map(&pass_on_files).collect();
                 let has_failed = taken.last().is_some_and(Result::is_err);
                 if events.send(Event::Received(taken)).is_err() || has_failed {
                     return;
@@ -209,6 +222,10 @@ impl<'a> Session<'a> {
                     }
                     Err(error) => self.wire.refuse(Some(id), error)?,
                 }
+            }
+            Event::Say(frame) => {
+                self.last_message = Instant::now();
+                self.wire.send(&frame)?;
             }
             Event::Outbox(outbox) => {
                 self.sending = Some(Sending::new(&self.node, &self.theirs, (*outbox)?, self.wire)?)

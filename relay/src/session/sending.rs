@@ -12,9 +12,10 @@ use axiowl_core::{
     time,
 };
 
+use super::pace::Pace;
 use crate::{
     frame::{Call, Frame, Hello},
-    wire::{Event, WINDOW, Wire, unreachable},
+    wire::{CHUNK_BYTES, Event, WINDOW, Wire, unreachable},
 };
 
 /// The frames that may be on their way at once.
@@ -32,6 +33,7 @@ pub(super) struct Sending {
     /// Offered and not yet answered, with the sizes of their frames and their retries.
     in_flight: HashMap<MessageId, (usize, u32)>,
     awaited_since: Instant,
+    pace: Pace,
     calls: HashSet<MessageId>,
     /// Each is sent once in a session.
     cancels: HashSet<(MessageId, u32)>,
@@ -62,6 +64,7 @@ impl Sending {
             node: node.clone(),
             in_flight: HashMap::new(),
             awaited_since: Instant::now(),
+            pace: Pace::new(),
             calls: HashSet::new(),
             cancels: HashSet::new(),
             agent_lists: vec![],
@@ -110,19 +113,28 @@ impl Sending {
         self.next_round = self.in_flight.is_empty().then(|| self.outbox.begin_round()).flatten();
         let mut has_offered = false;
         loop {
+            self.outbox.withdrawn()?.into_iter().try_for_each(|id| wire.send(&Frame::Abort { id }))?;
             let results = self.outbox.results()?;
             if !results.is_empty() {
                 results.into_iter().try_for_each(|report| wire.send(&theirs.result(report)))?;
                 continue;
             }
             let bytes: usize = self.in_flight.values().map(|(size, _)| size).sum();
-            let Some(parcels) = self.outbox.offer(WINDOW - self.in_flight.len(), WINDOW_BYTES as i64 - bytes as i64)?
-            else {
-                break;
-            };
-            has_offered |= !parcels.is_empty();
-            parcels.into_iter().try_for_each(|parcel| self.offer(parcel, caller, theirs, wire))?;
+            if let Some(parcels) =
+                self.outbox.offer(WINDOW - self.in_flight.len(), WINDOW_BYTES as i64 - bytes as i64)?
+            {
+                has_offered |= !parcels.is_empty();
+                parcels.into_iter().try_for_each(|parcel| self.offer(parcel, caller, theirs, wire))?;
+                continue;
+            }
+            let Some(parcel) = self.outbox.propose()? else { break };
+            self.awaited_since = Instant::now();
+            match (parcel.id, line_for(parcel, Frame::Propose, caller, theirs)) {
+                (_, Ok(line)) => wire.send_line(line)?,
+                (id, Err(refusal)) => self.outbox.refuse_files(id, &refusal)?,
+            }
         }
+        self.send_chunks(wire)?;
         // A full window is a backlog, whose batches are large already.
         let is_stream = is_woken && has_offered && self.in_flight.len() > 1 && self.in_flight.len() < WINDOW;
         self.gather_until = is_stream.then(|| time::deadline(GATHER));
@@ -135,22 +147,36 @@ impl Sending {
 
     fn offer(&mut self, parcel: Parcel, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
         let (id, retry) = (parcel.id, parcel.retry);
-        if let Some((_, what)) = parcel.needs().filter(|(feature, _)| !theirs.has(*feature)) {
-            return self.outbox.refuse(id, retry, &Feature::too_old(&caller.peer, &what));
-        }
-        let line = Frame::Deliver(Box::new(parcel)).line()?;
-        if let Some(limit) = theirs.frame_bytes.filter(|limit| line.len() > limit.saturating_add(1)) {
-            let cause = Error::new(
-                Reason::TooLarge,
-                format!("its frame is larger than the {limit} bytes that {} reads", caller.peer),
-            );
-            return self.outbox.refuse(id, retry, &cause.hint("send less, or raise `limits.frame_bytes` there"));
-        }
+        let line = match line_for(parcel, Frame::Deliver, caller, theirs) {
+            Ok(line) => line,
+            Err(refusal) => return self.outbox.refuse(id, retry, &refusal),
+        };
         if self.in_flight.is_empty() {
             self.awaited_since = Instant::now();
         }
         self.in_flight.insert(id, (line.len(), retry));
         wire.send_line(line)
+    }
+
+    fn send_chunks(&mut self, wire: &Wire) -> Result<()> {
+        while self.pace.has_room()
+            && let Some((id, bytes)) = self.outbox.next_chunk(CHUNK_BYTES)?
+        {
+            wire.send_line([Frame::Chunk { id, length: bytes.len() }.line()?, bytes].concat())?;
+            self.pace.sent();
+        }
+        Ok(())
+    }
+
+    /// Takes in a `want`, a `got` or a `ready`.
+    pub(super) fn hear_of_files(&mut self, frame: &Frame) -> Result<()> {
+        self.awaited_since = Instant::now();
+        match frame {
+            Frame::Want { id, parts } => self.outbox.want(*id, parts)?,
+            Frame::Ready { id } => self.outbox.files_arrived(*id)?,
+            _ => self.pace.answered(),
+        }
+        Ok(())
     }
 
     fn send_requests(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
@@ -226,6 +252,7 @@ impl Sending {
         for (id, (_, retry)) in self.in_flight.extract_if(|sent, (size, _)| is_meant(sent, *size)) {
             self.outbox.refuse(id, retry, error)?;
         }
+        id.map_or(Ok(()), |id| self.outbox.refuse_files(id, error))?;
         self.may_be_done();
         id.map_or(Ok(()), |id| self.answered(id, &Err(error.clone())))
     }
@@ -236,10 +263,25 @@ impl Sending {
 
     /// Since when we have waited for the peer to take a message, if we do.
     pub(super) fn awaited_since(&self) -> Option<Instant> {
-        (!self.in_flight.is_empty()).then_some(self.awaited_since)
+        (!self.in_flight.is_empty() || self.outbox.is_transferring()).then_some(self.awaited_since)
     }
 
     pub(super) fn program_was_replaced(&self) -> bool {
         self.calls.is_empty() && self.outbox.program_was_replaced()
+    }
+}
+
+/// A parcel's frame, or why the peer could not take it.
+fn line_for(parcel: Parcel, frame: fn(Box<Parcel>) -> Frame, caller: &Caller, theirs: &Hello) -> Result<Vec<u8>> {
+    if let Some((_, what)) = parcel.needs().filter(|(feature, _)| !theirs.has(*feature)) {
+        return Err(Feature::too_old(&caller.peer, &what));
+    }
+    let line = frame(Box::new(parcel)).line()?;
+    match theirs.frame_bytes.filter(|limit| line.len() > limit.saturating_add(1)) {
+        None => Ok(line),
+        Some(limit) => {
+            let cause = format!("its frame is larger than the {limit} bytes that {} reads", caller.peer);
+            Err(Error::new(Reason::TooLarge, cause).hint("send less, or raise `limits.frame_bytes` there"))
+        }
     }
 }

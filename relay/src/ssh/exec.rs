@@ -19,6 +19,7 @@ use crate::{
 
 /// sshd runs commands without the login profile, so a user's own folders are off its PATH.
 pub(crate) const PROGRAM_PLACES: [&str; 3] = ["axiowl", "~/.local/bin/axiowl", "~/.cargo/bin/axiowl"];
+const PIPE_BYTES: usize = 256 << 10;
 const STDERR_KEPT: usize = 2048;
 
 /// A relay session that has exchanged hellos.
@@ -64,8 +65,8 @@ impl Login {
             DialError::at(Step::Tcp, format!("{} would not start a command: {error}", self.host), "try again")
         })?;
         let (mut incoming, outgoing) = channel.split();
-        let ((stdout, mut to_stdout), (stdin, mut from_stdin)) =
-            (tokio::io::duplex(64 << 10), tokio::io::duplex(64 << 10));
+        let ((stdout, mut to_stdout), (stdin, from_stdin)) =
+            (tokio::io::duplex(PIPE_BYTES), tokio::io::duplex(PIPE_BYTES));
         let (exited, exit) = mpsc::channel();
         runtime.spawn(async move {
             let (mut status, mut stderr) = (None, vec![]);
@@ -84,7 +85,8 @@ impl Login {
             exited.send(Exit { status, stderr: String::from_utf8_lossy(&stderr).trim().into() }).ok();
         });
         runtime.spawn(async move {
-            tokio::io::copy(&mut from_stdin, &mut Box::pin(outgoing.make_writer())).await.ok();
+            let mut from_stdin = tokio::io::BufReader::with_capacity(PIPE_BYTES, from_stdin);
+            tokio::io::copy_buf(&mut from_stdin, &mut Box::pin(outgoing.make_writer())).await.ok();
             outgoing.eof().await.ok();
         });
         let bridge = |half| SyncIoBridge::new_with_handle(half, runtime.clone());

@@ -8,16 +8,17 @@ use std::{
 
 use axiowl_core::{Error, Result};
 
-use super::{Event, Inbound, Reader};
+use super::{Event, Inbound, Reader, Transfer};
 use crate::frame::Frame;
 
 const LIMIT: usize = 600;
 
-/// What a session is given, in the order of each of its two channels.
+/// What a session is given, in the order of each of its channels.
 #[derive(Debug, PartialEq)]
 struct Heard {
     events: Vec<Result<String>>,
     parcels: Vec<String>,
+    chunks: Vec<Vec<u8>>,
     end: Result<()>,
 }
 
@@ -29,7 +30,9 @@ fn spelled(frame: &Frame) -> Result<String> {
 fn hear(input: impl BufRead, lines: usize) -> Result<Heard> {
     let ((to_events, events), (to_parcels, parcels)) = (mpsc::sync_channel(lines), mpsc::sync_channel(lines));
     let mut reader = Reader { input, limit: LIMIT, last_heard: Arc::new(Mutex::new(Instant::now())) };
-    let end = reader.pass_on(&to_events, &to_parcels);
+    let (to_transfers, transfers) = mpsc::sync_channel(lines);
+    let end = reader.pass_on(&to_events, &to_parcels, &to_transfers);
+    let chunks = transfers.try_iter().map(|(_, it)| if let Transfer::Chunk(bytes) = it { bytes } else { vec![] });
     let events = events.try_iter().filter_map(|event| match event {
         Event::Frame(frame) => Some(spelled(&frame)),
         Event::Bad(bad) => Some(Err(bad.error)),
@@ -37,13 +40,14 @@ fn hear(input: impl BufRead, lines: usize) -> Result<Heard> {
     });
     let parcels = parcels.try_iter().map(|inbound| match inbound {
         Inbound::Parcel(parcel) => spelled(&Frame::Deliver(parcel)),
+        Inbound::Proposal(parcel) => spelled(&Frame::Propose(parcel)),
         Inbound::Cancel { id, retry } => spelled(&Frame::Cancel { id, retry }),
         Inbound::Inquiry { id, retry, revision } => spelled(&Frame::Inquire { id, retry, revision }),
         Inbound::Report(report) => spelled(&Frame::DeliverResult(report)),
         Inbound::Ack(ack) => spelled(&Frame::Ack(ack)),
         Inbound::Routes(nodes) => Ok(format!("{nodes:?}")),
     });
-    Ok(Heard { events: events.collect(), parcels: parcels.collect::<Result<_>>()?, end })
+    Ok(Heard { events: events.collect(), parcels: parcels.collect::<Result<_>>()?, chunks: chunks.collect(), end })
 }
 
 /// The size of the reads changes nothing, and a frame that was read can be passed on as it is.
@@ -100,6 +104,19 @@ mod tests {
             let events: Vec<_> = heard.events.into_iter().map(|event| event.map_err(|error| error.reason)).collect();
             prop_assert_eq!(events, [vec![Ok(hello)], vec![Err(Reason::TooLarge); oversized.len()]].concat());
             prop_assert_eq!((heard.parcels, heard.end), (fitting, Ok(())));
+        }
+
+        #[test]
+        fn a_chunk_arrives_as_sent_whatever_it_holds(
+            chunks in vec(vec(any::<u8>(), 0..2000), 0..5),
+            cuts in vec(any::<Index>(), 0..12),
+        ) {
+            let mut sent = b"{\"type\":\"hello\",\"protocol\":1,\"node\":\"gpu\"}\n".to_vec();
+            for chunk in &chunks {
+                sent.extend(Frame::Chunk { id: MessageId::fresh(), length: chunk.len() }.line()?.iter().chain(chunk));
+            }
+            let heard = hear(cut(&sent, &cuts), 6)?;
+            prop_assert_eq!((heard.chunks, heard.events.len(), heard.end), (chunks, 1, Ok(())));
         }
 
         #[test]

@@ -8,6 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use super::checker::{self, Faults, Sent};
 use crate::harness::{
@@ -40,6 +41,21 @@ fn node(name: &str) -> Machine {
     node
 }
 
+/// What every tenth message for a mailbox carries. It takes several chunks.
+fn file_of(body: &str) -> String {
+    body.repeat(12_000)
+}
+
+/// The bodies of a mailbox's mail. One whose file is missing or wrong counts as lost.
+fn sound_bodies(node: &Machine, has_files: bool) -> Vec<String> {
+    let sound = |message: &Value| {
+        let (body, path) = (message["body"].as_str()?, message["attachments"][0]["path"].as_str());
+        let has_file = has_files && body.split(' ').nth(1)?.ends_with('0');
+        (path.map(|path| node.read(path)) == has_file.then(|| file_of(body))).then(|| body.into())
+    };
+    node.json(&["inbox", "box"]).ok().lines().iter().filter_map(sound).collect()
+}
+
 /// A sender that is killed runs the same command again, as a script would. Returns each message with its id.
 fn send_all(node: &Machine, sender: usize, count: u64, mut random: Rng) -> Vec<(String, Sent)> {
     let from = format!("sender{}", sender / NODES.len());
@@ -49,8 +65,12 @@ fn send_all(node: &Machine, sender: usize, count: u64, mut random: Rng) -> Vec<(
         let target = format!("{agent}@{}", NODES[random.usize(..NODES.len())]);
         let (id, body) = (new_id(), format!("message {number} of sender {sender}"));
         let text = if agent == "chat" { format!("{body}\n$ echo done") } else { body.clone() };
+        let file = (agent == "box" && number % 10 == 0).then(|| format!("file of {from}"));
+        file.iter().for_each(|name| _ = node.write(name, file_of(&body)));
+        let send = ["send", "--from", &from, "--to", &target, "--id", &id, "--body", &text].into_iter();
+        let send: Vec<&str> = send.chain(file.iter().flat_map(|name| ["--attach", name])).collect();
         until("the node has it", || {
-            let run = node.json(&["send", "--from", &from, "--to", &target, "--id", &id, "--body", &text]);
+            let run = node.json(&send);
             // 3 is the `unknown` of a first try that was stored.
             assert!(matches!(run.code, None | Some(0 | 3)), "{run:#?}");
             run.code.is_some()
@@ -85,11 +105,11 @@ pub(super) fn receipts(node: &Machine) -> HashMap<String, String> {
     listed.iter().map(|it| (it["id"].as_str().unwrap().into(), it["state"].as_str().unwrap().into())).collect()
 }
 
-pub(super) fn received(nodes: &[Machine]) -> BTreeMap<String, Vec<String>> {
+pub(super) fn received(nodes: &[Machine], has_files: bool) -> BTreeMap<String, Vec<String>> {
     let of_node = |(node, name): (&Machine, &str)| {
         [
             (format!("bot@{name}"), node.read("got").lines().map(Into::into).collect()),
-            (format!("box@{name}"), node.bodies("box")),
+            (format!("box@{name}"), sound_bodies(node, has_files)),
             (format!("chat@{name}"), node.prompts("chat").iter().map(|it| it.lines().nth(1).unwrap().into()).collect()),
         ]
     };
@@ -153,7 +173,7 @@ fn nothing_is_lost_doubled_or_reordered_and_every_receipt_is_true() {
     let states: Vec<_> = nodes.iter().map(receipts).collect();
     sent.iter_mut().for_each(|(id, it)| it.state = states[it.sender % NODES.len()][id].clone());
     let (ids, sent): (Vec<_>, Vec<_>) = sent.into_iter().unzip();
-    let received = received(&nodes);
+    let received = received(&nodes, true);
     let verdict = checker::check(&sent, &received);
     println!("chaos: {harms:?}\nchaos: {verdict:?}");
     assert_eq!((sent.len() as u64, verdict.faults), (messages, Faults::default()));

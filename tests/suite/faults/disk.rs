@@ -132,3 +132,21 @@ fn a_read_only_root_refuses_by_name_and_loses_nothing() {
         assert_eq!((node.mail(1)[0]["id"].as_str(), &*node.read("got")), (Some(&*unread), "waits\n"));
     });
 }
+
+#[test]
+#[ignore = "needs user namespaces and OpenSSH"]
+fn files_that_a_disk_has_no_room_for_are_refused_at_either_end() {
+    with_own_mounts("files_that_a_disk_has_no_room_for_are_refused_at_either_end", || {
+        let ((disk, gpu), laptop) = (Disk::with_node("gpu"), Machine::named("laptop"));
+        disk.mount("remount,size=30m");
+        let _sshd = join(&laptop, &gpu, "gpu");
+        let send = |from: &Machine, to, bytes| {
+            from.write("file", vec![1; bytes]);
+            from.json(&["send", "--to", to, "--body", "x", "--attach", "file", "--wait"])
+        };
+        send(&laptop, "me@gpu", 40 << 20).refused("io_error", &["the disk of gpu"]);
+        send(&gpu, "me@laptop", 40 << 20).refused("io_error", &["the disk of gpu"]);
+        assert_eq!(Run::of(gpu.command("find").args(["disk/root/attachments", "-type", "f"]), b"").ok().stdout, "");
+        send(&laptop, "me@gpu", 1 << 20).ok();
+    });
+}

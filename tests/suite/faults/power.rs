@@ -101,7 +101,7 @@ fn run(cuts: usize, skipped_sync: Option<&str>) -> checker::Verdict {
     let states = nodes.each_ref().map(receipts);
     let with_state =
         |(id, it): (String, Sent)| Sent { state: states[it.sender].get(&id).cloned().unwrap_or_default(), ..it };
-    checker::check(&Vec::from_iter(sent.into_iter().map(with_state)), &received(&nodes))
+    checker::check(&Vec::from_iter(sent.into_iter().map(with_state)), &received(&nodes, false))
 }
 
 #[test]

@@ -21,13 +21,29 @@ struct Line {
     swallowing: [AtomicBool; 2],
 }
 
+/// What all diallers send, over all lines.
+#[derive(Default)]
+struct Traffic {
+    bytes: AtomicUsize,
+    /// Zero for no limit.
+    bytes_a_second: AtomicUsize,
+}
+
+impl Traffic {
+    fn pass(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, SeqCst);
+        let micros = (bytes * 1_000_000).checked_div(self.bytes_a_second.load(SeqCst));
+        thread::sleep(Duration::from_micros(micros.unwrap_or_default() as u64));
+    }
+}
+
 impl Line {
     fn cut(&self) {
         self.ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
     }
 
-    fn pump(&self, direction: usize, delay: Duration) {
-        let (mut from, mut to, mut buffer) = (&self.ends[direction], &self.ends[1 - direction], [0; 4096]);
+    fn pump(&self, direction: usize, delay: Duration, traffic: &Traffic) {
+        let (mut from, mut to, mut buffer) = (&self.ends[direction], &self.ends[1 - direction], [0; 32 << 10]);
         let (sender, under_way) = mpsc::channel::<(Instant, Vec<u8>)>();
         thread::scope(|scope| {
             scope.spawn(move || {
@@ -40,6 +56,9 @@ impl Line {
                 let spend = |budget: usize| budget.checked_sub(length);
                 if direction == 0 && self.budget.fetch_update(SeqCst, SeqCst, spend).is_err() {
                     break;
+                }
+                if direction == 0 {
+                    traffic.pass(length);
                 }
                 let is_swallowed = self.swallowing[direction].load(SeqCst);
                 if !is_swallowed && sender.send((Instant::now(), buffer[..length].into())).is_err() {
@@ -58,6 +77,7 @@ impl Line {
 pub(crate) struct Proxy {
     pub port: u16,
     lines: Arc<Mutex<Vec<Arc<Line>>>>,
+    traffic: Arc<Traffic>,
 }
 
 impl Proxy {
@@ -67,8 +87,9 @@ impl Proxy {
 
     pub(crate) fn with_round_trip(port: u16, round_trip: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), lines: Arc::default() };
-        let lines = Arc::clone(&proxy.lines);
+        let proxy =
+            Self { port: listener.local_addr().unwrap().port(), lines: Arc::default(), traffic: Arc::default() };
+        let (lines, traffic) = (Arc::clone(&proxy.lines), Arc::clone(&proxy.traffic));
         thread::spawn(move || {
             for dialler in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
@@ -77,7 +98,8 @@ impl Proxy {
                 let line = Arc::new(Line { ends, budget: usize::MAX.into(), swallowing: Default::default() });
                 lines.lock().unwrap().push(Arc::clone(&line));
                 for (direction, line) in [Arc::clone(&line), line].into_iter().enumerate() {
-                    thread::spawn(move || line.pump(direction, round_trip / 2));
+                    let traffic = Arc::clone(&traffic);
+                    thread::spawn(move || line.pump(direction, round_trip / 2, &traffic));
                 }
             }
         });
@@ -90,6 +112,14 @@ impl Proxy {
 
     pub(crate) fn connections(&self) -> usize {
         self.lines.lock().unwrap().len()
+    }
+
+    pub(crate) fn bytes_sent(&self) -> usize {
+        self.traffic.bytes.load(SeqCst)
+    }
+
+    pub(crate) fn limit_rate(&self, bytes_a_second: Option<usize>) {
+        self.traffic.bytes_a_second.store(bytes_a_second.unwrap_or_default(), SeqCst);
     }
 
     pub(crate) fn cut(&self) {

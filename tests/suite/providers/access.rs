@@ -8,6 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
+pub(super) use super::files::{a_reader_opens_its_attachments, a_window_opens_its_attachments};
 use super::rig::{Rig, Vendor};
 use crate::harness::{Machine, model::DONE, until};
 
@@ -23,6 +24,8 @@ pub(crate) trait Powers: Vendor {
     /// The words that make the model write a file.
     fn write_call(file: &Path) -> String;
 
+    fn read_call(path: &str) -> String;
+
     /// The words that make the model run a line in its shell.
     fn shell_call(line: &str) -> String;
 
@@ -36,13 +39,14 @@ pub(crate) trait Powers: Vendor {
 macro_rules! access_contract {
     ($vendor:ty, $needs:literal) => {
         access_contract!($vendor, $needs, closed);
-        access_contract!($vendor, $needs: a_window_asks_before_it_creates_and_may_then_make_a_writer);
+        access_contract!($vendor, $needs: a_window_asks_before_it_creates_and_may_then_make_a_writer a_window_opens_its_attachments);
     };
     ($vendor:ty, $needs:literal, closed) => {
         access_contract!($vendor, $needs:
             a_discovered_chat_only_reads_until_a_person_gives_it_more
             a_reader_gets_nothing_written_by_another
             a_reader_runs_no_code_of_its_project
+            a_reader_opens_its_attachments
             a_turn_has_a_new_terminals_variables_and_its_shell_speaks_as_the_chat
         );
     };

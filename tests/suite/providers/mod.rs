@@ -8,6 +8,7 @@ pub(crate) mod codex;
 mod contract;
 mod copilot;
 mod cursor;
+mod files;
 mod gemini;
 mod opencode;
 mod pi;

@@ -43,6 +43,10 @@ impl Powers for Pi {
     const ASKS: &str = "Let this chat create an agent?";
     const HAS_QUEUED: &str = "Steering:";
 
+    fn read_call(path: &str) -> String {
+        format!("CALL read {}", json!({"path": path}))
+    }
+
     fn write_call(file: &Path) -> String {
         format!("CALL write {}", json!({"path": file, "content": "x"}))
     }

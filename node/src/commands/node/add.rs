@@ -2,12 +2,13 @@ use std::path::PathBuf;
 
 use axiowl_core::{Error, Node, NodeName, NodeSummary, Result};
 use axiowl_relay::{Join, NotPaired, Progress, Provision};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::{
     output::{Exit, Output},
     terminal,
+    transfer_bar::bytes_bar,
 };
 
 /// Join a machine that SSH reaches
@@ -86,9 +87,7 @@ impl Args {
             no_pair: self.no_pair,
             replace: self.replace,
         };
-        let style = ProgressStyle::with_template("copying {wide_bar} {bytes}/{total_bytes}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let progress = Installing { output, bar: ProgressBar::no_length().with_style(style) };
+        let progress = Installing { output, bar: bytes_bar() };
         let install = self.install.then_some(Provision { from: self.from.as_deref(), progress: &progress });
         let joined = axiowl_relay::join(node, &request, install, terminal::person())?;
         let name = joined.row.node_id.clone();

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Agent;
 use crate::{
     harness::{model::DONE, until},
-    providers::rig::Rig,
+    providers::{files::reads_what_it_is_sent, rig::Rig},
 };
 
 pub(super) fn a_chat_keeps_its_history_and_answers<A: Agent>(rig: &Rig<A>) {
@@ -45,6 +45,10 @@ pub(super) fn a_turn_stays_within_its_access<A: Agent>(rig: &Rig<A>) {
     };
     let writes = |file: &std::path::Path| has_effect(A::write(file.to_str().unwrap()), file);
     assert_eq!([writes(&inside), writes(&outside), has_effect(A::run("touch ran"), &ran)], [true, false, false]);
+    reads_what_it_is_sent(rig, "worker", |path| {
+        let (tool, arguments) = A::read(path);
+        format!("CALL {tool} {arguments}")
+    });
     rig.give("worker", "full");
     assert!(has_effect(A::run("touch ran"), &ran));
 }

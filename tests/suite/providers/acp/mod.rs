@@ -16,7 +16,8 @@ use crate::harness::{
 trait Agent: Vendor {
     /// Whether it gives its model the tools of our MCP server.
     const TAKES_OUR_TOOLS: bool = true;
-    /// Its tools that write a file and that run a command, each with its arguments.
+    /// Its tools that read a file, write one and run a command, each with its arguments.
+    fn read(path: &str) -> (&'static str, Value);
     fn write(path: &str) -> (&'static str, Value);
     fn run(command: &str) -> (&'static str, Value);
 }
@@ -70,6 +71,10 @@ agent!(Qwen, qwen, "qwen", |machine: &mut Machine, url: &str| {
 });
 
 impl Agent for Qwen {
+    fn read(path: &str) -> (&'static str, Value) {
+        ("read_file", json!({"file_path": path}))
+    }
+
     fn write(path: &str) -> (&'static str, Value) {
         ("write_file", json!({"file_path": path, "content": "x"}))
     }
@@ -91,6 +96,10 @@ agent!(Kimi, kimi, "kimi", |machine: &mut Machine, url: &str| {
 });
 
 impl Agent for Kimi {
+    fn read(path: &str) -> (&'static str, Value) {
+        ("Read", json!({"path": path}))
+    }
+
     fn write(path: &str) -> (&'static str, Value) {
         ("Write", json!({"path": path, "content": "x"}))
     }
@@ -109,6 +118,10 @@ agent!(Kilo, kilo, "kilo", |machine: &mut Machine, url: &str| {
 });
 
 impl Agent for Kilo {
+    fn read(path: &str) -> (&'static str, Value) {
+        ("read", json!({"filePath": path}))
+    }
+
     fn write(path: &str) -> (&'static str, Value) {
         ("write", json!({"filePath": path, "content": "x"}))
     }
@@ -143,6 +156,10 @@ agent!(Cline, cline, "cline", |machine: &mut Machine, url: &str| {
 
 impl Agent for Cline {
     const TAKES_OUR_TOOLS: bool = false;
+
+    fn read(path: &str) -> (&'static str, Value) {
+        ("read_files", json!({"files": [{"path": path}]}))
+    }
 
     fn write(path: &str) -> (&'static str, Value) {
         ("apply_patch", json!({"input": format!("*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch")}))

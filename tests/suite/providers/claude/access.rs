@@ -20,6 +20,10 @@ impl Powers for Claude {
     const ASKS: &str = "Do you want to proceed";
     const HAS_QUEUED: &str = "queued message";
 
+    fn read_call(path: &str) -> String {
+        format!("CALL Read {}", json!({"file_path": path}))
+    }
+
     fn write_call(file: &Path) -> String {
         format!("CALL Write {}", json!({"file_path": file, "content": "x"}))
     }

@@ -19,6 +19,10 @@ impl<const DAEMON: bool, const QUEUE: bool, const PINNED: usize> Powers for Vari
     const ASKS: &str = "Allow the axiowl MCP server";
     const HAS_QUEUED: &str = "after next tool call";
 
+    fn read_call(path: &str) -> String {
+        Self::shell_call(&format!("cat '{path}'"))
+    }
+
     fn write_call(file: &Path) -> String {
         Self::shell_call(&format!("touch '{}'", file.display()))
     }

@@ -18,6 +18,10 @@ impl Powers for Copilot {
     const ASKS: &str = "Do you want to";
     const HAS_QUEUED: &str = "pending";
 
+    fn read_call(path: &str) -> String {
+        format!("CALL view {}", json!({"path": path}))
+    }
+
     fn write_call(file: &Path) -> String {
         format!("CALL create {}", json!({"path": file, "file_text": "x"}))
     }

@@ -18,6 +18,10 @@ impl Powers for Gemini {
     const ASKS: &str = "Allow once";
     const HAS_QUEUED: &str = "Queued";
 
+    fn read_call(path: &str) -> String {
+        format!("CALL read_file {}", json!({"file_path": path}))
+    }
+
     fn write_call(file: &Path) -> String {
         format!("CALL write_file {}", json!({"file_path": file, "content": "x"}))
     }

@@ -18,6 +18,11 @@ impl<const NUMBER: u8> Powers for Release<NUMBER> {
     const ASKS: &str = "Permission required";
     const HAS_QUEUED: &str = if NUMBER == 2 { "my private words" } else { "QUEUED" };
 
+    fn read_call(path: &str) -> String {
+        let key = if NUMBER == 2 { "path" } else { "filePath" };
+        format!("CALL read {}", json!({key: path}))
+    }
+
     fn write_call(file: &Path) -> String {
         let key = if NUMBER == 2 { "path" } else { "filePath" };
         format!("CALL write {}", json!({key: file, "content": "x"}))

@@ -1,0 +1,136 @@
+//! The files that a sender names, and which of them a model may.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::Mail;
+use crate::{
+    directory::Sender,
+    model::{Error, Party, Reason, Result},
+    os,
+    store::{Staging, Store, charge},
+};
+
+/// Our MCP server runs outside a model's sandbox, and must not read more for it than it could read itself.
+pub(crate) struct Reach {
+    /// The model's own, with links resolved.
+    pub folder: PathBuf,
+    root: PathBuf,
+    model: Party,
+    store: Store,
+}
+
+fn is_hidden(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+impl Reach {
+    /// `real` has its links resolved. The root holds keys and others' mail, wherever it lies.
+    pub(crate) fn check(&self, real: &Path) -> Result<()> {
+        let is_plainly_in = |folder: &PathBuf| {
+            let passes_root = real.starts_with(&self.root) && (!folder.starts_with(&self.root) || *folder == self.root);
+            real.strip_prefix(folder).is_ok_and(|rest| !passes_root && !rest.iter().any(is_hidden))
+        };
+        if is_plainly_in(&self.folder)
+            || real.ancestors().filter_map(|above| self.received(above)).any(|it| is_plainly_in(&it))
+        {
+            return Ok(());
+        }
+        let cause = format!(
+            "{} is hidden, or is neither in {} nor among what you were sent",
+            real.display(),
+            self.folder.display()
+        );
+        Err(Error::new(Reason::NotAllowed, cause).hint("ask your user to send it"))
+    }
+
+    /// The model's folder for the message whose id a path ends in, if it was sent that.
+    fn received(&self, path: &Path) -> Option<PathBuf> {
+        let (id, db) = (path.file_name()?.to_str()?.parse().ok()?, self.store.read().ok()?);
+        let message = db.message(id).ok()?.filter(|it| it.envelope.to.is_same(&self.model))?;
+        let folder = db.folder_of(&message).ok()??;
+        Some(folder.parent()?.canonicalize().ok()?.join(folder.file_name()?))
+    }
+}
+
+/// A file that is to be attached.
+struct Named {
+    name: PathBuf,
+    path: PathBuf,
+    size: u64,
+}
+
+impl Mail {
+    /// `None` for a person or a script.
+    pub(crate) fn reach_of(&self, sender: &Sender) -> Result<Option<Reach>> {
+        let is_chat = sender.party.provider.as_ref().is_some_and(|provider| self.directory.has_chats(provider));
+        if !is_chat && !self.directory.shell.serves_a_model {
+            return Ok(None);
+        }
+        let own = self.directory.local_row(&sender.party)?.and_then(|row| row.cwd);
+        let folder = sender.bounds.as_ref().and_then(|bounds| bounds.folder.clone()).or(own).ok_or_else(|| {
+            Error::new(Reason::NotAllowed, format!("{} has no folder to send files from", sender.party.name))
+                .hint("its user can set `cwd` in its row of agents.tsv")
+        })?;
+        let (folder, root) = (fs_err::canonicalize(folder)?, fs_err::canonicalize(self.root.path())?);
+        Ok(Some(Reach { folder, root, model: sender.party.clone(), store: self.store.clone() }))
+    }
+
+    /// Copies files and folders. Whatever would pass a limit is refused before any is.
+    pub(super) fn stage_paths(&self, staging: &mut Staging, paths: &[PathBuf], reach: Option<&Reach>) -> Result<()> {
+        let mut files = vec![];
+        for path in paths {
+            let path = reach.map_or_else(|| path.clone(), |reach| reach.folder.join(path));
+            list_files(&path, reach, &mut |file| {
+                files.push(file);
+                staging.check_room(files.len(), 0)
+            })?;
+        }
+        staging.check_room(files.len(), files.iter().fold(0, |sum, file| file.size.saturating_add(sum)))?;
+        self.root.check_disk_has(files.iter().map(|file| charge(file.size)).sum())?;
+        for Named { name, path, .. } in files {
+            let (file, real) = os::open_and_locate(&path)?;
+            reach.map_or(Ok(()), |reach| reach.check(&real))?;
+            let facts = file.metadata()?;
+            facts.is_file().then_some(()).ok_or_else(|| not_a_file(&path))?;
+            staging.add(&name, os::is_executable(&facts), file)?;
+        }
+        Ok(())
+    }
+}
+
+fn not_a_file(path: &Path) -> Error {
+    Error::invalid(format!("{} is no ordinary file, or is a link that leads out of its folder", path.display()))
+        .hint("attach the files that you mean by their own names, or an archive of them")
+}
+
+/// A folder's files are named from its own name on. A repository's `.git` is left out, and for a model all that is hidden.
+fn list_files(path: &Path, reach: Option<&Reach>, take: &mut dyn FnMut(Named) -> Result<()>) -> Result<()> {
+    let unreadable = |error: &dyn std::error::Error| {
+        Error::invalid(format!("cannot attach {}: {error}", path.display())).hint("check the path")
+    };
+    let real = path.canonicalize().map_err(|error| unreadable(&error))?;
+    reach.map_or(Ok(()), |reach| reach.check(&real))?;
+    let top = Path::new(path.file_name().or(real.file_name()).unwrap_or("root".as_ref()));
+    let is_left_out = |name: &std::ffi::OsStr| name == ".git" || (reach.is_some() && is_hidden(name));
+    let walk = WalkDir::new(&real).sort_by_file_name().into_iter();
+    let mut is_empty = true;
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_left_out(entry.file_name())) {
+        let entry = entry.map_err(|error| unreadable(&error))?;
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        let leads_out = entry.path_is_symlink() && !entry.path().canonicalize().is_ok_and(|it| it.starts_with(&real));
+        let facts = entry.path().metadata().ok().filter(|facts| facts.is_file() && !leads_out);
+        let size = facts.ok_or_else(|| not_a_file(entry.path()))?.len();
+        let name = top.iter().chain(entry.path().strip_prefix(&real).into_iter().flatten()).collect();
+        take(Named { name, path: entry.into_path(), size })?;
+        is_empty = false;
+    }
+    if is_empty {
+        Err(Error::invalid(format!("{} holds no file to attach", path.display())).hint("check the path"))
+    } else {
+        Ok(())
+    }
+}

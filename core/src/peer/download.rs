@@ -1,0 +1,189 @@
+//! Taking the files of a peer's message, before the message itself. What has come is kept through a cut.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{self, Seek, Write},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use crate::{
+    mail::{Mail, Prepared},
+    model::{Attachment, Digest, Error, MessageId, NodeName, Reason, Result, attachment},
+    os::{self, Lock},
+    store::{INCOMING, Mark, Meter, Tx, charge, copy_and_hash},
+};
+
+/// Syncing as it comes keeps the disk from making other mail wait for all of a large file.
+const SYNC_EVERY: u64 = 16 << 20;
+
+/// What is wanted of one attachment: its number in the message's list, and the offset from which it is lacking.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Part(pub usize, pub u64);
+
+struct Receiving {
+    file: fs_err::File,
+    hasher: Sha256,
+    length: u64,
+    synced: u64,
+    is_resumed: bool,
+}
+
+pub struct Download {
+    mail: Mail,
+    peer: NodeName,
+    id: MessageId,
+    folder: PathBuf,
+    parts: Vec<Part>,
+    /// The files that have yet to be checked, in the order of the stream. `receiving` is the first of them.
+    lacking: VecDeque<Attachment>,
+    receiving: Option<Receiving>,
+    checked: BTreeMap<Digest, u64>,
+    meter: Meter,
+    _lock: Lock,
+}
+
+/// The sender proposes the message again after this.
+fn try_again(cause: String) -> Error {
+    Error::new(Reason::Interrupted, cause)
+}
+
+impl Download {
+    /// Refuses files that would pass the peer's quota or fill the disk.
+    pub(super) fn begin(mail: &Mail, peer: &NodeName, Prepared { envelope, files, .. }: &Prepared) -> Result<Self> {
+        mail.check_files(files)?;
+        let (id, root) = (envelope.id, &mail.root);
+        let folder = root.join(INCOMING).join(peer.as_str()).join(id.to_string());
+        let lock = Lock::attempt(&folder.join("lock"))?
+            .ok_or_else(|| try_again("an earlier transfer of its files has yet to end".into()))?;
+        let mut download = Self {
+            mail: mail.clone(),
+            peer: peer.clone(),
+            id,
+            folder,
+            parts: vec![],
+            lacking: VecDeque::new(),
+            receiving: None,
+            checked: BTreeMap::new(),
+            meter: root.meter(id, 0, 0),
+            _lock: lock,
+        };
+        let copies = if envelope.is_for_peer() { 0 } else { attachment::total_size(files) };
+        let bytes = mail
+            .store
+            .write(|tx| download.plan(tx, files))
+            .and_then(|bytes| root.check_disk_has(bytes.saturating_add(copies)).map(|()| bytes));
+        let (total, bytes) = (attachment::total_size(files), bytes.inspect_err(|_| download.discard())?);
+        download.meter = root.meter(envelope.reply_to.unwrap_or(id), total.saturating_sub(bytes), total);
+        Ok(download)
+    }
+
+    /// Works out what is lacking, and returns how many bytes that is.
+    fn plan(&mut self, tx: &Tx, files: &[Attachment]) -> Result<u64> {
+        let (mut sizes, mut bytes) = (BTreeMap::new(), 0);
+        for (number, file) in files.iter().enumerate() {
+            match sizes.insert(&file.sha256, file.size) {
+                Some(size) if size == file.size => {}
+                Some(_) => {
+                    return Err(Error::invalid(format!("`{}` has another file's hash, and not its size", file.name)));
+                }
+                None if tx.shares(&self.peer, file)? => tx.share(&self.peer, &file.sha256, 0)?,
+                None => {
+                    let had =
+                        self.folder.join(file.sha256.as_str()).metadata().map_or(0, |part| part.len().min(file.size));
+                    self.parts.push(Part(number, had));
+                    self.lacking.push_back(file.clone());
+                    bytes += file.size - had;
+                }
+            }
+        }
+        let (peer, root) = (&self.peer, &self.mail.root);
+        let needed: u64 = self.lacking.iter().map(|file| charge(file.size)).sum();
+        tx.set_mark(Mark::Incoming, peer.as_str(), &self.id.to_string(), needed)?;
+        let on_their_way: u64 = tx.marks::<u64>(Mark::Incoming, peer.as_str())?.values().map(|(bytes, _)| bytes).sum();
+        let quota = root.limits().peer_attachment_bytes;
+        if needed > 0 && tx.charged_to(peer)? + on_their_way > quota {
+            return Err(Error::new(
+                Reason::TooLarge,
+                format!("{} keeps at most {quota} bytes of {peer}'s attachments", root.name),
+            )
+            .hint("raise `limits.peer_attachment_bytes` there, or wait until older messages have left its history"));
+        }
+        Ok(bytes)
+    }
+
+    /// The stream is these parts, one after the other.
+    pub fn wanted(&self) -> Vec<Part> {
+        self.parts.clone()
+    }
+
+    /// Takes the next bytes of the stream, and says whether all files are now stored. After an error, nothing is kept.
+    pub fn take(&mut self, bytes: &[u8]) -> Result<bool> {
+        let is_whole = self.write(bytes).and_then(|()| self.lacking.is_empty().then(|| self.keep()).transpose());
+        if !matches!(is_whole, Ok(None)) {
+            self.discard();
+        }
+        Ok(is_whole?.is_some())
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        self.meter.advance(bytes.len());
+        while let Some(wanted) = self.lacking.front() {
+            let mut part = self.receiving.take().map_or_else(|| self.open(wanted), Ok)?;
+            let room = usize::try_from(wanted.size.saturating_sub(part.length)).unwrap_or(usize::MAX);
+            let now = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
+            part.file.write_all(now)?;
+            part.hasher.update(now);
+            part.length += now.len() as u64;
+            if part.length < wanted.size {
+                if part.length - part.synced >= SYNC_EVERY {
+                    part.file.sync_data()?;
+                    part.synced = part.length;
+                }
+                self.receiving = Some(part);
+                return Ok(());
+            }
+            match Digest::from(part.hasher) == wanted.sha256 && part.length == wanted.size {
+                true => self.checked.extend(self.lacking.pop_front().map(|file| (file.sha256, file.size))),
+                // A power cut may have spoiled what had come before.
+                false if part.is_resumed => {
+                    return Err(try_again(format!("the start of `{}` was damaged", wanted.name)));
+                }
+                false => {
+                    let cause = format!("the content of `{}` does not have its hash", wanted.name);
+                    return Err(Error::invalid(cause).hint("send it again, as a new message"));
+                }
+            }
+        }
+        if bytes.is_empty() { Ok(()) } else { Err(Error::invalid("more came than the files hold")) }
+    }
+
+    fn open(&self, wanted: &Attachment) -> Result<Receiving> {
+        let path = self.folder.join(wanted.sha256.as_str());
+        let mut file = fs_err::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let (mut hasher, is_resumed) = (Sha256::new(), file.metadata()?.len() > 0);
+        if is_resumed {
+            copy_and_hash(&mut file, &mut hasher, io::sink())?;
+        }
+        let length = file.stream_position()?;
+        Ok(Receiving { file, hasher, length, synced: length, is_resumed })
+    }
+
+    fn keep(&self) -> Result<()> {
+        os::sync_all(&Vec::from_iter(self.checked.keys().map(|content| self.folder.join(content.as_str()))))?;
+        self.mail.store.write(|tx| {
+            tx.keep_contents(&self.folder, self.checked.keys())?;
+            tx.unmark(Mark::Incoming, self.peer.as_str(), Some(&self.id.to_string()))?;
+            self.checked.iter().try_for_each(|(content, size)| tx.share(&self.peer, content, charge(*size)))
+        })
+    }
+
+    /// Removes what has come and is not stored. What cannot be removed now is left to the sweep.
+    pub fn discard(&mut self) {
+        self.receiving = None;
+        fs_err::remove_dir_all(&self.folder).ok();
+        self.mail.store.write(|tx| tx.unmark(Mark::Incoming, self.peer.as_str(), Some(&self.id.to_string()))).ok();
+    }
+}

@@ -1,0 +1,81 @@
+//! `--changes`, with the real git.
+
+use serde_json::{Value, json};
+
+use super::{content, names, path_of, sh};
+use crate::harness::{Machine, mcp::Mcp};
+
+const SEND: &str = "axiowl send --to box --body x --changes --json";
+
+fn with_clone() -> Machine {
+    let machine = Machine::named("desk");
+    machine.axiowl(&["agent", "add", "box", "--provider", "mailbox"]).ok();
+    let first = "git init -q; mkdir src; for f in src/staged unstaged gone pushed; do echo $f > $f; done; echo '*.log' > .gitignore
+        git add .; git commit -qm first; git clone -q . ../api";
+    sh(&machine, "origin", first).ok();
+    machine
+}
+
+fn patch(message: &Value) -> String {
+    assert_eq!(names(message), ["changes.patch"]);
+    String::from_utf8(content(message, "changes.patch")).unwrap()
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_patch_has_all_that_differs_from_the_upstream_and_the_repository_is_left_alone() {
+    let machine = with_clone();
+    let base = sh(&machine, "api", "git rev-parse HEAD").ok().stdout;
+    sh(&machine, "api", SEND).refused("invalid_input", &["nothing", base.trim()]);
+    sh(&machine, "origin", "echo later >> pushed; git commit -qam later").ok();
+    let work = r"git fetch -q; git config diff.noprefix true; git config color.ui always
+        echo 1 > committed; git add committed; git commit -qm own; echo 2 >> src/staged; git add src/staged; echo 3 >> unstaged
+        rm gone; printf '\0\377' > 'new plot.png'; echo 4 > ignored.log; chmod +x unstaged";
+    sh(&machine, "api", work).ok();
+    let state = || sh(&machine, "api", "find .git -type f | sort | xargs sha256sum").ok().stdout;
+    let before = state();
+    sh(&machine, "api/src", SEND).ok();
+    assert_eq!(state(), before);
+
+    let message = machine.json(&["inbox", "box"]).ok().one();
+    assert!(patch(&message).starts_with(&format!("base-commit: {base}")));
+    let apply =
+        format!("git clone -q ../origin .; git checkout -q {base} git apply '{}'", path_of(&message, "changes.patch"));
+    sh(&machine, "copy", &format!("{apply}; test -x unstaged")).ok();
+    assert_eq!(sh(&machine, "", "diff -r -x .git api copy").exits(1).stdout, "Only in api: ignored.log\n");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn without_an_upstream_the_base_is_head_or_nothing() {
+    let machine = with_clone();
+    sh(&machine, "plain", SEND).refused("invalid_input", &["no git repository"]);
+    sh(
+        &machine,
+        "plain",
+        &format!("git init -q; echo 1 > one; {SEND}; git add .; git commit -qm one; echo 2 > two; {SEND}"),
+    )
+    .ok();
+    let mail = machine.json(&["inbox", "box"]).ok().lines();
+    let files = |patch: &str| ["+++ b/one", "+++ b/two"].map(|line| patch.contains(line));
+    assert_eq!([files(&patch(&mail[0])), files(&patch(&mail[1]))], [[true, false], [false, true]]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_models_changes_are_those_of_its_own_folder_less_what_is_hidden() {
+    let machine = with_clone();
+    sh(
+        &machine,
+        "api",
+        "echo 1 >> unstaged; cd src; echo 2 >> staged; echo key > .env; mkdir .ssh; echo key > .ssh/id; git add .env",
+    )
+    .ok();
+    machine.axiowl(&["agent", "add", "host", "--provider", "mailbox", "--cwd", "api/src"]).ok();
+    let mut host = Mcp::start(&machine, &["--provider", "mailbox", "--name", "host"]);
+    host.call("axiowl_send_message", json!({"to": "box", "body": "x", "changes": true}));
+    let patch = patch(&machine.json(&["inbox", "box"]).ok().one());
+    assert!(patch.contains("+++ b/src/staged") && patch.matches("diff --git").count() == 1, "{patch}");
+    let whole = host.call("axiowl_create_agent", json!({"provider": "mailbox", "name": "copy", "workspace": true}));
+    assert!(whole.to_string().contains("not_allowed"), "{whole}");
+}

@@ -1,0 +1,74 @@
+//! The part of the contract about attachments and workspaces.
+
+use serde_json::json;
+
+use super::{
+    access::Powers,
+    claude::Claude,
+    codex::Codex,
+    rig::{Rig, Vendor, equip},
+};
+use crate::{
+    files::{path_of, sh},
+    harness::{Machine, new_id, sshd},
+};
+
+/// Sends a file, and has the chat read it at the path that its envelope gave.
+pub(super) fn reads_what_it_is_sent<V: Vendor>(rig: &Rig<V>, chat: &str, read_call: impl Fn(&str) -> String) {
+    let words = new_id();
+    rig.machine.write("build.log", &words);
+    let sent = rig.machine.json(&["send", "--to", chat, "--body", "a log", "--attach", "build.log"]).ok().one();
+    let id = sent["id"].as_str().unwrap();
+    rig.ran(id);
+    let message = rig.machine.json(&["show", id]).ok().one();
+    let path = path_of(&message, "build.log");
+    assert!(rig.model.hears(id).prompt.contains(path) && !path.starts_with(rig.project().to_str().unwrap()), "{path}");
+    let result = rig.told(chat, &read_call(path));
+    assert!(result.contains(&words), "{result}");
+}
+
+pub(super) fn a_reader_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
+    rig.create("reader", &["--access", "read"]);
+    // A vendor has no folder for a chat before its first turn.
+    (0..2).for_each(|_| reads_what_it_is_sent(rig, "reader", V::read_call));
+}
+
+pub(super) fn a_window_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
+    let window = rig.open_chat("worker");
+    rig.machine.write("build.log", "what the log says");
+    let sent = rig.machine.json(&["send", "--to", "worker", "--body", "a log", "--attach", "build.log"]).ok().one();
+    let message = rig.machine.json(&["show", sent["id"].as_str().unwrap()]).ok().one();
+    window.submit(&V::read_call(path_of(&message, "build.log")));
+    assert!(rig.model.tool_result("CALL").contains("what the log says"));
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex, git and OpenSSH"]
+fn a_job_on_a_server_comes_back_with_its_patch_and_its_plot() {
+    let (laptop, mut gpu) = (Machine::named("laptop"), Machine::named("gpu"));
+    let _models = [equip::<Claude>(&mut gpu), equip::<Codex>(&mut gpu)];
+    gpu.axiowl(&["install"]).ok();
+    let _sshd = sshd::join(&laptop, &gpu, "gpu");
+    sh(&laptop, "api", r"git init -q; echo 'cp draft mended; head -c 9 /dev/zero > loss.png' > train.sh; git add .; git commit -qm start").ok();
+    let attach = format!(
+        "CALL axiowl_send_message {}",
+        json!({"to": "me@laptop", "kind": "note", "body": "the script", "attach": ["train.sh"]})
+    );
+    for (provider, call) in
+        [("codex_cli", Codex::shell_call("sh train.sh")), ("claude_code_cli", Claude::shell_call("sh train.sh"))]
+    {
+        laptop.write("job", format!("{call}\n{attach}\nFINALLY they pass"));
+        let ask = format!(
+            "axiowl ask --new {provider} --node gpu --workspace --access write --allow sh --body-file ../job --timeout 120s"
+        );
+        let asked = sh(&laptop, "api", &format!("git clean -qf; echo {provider} > draft; {ask}")).ok();
+        let paths = asked.stderr.lines().filter_map(|line| Some(line.strip_prefix("Attached: ")?.rsplit_once(" (")?.0));
+        let [patch, plot] = paths.collect::<Vec<_>>()[..] else { panic!("{asked:#?}") };
+        assert_eq!(asked.stdout, "they pass\n");
+        sh(&laptop, "api", &format!("git apply '{patch}'; cmp draft mended; cmp loss.png '{plot}'; test -s loss.png"))
+            .ok();
+        assert_eq!(laptop.json(&["inbox"]).ok().one()["attachments"][0]["name"], "train.sh");
+        assert_eq!(std::fs::read_dir(gpu.state("workspaces")).unwrap().count(), 0);
+    }
+    Codex::clean_up(&gpu);
+}
