@@ -1,5 +1,6 @@
 //! What providers share, so that a vendor's folder holds only what is its own.
 
+pub(crate) mod approvals;
 pub(crate) mod bridge;
 pub(crate) mod editor;
 pub(crate) mod errors;

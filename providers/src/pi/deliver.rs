@@ -19,9 +19,9 @@ use super::{
     transcript::{self, Turn},
 };
 use crate::kit::{
-    self,
+    self, approvals,
     errors::{self, Meaning, PICK_ANOTHER},
-    headless::{self, Report, Sign},
+    headless::{Report, Sign},
 };
 
 const METHOD: &str = "extension";
@@ -145,7 +145,7 @@ fn resume(host: &Host, delivery: &Delivery, turn: Turn) -> Result<(), Undelivere
         Access::Full => &mut command,
     };
     let mut output = Output { delivery, turn, calls: HashMap::new() };
-    headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "print_resume", &mut output)
+    approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), "print_resume", &mut output)
 }
 
 struct Output<'a> {

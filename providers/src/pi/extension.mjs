@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import * as fs from "node:fs";
 import * as paths from "node:path";
 import { createInterface } from "node:readline";
+import { askPerson, personIsAsked } from "../kit/approvals/ask.mjs";
 import { announce, serve, settings } from "../kit/bridge.mjs";
 
 const MOST_EARLIER = 16;
@@ -92,12 +93,14 @@ export default function axiowl(pi) {
 
   pi.registerFlag(settings.access_flag, { type: "string", description: "The access of a turn that AxiOwl runs" });
   // Pi has no sandbox and asks nobody. Its `--tools` would stay with the session when its user opens that again.
-  pi.on("tool_call", (/** @type {any} */ { toolName, input }, /** @type {any} */ { cwd }) => {
+  pi.on("tool_call", async (/** @type {any} */ { toolName, input }, /** @type {any} */ { cwd }) => {
     const access = pi.getFlag(settings.access_flag) ?? "full";
     const isHarmless = READING_TOOLS.includes(toolName) || toolName.startsWith("axiowl_");
     const isOwnEdit = access === "write" && ["edit", "write"].includes(toolName) && mayEdit(cwd, input.path);
     if (access === "full" || isHarmless || isOwnEdit) return undefined;
-    return { block: true, reason: `Nobody watches this turn, and its ${access} access does not allow that.` };
+    const refusal = `Nobody watches this turn, and its ${access} access does not allow that.`;
+    const reason = personIsAsked ? await askPerson(toolName, input) : refusal;
+    return reason ? { block: true, reason } : undefined;
   });
 
   pi.on("session_start", async (/** @type {any} */ { reason }, /** @type {any} */ context) => {

@@ -16,7 +16,7 @@ use axiowl_core::{
 };
 use serde_json::json;
 
-use crate::kit::{self, bridge, headless};
+use crate::kit::{self, approvals, bridge, headless};
 
 /// Our extension declares it, so a Pi without that refuses to run a turn of ours.
 const ACCESS_FLAG: &str = "axiowl-access";
@@ -66,6 +66,10 @@ impl Provider for Cli {
         Ok(holders::all(host).iter().any(|holder| holder.state.shown.iter().skip(1).any(|id| *id == chat.session_id)))
     }
 
+    fn asks(&self) -> bool {
+        approvals::ARE_POSSIBLE
+    }
+
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         deliver::deliver(host, delivery)
     }
@@ -109,7 +113,7 @@ impl Provider for Cli {
             "session_key": SESSION_KEY,
             "create_tool": CREATE_TOOL,
         });
-        let content = bridge::script(host, include_str!("extension.mjs"), settings);
+        let content = bridge::script(host, &approvals::script(include_str!("extension.mjs")), settings);
         Ok(vec![Step::File { path: home(host).join("extensions/axiowl.js"), content }])
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     access::{Powers, access_contract, put},
@@ -10,7 +10,8 @@ use super::{
     rig::{Rig, Vendor, use_node_22},
 };
 use crate::harness::{
-    Machine,
+    Machine, eventually,
+    machine::signal,
     model::{DONE, Model},
     until,
     wire::{Wire, chat_completions::ChatCompletions},
@@ -126,4 +127,51 @@ fn the_receipt_names_what_was_blocked() {
     let denied = json!([{"action": "make test", "allow": null}, {"action": "write .hidden", "allow": null}]);
     assert_eq!(rig.machine.trace(&id)["denied"], denied);
     assert_eq!(rig.machine.mail(1)[0]["body"], DONE);
+}
+
+/// The actions that a receipt or a result lists as refused.
+pub(super) fn denied(holder: &Value) -> Vec<&str> {
+    holder["denied"].as_array().into_iter().flatten().map(|it| it["action"].as_str().unwrap()).collect()
+}
+
+/// For each vendor whose hook or plugin asks the worker. An edit of `file`, in the project, must need an approval.
+pub(super) fn person_decides<V: Powers>(rig: &Rig<V>, file: &str) {
+    let machine = &rig.machine;
+    let asked = |action: &str| {
+        eventually("it asks", || match &machine.json(&["approvals"]).ok().lines()[..] {
+            [only] if only["action"].as_str()?.contains(action) => Some(only["id"].as_str()?.to_owned()),
+            _ => None,
+        })
+    };
+    let (line, count, edited) = ("echo ran >> count", rig.project().join("count"), rig.project().join(file));
+    rig.create("worker", &["--access", "read", "--approvals", "ask"]);
+    let as_reader = rig.last_receipt(&rig.deliver("worker", &V::shell_call(line)));
+    assert!(denied(&as_reader).len() == 1 && !count.exists(), "{as_reader:#}");
+
+    rig.give("worker", "write");
+    let calls = [V::shell_call(line), V::shell_call(line), V::write_call(&edited), V::shell_call(line)];
+    let id = machine.send("worker", &calls.join("\n"));
+
+    let first = asked(line);
+    assert_eq!(machine.receipt_with(&id, "turn", "blocked")["reason"], "awaiting_approval");
+    machine.axiowl(&["deny", &first, "--why", "not before lunch"]).ok();
+    assert!(rig.model.tool_result(&id).contains("not before lunch") && !count.exists());
+    machine.axiowl(&["approve", &asked(line)]).ok();
+    let edit = asked(file);
+    assert!(!edited.exists());
+    machine.axiowl(&["approve", &edit]).ok();
+
+    // The approval was good once, and a question that loses its worker is a no.
+    asked(line);
+    assert!(edited.exists());
+    assert_eq!(denied(&machine.trace(&id)), [line]);
+    signal("KILL", &machine.processes("delivery-worker"));
+    until("the turn is over", || machine.processes("").is_empty());
+    assert_eq!(machine.read(count), "ran\n");
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn a_person_decides_on_each_request_and_the_model_hears_why() {
+    person_decides(&Rig::<Pi>::new(), ".hidden");
 }
