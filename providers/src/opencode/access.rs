@@ -5,16 +5,15 @@ use std::{path::Path, process::Command};
 
 use axiowl_core::{
     Result, os,
-    provider::{Access, Host},
+    provider::{Access, Chat, Host},
 };
 use serde_json::{Map, Value, json};
 
 use super::generation::Generation;
-use crate::kit::{files, project};
+use crate::kit::{approvals, files, project};
 
 /// Tells `limit.mjs` what to allow, and `server.mjs` that the turn is ours.
 pub(super) const VARIABLE: &str = "AXIOWL_OPENCODE_LIMIT";
-const LIMIT: &[u8] = include_bytes!("limit.mjs");
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
 const CONFIG_FILES: [&str; 4] =
@@ -59,11 +58,11 @@ fn check_project(host: &Host, folder: &Path) -> Result<()> {
 }
 
 /// Limits an `opencode run` that `command` made.
-pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, access: Option<Access>, agent: &str) -> Result<()> {
-    let access = access.unwrap_or(Access::Write);
+pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, chat: &Chat, agent: &str) -> Result<()> {
+    let access = chat.access.unwrap_or(Access::Write);
     let generation = Generation::of(host)?;
     let lifted = if access == Access::Write { &NO_COMMANDS[..] } else { &[] };
-    run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted}).to_string());
+    run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted, "allow": chat.allow}).to_string());
     if access == Access::Full {
         run.arg("--auto");
         return Ok(());
@@ -86,8 +85,9 @@ pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, access: Optio
     // OpenCode 2 takes only a folder, and reloads a plugin in mid-turn when its file is written.
     let plugin_folder = host.runtime_folder().join("limit");
     let plugin = plugin_folder.join("index.mjs");
-    if fs_err::read(&plugin).ok().as_deref() != Some(LIMIT) {
-        os::overwrite(&plugin, LIMIT)?;
+    let source = approvals::script(include_str!("limit.mjs"));
+    if fs_err::read_to_string(&plugin).ok().as_ref() != Some(&source) {
+        os::overwrite(&plugin, source.as_bytes())?;
     }
     let plugin = generation.pick(plugin, plugin_folder);
     let mut config = project::parse(&host.variable(CONFIG_VARIABLE).unwrap_or_default().to_string_lossy());

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::{
     generation::Generation,
     queries::{self, Queries},
+    tools,
 };
 use crate::kit::sqlite::Sqlite;
 
@@ -100,12 +101,16 @@ impl Database {
     }
 
     pub(super) fn read_back(&self, session_id: &str, reader: Reader) -> Result<()> {
-        let texts = self.file.rows(self.queries().latest_texts, [session_id], |row| {
-            let (text, at) = (row.get(1)?, Timestamp::from_millisecond(row.get(2)?).ok());
-            Ok(if row.get(0)? { Said::Prompt { text, at, joined: row.get(3)? } } else { Said::Answer(text) })
-        })?;
-        _ = texts.into_iter().try_for_each(reader);
-        Ok(())
+        // Row by row, since one turn may hold any number of calls.
+        let mut read = || {
+            let mut statement = self.file.connection.prepare(self.queries().latest_texts)?;
+            let mut rows = statement.query([session_id])?;
+            while let Some(row) = rows.next()?
+                && reader(read_said(row)?).is_continue()
+            {}
+            Ok(())
+        };
+        read().map_err(unreadable)
     }
 
     /// How the turn ended that took in the prompt of that time, if it has.
@@ -114,6 +119,15 @@ impl Database {
             self.file.rows(self.queries().first_ending, (session_id, stored_at), |row| row.get(0))?.pop();
         Ok(error.map(|error| error.map_or(Ok(()), |error| Err(serde_json::from_str(&error).unwrap_or_default()))))
     }
+}
+
+fn read_said(row: &Row) -> rusqlite::Result<Said> {
+    let (text, at): (String, _) = (row.get(1)?, Timestamp::from_millisecond(row.get(2)?).ok());
+    Ok(match row.get::<_, Option<String>>(4)? {
+        Some(tool) => Said::Tool(tools::describe(&tool, &serde_json::from_str(&text).unwrap_or_default())),
+        None if row.get(0)? => Said::Prompt { text, at, joined: row.get(3)? },
+        None => Said::Answer(text),
+    })
 }
 
 fn read_session(row: &Row) -> rusqlite::Result<Session> {

@@ -1,15 +1,18 @@
 // Keeps a turn that AxiOwl hosts within its chat's access. Only that turn's OpenCode loads this file.
 import * as fs from "node:fs";
 import * as paths from "node:path";
+import { askPerson, personIsAsked } from "../kit/approvals/ask.mjs";
 
-const { access, agent, lifted } = JSON.parse(process.env.AXIOWL_OPENCODE_LIMIT ?? "{}");
+const { access, agent, lifted, allow } = JSON.parse(process.env.AXIOWL_OPENCODE_LIMIT ?? "{}");
 const REFUSAL = `This turn has ${access} access, which does not allow that.`;
 const READING_TOOLS = new Set(["read", "glob", "grep", "list", "todoread", "todowrite", "skill", "webfetch", "websearch", "invalid"]);
 const EDITING_TOOLS = new Set(["write", "edit", "multiedit", "apply_patch", "patch"]);
 /** What is written there is run later, outside any limit. */
 const NOT_WRITABLE = /(^|[\\/])(\.git|\.opencode|opencode\.jsonc?)([\\/]|$)/i;
-/** With none of these, a line is one command with plain arguments. */
-const SHELL_SYNTAX = /[;&|<>`$(){}\n\r]/;
+/** With none of these, a line is only commands with plain arguments. */
+const SHELL_SYNTAX = /[<>`$(){}\n\r]/;
+
+/** One of the user's rules. The last that matches counts. @typedef {{ resource: string, effect: string }} Rule */
 
 /** Where a path leads, though its last parts may not exist yet. @param {string} path @returns {string} */
 function real(path) {
@@ -24,10 +27,16 @@ function filesOf(args) {
 }
 
 /** OpenCode 2 takes a leading `~` for the home folder. @param {string} folder @param {string} path */
-function mayWrite(folder, path) {
+function within(folder, path) {
   const inside = paths.relative(real(folder), real(paths.resolve(folder, path)));
   const isOutside = inside.split(paths.sep)[0] === ".." || paths.isAbsolute(inside) || /^~([\\/]|$)/.test(path);
-  return !isOutside && !NOT_WRITABLE.test(inside);
+  return isOutside ? undefined : inside;
+}
+
+/** @param {string} folder @param {string} path */
+function mayWrite(folder, path) {
+  const inside = within(folder, path);
+  return inside !== undefined && !NOT_WRITABLE.test(inside);
 }
 
 /** @param {string} pattern @param {string} text */
@@ -36,38 +45,84 @@ function matches(pattern, text) {
   return new RegExp(`^${escaped.replace(/ \.\*$/, "( .*)?")}$`).test(text);
 }
 
-/** Whether one of the patterns that a user allows names this very command. @param {string[]} allowed @param {string} line */
-function isNamed(allowed, line) {
-  return !SHELL_SYNTAX.test(line) && allowed.some((pattern) => /^[^*?\s]/.test(pattern) && matches(pattern, line.trim()));
+/** Whether a rule or the chat's list names this command. A rule that asks about it by name comes first. @param {Rule[]} rules @param {string} command */
+function isNamed(rules, command) {
+  const last = rules.findLast((rule) => matches(rule.resource, command));
+  if (last && last.effect !== "allow" && (last.effect === "deny" || last.resource !== "*")) return false;
+  const theirs = rules.filter((rule) => last?.effect === "allow" && rule.effect === "allow" && /^[^*?\s]/.test(rule.resource));
+  const patterns = [...theirs.map((rule) => rule.resource), ...allow.map((/** @type {string} */ words) => `${words} *`)];
+  return patterns.some((pattern) => matches(pattern, command));
+}
+
+/** A line is cut at every operator, also within quotes. @param {Rule[]} rules @param {any} input */
+function mayRun(rules, { command, background }) {
+  const line = String(command).replace(/ 2>&1(?= |$)/g, "");
+  const commands = line.split(/&&|[;|]/).map((part) => part.replace(/^ +| +$/g, "")).filter(Boolean);
+  const mayOutlastTurn = background || commands.some((part) => part.includes("&"));
+  return !SHELL_SYNTAX.test(line) && !mayOutlastTurn && commands.length > 0 && commands.every((part) => isNamed(rules, part));
 }
 
 /** @param {string} tool */
 const onlyReads = (tool) => READING_TOOLS.has(tool) || tool.startsWith("axiowl_axiowl_");
 
+/** Throws unless a person says yes. @param {string} tool @param {unknown} input */
+async function needApproval(tool, input) {
+  const refusal = personIsAsked ? await askPerson(tool, input) : REFUSAL;
+  if (refusal) throw new Error(refusal);
+}
+
+/** What a `permission` setting of OpenCode 1 says of a tool. @param {any} permission @param {string} tool @returns {Rule[]} */
+function rulesIn(permission, tool) {
+  const settings = Object.entries(permission ?? {}).filter(([name]) => matches(name, tool));
+  const pairs = settings.flatMap(([, it]) => (typeof it === "string" ? [["*", it]] : Object.entries(it)));
+  return pairs.map(([resource, effect]) => ({ resource, effect }));
+}
+
+/**
+ * `run` declines whatever a rule asks about, and no plugin can answer first. So such rules allow, once this file judges
+ * the tool in their place. Denials stay.
+ * @param {any} permission
+ * @param {string} tool
+ */
+function stopAsking(permission, tool) {
+  const rules = rulesIn(permission, tool);
+  if (!rules.some((rule) => rule.effect === "ask")) return;
+  const lastOfEach = rules.filter((rule) => rule === rules.findLast((it) => it.resource === rule.resource));
+  // An object would put a pattern that is a number first, and so change which rule is the last.
+  if (lastOfEach.some((rule) => /^\d+$/.test(rule.resource))) return;
+  permission[`${tool}**`] = Object.fromEntries(lastOfEach.map((rule) => [rule.resource, rule.effect === "ask" ? "allow" : rule.effect]));
+}
+
 /** For OpenCode 1. @param {{ directory: string }} instance */
 async function server({ directory }) {
-  /** @type {string[]} */
-  let allowed = [];
-  /** @param {string} tool @param {any} args */
-  const isAllowed = (tool, args) => {
-    if (access !== "write") return onlyReads(tool);
-    if (tool === "bash") return isNamed(allowed, args.command);
-    return !EDITING_TOOLS.has(tool) || filesOf(args).every((path) => mayWrite(directory, path));
-  };
+  /** @type {Rule[]} */
+  let shellRules = [];
+  let asksAboutEdits = false;
 
   return {
     config: async (/** @type {any} */ config) => {
-      const permissions = [config.permission, config.agent?.[agent]?.permission];
-      const rules = permissions.flatMap((it) => (typeof it?.bash === "object" ? Object.entries(it.bash) : []));
-      allowed = rules.filter(([, action]) => action === "allow").map(([pattern]) => pattern);
-      // These denials hold if this file is not loaded. From here on, `isAllowed` takes their place.
-      for (const permission of permissions) for (const rule of lifted) delete permission?.[rule];
+      const permissions = [config.permission, config.agent?.[agent]?.permission].filter(Boolean);
+      // These denials hold if this file is not loaded. From here on, the hook below takes their place.
+      for (const permission of permissions) for (const rule of lifted) delete permission[rule];
+      shellRules = permissions.flatMap((it) => rulesIn(it, "bash"));
+      const editRules = permissions.flatMap((it) => rulesIn(it, "edit"));
+      const lastForAll = editRules.findLastIndex((rule) => rule.resource === "*");
+      asksAboutEdits = personIsAsked && editRules.some((rule, index) => index >= lastForAll && rule.effect === "ask");
+      for (const permission of access === "write" ? permissions : []) {
+        stopAsking(permission, "bash");
+        if (asksAboutEdits) stopAsking(permission, "edit");
+      }
       for (const [name, theirs] of Object.entries(access === "write" ? {} : (config.mcp ?? {}))) {
         if (name !== "axiowl") config.mcp[name] = { ...theirs, enabled: false };
       }
     },
-    "tool.execute.before": async (/** @type {any} */ { tool }, /** @type {any} */ { args }) => {
-      if (!isAllowed(tool, args ?? {})) throw new Error(REFUSAL);
+    "tool.execute.before": async (/** @type {any} */ { tool }, /** @type {any} */ { args = {} }) => {
+      if (access !== "write" && !onlyReads(tool)) throw new Error(REFUSAL);
+      if (tool === "bash" && !mayRun(shellRules, args)) await needApproval(tool, args);
+      if (!EDITING_TOOLS.has(tool)) return;
+      // OpenCode has a question of its own about these, which `run` would decline whatever the person said.
+      if (filesOf(args).some((path) => within(directory, path) === undefined)) throw new Error(REFUSAL);
+      if (asksAboutEdits || !filesOf(args).every((path) => mayWrite(directory, path))) await needApproval(tool, args);
     },
   };
 }
@@ -76,28 +131,37 @@ async function server({ directory }) {
 async function setup(context) {
   // Some releases of OpenCode 1 call this too, with less to hook into.
   if (!context.permission) return;
-  /** The rules for commands, but for our own. @param {string} agentID @returns {Promise<any[]>} */
+  /** The rules for commands, but for our own. @param {string} agentID @returns {Promise<Rule[]>} */
   const shellRules = async (agentID) => {
     const { data } = await context.agent.get({ agentID });
     return data.permissions.filter((/** @type {any} */ it) => it.action !== "shell**" && matches(it.action, "shell"));
   };
-  /** @param {any} call */
-  const isAllowed = async ({ tool, input, agent: caller }) => {
-    if (access !== "write" || onlyReads(tool)) return onlyReads(tool);
-    if (tool !== "shell") return EDITING_TOOLS.has(tool) && filesOf(input).every((it) => mayWrite(context.location.directory, it));
-    const allowed = (await shellRules(caller)).filter((rule) => rule.effect === "allow");
-    return isNamed(allowed.map((rule) => rule.resource), input.command);
-  };
+  /** The calls that are running. @type {Map<string, { tool: string, input: unknown, isApproved: boolean }>} */
+  const calls = new Map();
+  const keyOf = (/** @type {any} */ call) => `${call?.messageID} ${call?.id}`;
 
   await context.tool.hook("execute.before", async (/** @type {any} */ call) => {
-    if (!(await isAllowed(call))) throw new Error(REFUSAL);
+    const { tool, input } = call;
+    let isCovered = true;
+    if (access === "write" && tool === "shell") isCovered = mayRun(await shellRules(call.agent), input);
+    else if (access === "write" && EDITING_TOOLS.has(tool)) isCovered = filesOf(input).every((it) => mayWrite(context.location.directory, it));
+    else if (!onlyReads(tool)) throw new Error(REFUSAL);
+    if (!isCovered) await needApproval(tool, input);
+    calls.set(keyOf(call), { tool, input, isApproved: !isCovered });
   });
-  // Our rule, which asks about every command, holds if this file is not loaded. From here on, the user's rules decide.
+  await context.tool.hook("execute.after", (/** @type {any} */ call) => void calls.delete(keyOf(call)));
   await context.permission.hook("evaluate", async (/** @type {any} */ request) => {
-    if (request.action !== "shell") return;
-    const rules = await shellRules(request.agent);
-    const allows = (/** @type {string} */ line) => rules.findLast((rule) => matches(rule.resource, line))?.effect === "allow";
-    request.effect = request.resources.every(allows) ? "allow" : "deny";
+    const call = calls.get(keyOf(request.source));
+    if (request.action === "shell") {
+      // Our rule, which asks about every command, holds if this file is not loaded. It also hides the user's denials.
+      const rules = await shellRules(request.agent);
+      const isDenied = (/** @type {string} */ line) => rules.findLast((rule) => matches(rule.resource, line))?.effect === "deny";
+      request.effect = call && !request.resources.some(isDenied) ? "allow" : "deny";
+    } else if (request.effect === "ask" && call && personIsAsked) {
+      request.message = call.isApproved ? undefined : await askPerson(call.tool, call.input);
+      call.isApproved = !request.message;
+      request.effect = call.isApproved ? "allow" : "deny";
+    }
   });
   await context.mcp.transform((/** @type {any} */ servers) => {
     for (const [name] of servers.list()) if (name !== "axiowl") servers.remove(name);

@@ -10,20 +10,21 @@ mod holders;
 mod live;
 mod queries;
 mod resume;
+mod tools;
 
 use std::path::PathBuf;
 
 use axiowl_core::{
     Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
-        Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
+        Ability, About, AllowedCommand, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat,
+        Presence, Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::{Value, json};
 
 use self::database::{Database, Session};
-use crate::kit::{self, bridge, headless, tokens};
+use crate::kit::{self, approvals, bridge, headless, tokens};
 
 /// Our plugin sets it in each chat's shell in OpenCode 1.
 const SESSION_VARIABLE: &str = "AXIOWL_OPENCODE_SESSION";
@@ -89,6 +90,14 @@ impl Provider for Cli {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         Ok(holders::all(host).iter().any(|holder| holder.has_replaced(&chat.session_id)))
+    }
+
+    fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
+        Ok(())
+    }
+
+    fn asks(&self) -> bool {
+        approvals::ARE_POSSIBLE
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

@@ -6,7 +6,8 @@ pub(super) struct Queries {
     pub last_agent: &'static str,
     /// The time and the start of each prompt since a time.
     pub prompts: &'static str,
-    /// Newest first: whether it is a prompt, its text, its time, and whether it joined an unfinished turn.
+    /// Newest first: whether it is a prompt, its text, its time, whether it joined an unfinished turn, and the tool if
+    /// it is a call. The text of a call is its arguments.
     pub latest_texts: &'static str,
     /// The error, or null, of the turn that took in the prompt of a time. No row while that turn runs.
     pub first_ending: &'static str,
@@ -26,15 +27,17 @@ pub(super) const ONE: Queries = Queries {
         WHERE message.session_id = ?1 AND message.time_created >= ?2
             AND message.data ->> 'role' = 'user' AND part.data ->> 'type' = 'text'",
     latest_texts: "
-        SELECT message.data ->> 'role' = 'user', part.data ->> 'text', message.time_created,
+        SELECT message.data ->> 'role' = 'user', coalesce(part.data ->> 'text', part.data ->> '$.state.input') AS words,
+            message.time_created,
             (SELECT coalesce(before.data ->> '$.time.completed' > message.time_created, 1) OR before.data ->> 'finish' IS 'tool-calls'
                 FROM message before
                 WHERE before.session_id = ?1 AND before.time_created < message.time_created
-                ORDER BY before.time_created DESC LIMIT 1) IS 1
+                ORDER BY before.time_created DESC LIMIT 1) IS 1,
+            part.data ->> 'tool'
         FROM message CROSS JOIN part ON part.message_id = message.id
-        WHERE message.session_id = ?1 AND part.data ->> 'type' = 'text' AND part.data ->> 'synthetic' IS NOT 1
-            AND message.data ->> 'summary' IS NOT 1 AND part.data ->> 'text' != ''
-        ORDER BY message.time_created DESC, part.id DESC LIMIT 200",
+        WHERE message.session_id = ?1 AND part.data ->> 'type' IN ('text', 'tool') AND part.data ->> 'synthetic' IS NOT 1
+            AND message.data ->> 'summary' IS NOT 1 AND words != ''
+        ORDER BY message.time_created DESC, part.id DESC",
     // Prompts that were queued together get one answer, which names the last of them as its parent.
     first_ending: "
         SELECT answer.data ->> 'error'
@@ -62,18 +65,20 @@ pub(super) const TWO: Queries = Queries {
         WHERE session_id = ?1 AND time_created >= ?2 AND type = 'user'",
     // An `idle` row ends each turn, but for those taken over from OpenCode 1, whose answers have no time of streaming.
     latest_texts: "
-        SELECT message.type = 'user', coalesce(message.data ->> 'text', part.value ->> 'text') AS words,
+        SELECT message.type = 'user',
+            coalesce(message.data ->> 'text', part.value ->> 'text', part.value ->> '$.state.input') AS words,
             message.time_created,
             (SELECT before.type != 'idle'
                     AND (before.data ->> 'finish' IS NOT 'stop' OR before.data ->> '$.time.streamed' IS NOT NULL)
                 FROM session_message before
                 WHERE before.session_id = ?1 AND before.seq < message.seq
                     AND before.type IN ('user', 'assistant', 'idle')
-                ORDER BY before.seq DESC LIMIT 1) IS 1
+                ORDER BY before.seq DESC LIMIT 1) IS 1,
+            part.value ->> 'name'
         FROM session_message message
-            LEFT JOIN json_each(message.data, '$.content') part ON part.value ->> 'type' = 'text'
+            LEFT JOIN json_each(message.data, '$.content') part ON part.value ->> 'type' IN ('text', 'tool')
         WHERE message.session_id = ?1 AND message.type IN ('user', 'assistant') AND words != ''
-        ORDER BY message.seq DESC, part.key DESC LIMIT 200",
+        ORDER BY message.seq DESC, part.key DESC",
     // A turn that ends well just as the prompt enters the inbox has not read it.
     first_ending: "
         SELECT coalesce(data ->> 'error', iif(data ->> 'outcome' = 'succeeded', NULL, json_object('type', data ->> 'outcome')))

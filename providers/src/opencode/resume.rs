@@ -1,7 +1,7 @@
 //! Delivery into a closed session, with `opencode run`.
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result,
+    Error, Reason, Result,
     provider::{Access, Delivery, Host, Undelivered},
     time,
 };
@@ -12,8 +12,12 @@ use super::{
     database::{Database, Session},
     errors,
     generation::Generation,
+    tools,
 };
-use crate::kit::headless::{self, Report, Sign};
+use crate::kit::{
+    approvals,
+    headless::{Report, Sign},
+};
 
 const METHOD: &str = "run_resume";
 
@@ -39,11 +43,10 @@ pub(super) fn deliver(
             command.arg(format!("--model={}", model.name())).args(model.variant().map(|it| format!("--variant={it}")));
         }
     }
-    access::limit(host, &mut command, &session.folder, access, session.agent.as_deref().unwrap_or("build"))?;
+    access::limit(host, &mut command, &session.folder, &delivery.chat, session.agent.as_deref().unwrap_or("build"))?;
 
-    let mut run =
-        Run { host, database, session, access, id: delivery.id, since: time::now().as_millisecond(), error: None };
-    let outcome = headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), METHOD, &mut run);
+    let mut run = Run { host, database, session, delivery, since: time::now().as_millisecond(), error: None };
+    let outcome = approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), METHOD, &mut run);
     // The exit code is 1 after an error that it recovered from, and 0 after a turn that it cut short.
     match (run.stored_at().map(|time| database.ending(&session.id, time)), outcome) {
         (Some(Ok(Some(Ok(())))), _) => Ok(()),
@@ -96,8 +99,7 @@ struct Run<'a> {
     host: &'a Host<'a>,
     database: &'a Database,
     session: &'a Session,
-    access: Option<Access>,
-    id: MessageId,
+    delivery: &'a Delivery<'a>,
     since: i64,
     /// The first that it printed: later ones are vaguer.
     error: Option<Value>,
@@ -105,13 +107,13 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn stored_at(&self) -> Option<i64> {
-        self.database.stored_at(&self.session.id, self.id, self.since).ok().flatten()
+        self.database.stored_at(&self.session.id, self.delivery.id, self.since).ok().flatten()
     }
 
     /// OpenCode may say no more than "unexpected error" of a model whose provider has no login.
     fn missing_model(&self) -> Option<Error> {
         let name = self.session.model.as_ref()?.name();
-        let offered = checkup::models(self.host, &self.session.folder, self.access).ok()?;
+        let offered = checkup::models(self.host, &self.session.folder, self.delivery.chat.access).ok()?;
         (!offered.contains(&name)).then(|| errors::explain_text(&format!("Model not found: {name}")))
     }
 }
@@ -121,6 +123,7 @@ impl Report for Run<'_> {
     fn read(&mut self, line: &str) -> Option<Sign> {
         let event: Value = serde_json::from_str(line).ok()?;
         self.error = self.error.take().or_else(|| event.get("error").cloned());
+        tools::refused(&event["part"]).iter().for_each(|action| self.delivery.denied(action));
         None
     }
 

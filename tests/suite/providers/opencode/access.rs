@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::{OpenCode, Release, edit_config};
 use crate::{
-    harness::Machine,
+    harness::{Machine, Run},
     providers::{
         access::{Powers, access_contract, outside, put},
+        pi::{denied, person_decides},
         rig::Rig,
     },
 };
@@ -69,13 +70,52 @@ fn a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule<V: 
     }
     let locked = V::write_call(&rig.project().join("locked"));
     let mut send = rig.machine.axiowl_command(&["--json", "send", "--to", "writer", "--body", &locked]);
-    let sent = crate::harness::Run::of(send.env("OPENCODE_PERMISSION", r#"{"edit":"allow"}"#), b"").ok().one();
+    let sent = Run::of(send.env("OPENCODE_PERMISSION", r#"{"edit":"allow"}"#), b"").ok().one();
     rig.ran(sent["id"].as_str().unwrap());
     let files = ["made", "chained", "forbidden", "link/through", "opencode.json", "locked"];
     assert_eq!(files.map(|file| rig.project().join(file).exists()), [true, false, false, false, false, false]);
 }
 
+fn an_allowed_command_runs_by_itself_and_the_result_names_the_rest<V: Powers>() {
+    let rig = Rig::<V>::new();
+    let machine = &rig.machine;
+    let git = |arguments: &[&str]| Run::of(machine.command("git").args(arguments).current_dir(rig.project()), b"").ok();
+    machine.write(".gitconfig", "[user]\nname = Dev\nemail = dev@example.com\n");
+    git(&["init"]);
+    let rules = json!({"*": "ask", "git commit --amend *": "deny", "git commit -n *": "ask"});
+    edit_config(machine, |config| config["permission"]["bash"] = rules);
+    rig.create("worker", &["--access", "write", "--allow", "git commit"]);
+    let allowed = "git commit --allow-empty -m one && git commit --allow-empty -m 'and two' 2>&1";
+    let refused = [
+        "git commit; touch x",
+        "git commit $(touch x)",
+        "git commit > x",
+        "git commit --amend --allow-empty -m denied",
+        "git commit -n --allow-empty -m asked",
+        "git tag x",
+    ];
+    let calls = Vec::from_iter([allowed].into_iter().chain(refused).map(V::shell_call));
+    let id = rig.deliver("worker", &calls.join("\n"));
+    rig.ran(&id);
+    assert_eq!(git(&["log", "--format=%s"]).stdout, "and two\none\n");
+    assert!(!rig.project().join("x").exists());
+    let receipt = machine.trace(&id);
+    assert_eq!(denied(&receipt), refused);
+    assert_eq!(denied(&machine.mail(1)[0]), refused);
+    assert_eq!(receipt["denied"][5]["allow"], "axiowl agent set worker@desk --allow 'git tag'");
+    let shown = machine.json(&["agent", "show", "worker"]).ok().one();
+    assert!(shown["last_tool"].as_str().is_some_and(|call| call.ends_with(" git tag x")), "{shown:#}");
+}
+
+fn a_person_decides_on_each_request_and_the_model_hears_why<V: Powers>() {
+    let rig = Rig::<V>::new();
+    // The user's own rules ask about every edit.
+    person_decides(&rig, "plain");
+}
+
 on_both!("needs OpenCode and tmux":
+    an_allowed_command_runs_by_itself_and_the_result_names_the_rest
+    a_person_decides_on_each_request_and_the_model_hears_why
     a_project_with_a_plugin_gets_no_reader
     a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule
 );

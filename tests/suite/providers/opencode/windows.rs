@@ -77,6 +77,7 @@ fn name_mail_and_sender_follow_a_window_to_its_new_session<V: Powers>() {
     let id = rig.deliver("worker", "in between");
     window.shows("a message for worker");
     rig.ran(&id);
+    assert_eq!(rig.machine.mail(1)[0]["reply_to"], id);
     window.submit("a fresh start");
     window.shows(DONE);
 
