@@ -13,6 +13,8 @@ use crate::kit::project;
 
 /// Tells our extension which access the turn has.
 pub(super) const VARIABLE: &str = "AXIOWL_COPILOT_ACCESS";
+/// Set in a turn that may edit its folder unasked.
+pub(super) const WRITES_VARIABLE: &str = "AXIOWL_COPILOT_WRITES";
 /// Each makes a run without a window allow more, or load a project's code unasked.
 const WIDENING_VARIABLES: [&str; 4] = [
     "COPILOT_ALLOW_ALL",
@@ -29,7 +31,7 @@ const HOOK_FILES: [&str; 5] = [
 ];
 const SERVER_FILES: [&str; 2] = [".mcp.json", ".github/mcp.json"];
 /// What is written there is run later, outside any limit.
-const NOT_WRITABLE: [&str; 7] = [
+pub(super) const NOT_WRITABLE: [&str; 7] = [
     ".git/**",
     ".github/hooks/**",
     ".github/copilot/**",
@@ -63,8 +65,9 @@ pub(super) fn limit(host: &Host, command: &mut Command, folder: &Path, chat: &Ch
         command.arg(format!("--additional-mcp-config={}", json!({"mcpServers": {SERVER: setup::server(host)}})));
     } else {
         command.args(access.map(|_| "--allow-tool=write")).arg("--disallow-temp-dir");
+        command.envs(access.map(|_| (WRITES_VARIABLE, "1")));
         command.args(NOT_WRITABLE.map(|path| format!("--deny-tool=write({})", folder.join(path).display())));
-        shell::limit(host, command, &chat.allow)?;
+        shell::limit(host, command, chat)?;
     }
     Ok(())
 }

@@ -6,11 +6,13 @@ use axiowl_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{ID, SERVER, extension::Extension, identity::STAMP, shell};
+use super::{ID, SERVER, edits, extension::Extension, identity::STAMP, shell};
 use crate::kit::{Shell, headless};
 
 /// Copilot puts the server's name before each tool's own.
 const OUR_TOOLS: &str = "axiowl-axiowl_";
+/// Begins the reason for a refusal that the worker gave, and so has put in the receipt already.
+pub(super) const NOT_APPROVED: &str = "Not approved.";
 
 pub(super) fn file(host: &Host) -> String {
     let hooks = ["sessionStart", "preToolUse", "preMcpToolCall", "agentStop"].map(|event| {
@@ -40,9 +42,8 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         }
         // Copilot has no setting that allows a server's tools in every folder.
         "preToolUse" if field("toolName").is_some_and(is_approved) => Some(json!({"permissionDecision": "allow"})),
-        shell::EVENT if field("toolName").is_some_and(|tool| shell::TOOLS.contains(&tool)) => {
-            shell::judge(host, &hook.input["toolArgs"])
-        }
+        shell::EVENT => shell::judge(host, hook.input),
+        edits::EVENT => edits::judge(host, hook.input),
         "preMcpToolCall" if field("serverName") == Some(SERVER) => Some(json!({"metaToUse": {STAMP: session_id}})),
         "agentStop" if field("agentId").is_none() && !has_better_route(host, session_id) => {
             let mail = hook.take_mail(session_id, "end_of_turn_hook")?;

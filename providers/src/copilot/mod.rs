@@ -3,6 +3,7 @@
 mod access;
 mod checkup;
 mod deliver;
+mod edits;
 mod errors;
 mod events;
 mod extension;
@@ -28,7 +29,7 @@ use serde_json::Value;
 
 pub(crate) use self::in_editor::InEditor;
 use self::{events::Turn, extension::Extension, holders::Holders, home::Home};
-use crate::kit;
+use crate::kit::{self, approvals};
 
 const ID: &str = "copilot_cli";
 /// Our MCP server's name in Copilot.
@@ -53,6 +54,7 @@ impl Provider for Cli {
                 identity::SESSION_VARIABLE,
                 identity::LOADER_VARIABLE,
                 access::VARIABLE,
+                access::WRITES_VARIABLE,
                 shell::VARIABLE,
             ],
         }
@@ -88,6 +90,10 @@ impl Provider for Cli {
 
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
         Ok(())
+    }
+
+    fn asks(&self) -> bool {
+        approvals::ARE_POSSIBLE
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

@@ -11,10 +11,11 @@ use super::{
     access, errors,
     events::{Event, Turn},
     home::Session,
+    hooks,
 };
 use crate::kit::{
-    self,
-    headless::{self, Report, Sign},
+    self, approvals,
+    headless::{Report, Sign},
 };
 
 pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result<(), Undelivered> {
@@ -37,7 +38,7 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
     access::limit(host, &mut command, &folder, chat)?;
     let mut output =
         Output { delivery, turn: Turn::upcoming(session, delivery.id), calls: HashMap::new(), error: None };
-    headless::run_turn(host, delivery, (&mut command, delivery.text.clone()), "resume", &mut output)
+    approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), "resume", &mut output)
 }
 
 struct Output<'a> {
@@ -59,7 +60,8 @@ impl Output<'_> {
                 let is_withheld = self.delivery.chat.access == Some(Access::Read)
                     && event.text("/data/error/message").starts_with("Tool '");
                 let is_denied = is_withheld || event.text("/data/error/code") == "denied";
-                if let Some(action) = self.calls.remove(call).filter(|_| is_denied) {
+                let is_noted = event.text("/data/error/message").contains(hooks::NOT_APPROVED);
+                if let Some(action) = self.calls.remove(call).filter(|_| is_denied && !is_noted) {
                     self.delivery.denied(&action);
                 }
             }

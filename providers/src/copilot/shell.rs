@@ -5,42 +5,62 @@ use std::process::Command;
 
 use axiowl_core::{
     Result, os,
-    provider::{AllowedCommand, Host},
+    provider::{AllowedCommand, Chat, Host},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::hooks;
-use crate::kit::files;
+use super::{edits, hooks};
+use crate::kit::{approvals, files};
 
 /// Gives the hook the chat's allowed commands, with commas between them.
 pub(super) const VARIABLE: &str = "AXIOWL_COPILOT_ALLOW";
 pub(super) const EVENT: &str = "hostedShell";
 pub(super) const TOOLS: [&str; 2] = ["bash", "powershell"];
+/// In seconds. A JavaScript timer cannot count much further.
+const LONGEST_TIMEOUT: u64 = 2_000_000;
 const HARMLESS_REDIRECTIONS: [&str; 3] = [">&1", ">/dev/null", "> /dev/null"];
 
-pub(super) fn limit(host: &Host, command: &mut Command, allow: &[AllowedCommand]) -> Result<()> {
-    let hook = hooks::entry(host, EVENT, Some(TOOLS.join("|")));
-    let hooks = json!({"version": 1, "hooks": {"preToolUse": [hook]}}).to_string();
+pub(super) fn limit(host: &Host, command: &mut Command, chat: &Chat) -> Result<()> {
+    let mut entries = vec![("preToolUse", hooks::entry(host, EVENT, Some(TOOLS.join("|"))))];
+    if approvals::are_asked(chat) {
+        // A hook's yes beats this rule. Without it, Copilot might run a line whose hook died while it asked.
+        command.arg("--deny-tool=shell");
+        entries.push(("permissionRequest", hooks::entry(host, edits::EVENT, None)));
+        for (_, hook) in &mut entries {
+            hook.insert("timeoutSec".into(), host.limits().turn.as_secs().min(LONGEST_TIMEOUT).into());
+        }
+    }
+    let hooks: Map<_, _> = entries.into_iter().map(|(event, hook)| (event.into(), json!([hook]))).collect();
+    let hooks = json!({"version": 1, "hooks": hooks}).to_string();
     let plugin = host.runtime_folder().join("plugins").join(files::name_for(&hooks));
     files::write_json(&plugin.join("plugin.json"), &json!({"name": "axiowl-shell"}))?;
     os::overwrite(&plugin.join("hooks.json"), hooks.as_bytes())?;
     command.arg("--plugin-dir").arg(plugin);
-    command.env(VARIABLE, allow.iter().map(AllowedCommand::as_str).collect::<Vec<_>>().join(","));
+    command.env(VARIABLE, chat.allow.iter().map(AllowedCommand::as_str).collect::<Vec<_>>().join(","));
     Ok(())
 }
 
 /// The hook's answer. With none, Copilot runs only what needs no approval.
-pub(super) fn judge(host: &Host, arguments: &Value) -> Option<Value> {
+pub(super) fn judge(host: &Host, call: &Value) -> Option<Value> {
+    let (tool, arguments) = (call["toolName"].as_str().filter(|tool| TOOLS.contains(tool))?, &call["toolArgs"]);
     let line = arguments["command"].as_str()?;
-    // Copilot lets a redirection write even the files that we deny to its editing tools.
-    if may_redirect(line) {
-        let reason = "A command may not contain `>` in this turn. Write files with the editing tools.";
-        return Some(json!({"permissionDecision": "deny", "permissionDecisionReason": reason}));
-    }
-    let list = host.environment().variable(VARIABLE)?.to_str()?;
+    let list = host.environment().variable(VARIABLE).and_then(|list| list.to_str()).unwrap_or_default();
     let allow: Vec<AllowedCommand> = list.split(',').filter_map(|command| command.parse().ok()).collect();
     let outlasts_turn = arguments["detach"] == true;
-    (AllowedCommand::all_allow(&allow, line) && !outlasts_turn).then(|| json!({"permissionDecision": "allow"}))
+    let verdict = match AllowedCommand::all_allow(&allow, line) && !outlasts_turn && !may_redirect(line) {
+        true => Some(Ok(())),
+        false => approvals::ask(host, tool, arguments),
+    };
+    let reason = match verdict {
+        Some(Ok(())) => return Some(json!({"permissionDecision": "allow"})),
+        Some(Err(why)) => format!("{} {why}", hooks::NOT_APPROVED),
+        // Copilot lets a redirection write even the files that we deny to its editing tools.
+        None if may_redirect(line) => {
+            "A command may not contain `>` in this turn. Write files with the editing tools.".into()
+        }
+        None => return None,
+    };
+    Some(json!({"permissionDecision": "deny", "permissionDecisionReason": reason}))
 }
 
 fn may_redirect(line: &str) -> bool {

@@ -20,6 +20,7 @@ fn neither_an_argument_nor_an_inherited_variable_names_the_sender() {
     let stamp = json!({"axiowl/sessionId": other});
     let forged = json!({"to": "me@desk", "body": "hello", "_meta": stamp, "axiowl/sessionId": other});
     assert!(rig.call("worker", "axiowl_send_message", forged).contains("has no argument"));
+    assert_eq!(rig.machine.mail(1)[0]["captured"], true);
     let arguments = json!({"to": "me@desk", "body": "hello"});
     let result = rig.call("worker", "axiowl_send_message", arguments.clone());
     assert!(result.contains("accepted_by"), "{result}");

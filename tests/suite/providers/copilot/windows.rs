@@ -33,6 +33,7 @@ fn the_name_follows_new_and_clear_but_not_resume() {
     rig.ran(&id);
     assert_eq!(rig.machine.trace(&id)["method"], "extension");
     assert!(rig.model.hears("for the old one").whole.contains("the first prompt"));
+    assert_eq!(rig.machine.mail(1)[0]["reply_to"], id);
 
     name_follows(&rig, &window, "/clear");
     let last = rig.session_of("worker");
