@@ -74,7 +74,7 @@ async function needApproval(tool, input) {
 /** What a `permission` setting of OpenCode 1 says of a tool. @param {any} permission @param {string} tool @returns {Rule[]} */
 function rulesIn(permission, tool) {
   const settings = Object.entries(permission ?? {}).filter(([name]) => matches(name, tool));
-  const pairs = settings.flatMap(([, it]) => (typeof it === "string" ? [["*", it]] : Object.entries(it)));
+  const pairs = settings.flatMap(([, it]) => Object.entries(typeof it === "string" ? { "*": it } : it));
   return pairs.map(([resource, effect]) => ({ resource, effect }));
 }
 
@@ -127,6 +127,9 @@ async function server({ directory }) {
   };
 }
 
+/** A model's server may use the id of a call again in a later message. @param {any} call */
+const keyOf = (call) => `${call?.messageID} ${call?.id}`;
+
 /** For OpenCode 2. @param {any} context */
 async function setup(context) {
   // Some releases of OpenCode 1 call this too, with less to hook into.
@@ -138,7 +141,6 @@ async function setup(context) {
   };
   /** The calls that are running. @type {Map<string, { tool: string, input: unknown, isApproved: boolean }>} */
   const calls = new Map();
-  const keyOf = (/** @type {any} */ call) => `${call?.messageID} ${call?.id}`;
 
   await context.tool.hook("execute.before", async (/** @type {any} */ call) => {
     const { tool, input } = call;
