@@ -19,6 +19,8 @@ pub(super) struct Permissions<'a> {
     folder: PathBuf,
     is_unrestricted: bool,
     allowed: &'a [AllowedCommand],
+    /// The folder with the files that the chat was sent.
+    pub received: Option<PathBuf>,
     /// The kind and arguments of each announced call. A request for permission need not repeat them.
     announced: HashMap<String, (Value, Value)>,
 }
@@ -26,7 +28,7 @@ pub(super) struct Permissions<'a> {
 impl<'a> Permissions<'a> {
     pub(super) fn new(agent: &'a Agent, folder: &Path, is_unrestricted: bool, allowed: &'a [AllowedCommand]) -> Self {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        Self { agent, folder, is_unrestricted, allowed, announced: HashMap::new() }
+        Self { agent, folder, is_unrestricted, allowed, received: None, announced: HashMap::new() }
     }
 
     /// The answer, if this is a request for permission. `may` decides on what the chat's access does not cover.
@@ -36,6 +38,7 @@ impl<'a> Permissions<'a> {
         let (kind, arguments) = self.announced.remove(id).unwrap_or_default();
         let shown = || serde_json::from_str(call["content"][0]["content"]["text"].as_str()?).ok();
         let arguments = call.get("rawInput").cloned().or_else(shown).unwrap_or(arguments);
+        let opens_attachment = kind == "read" && arguments["filepath"].as_str().is_some_and(|it| self.is_received(it));
         let kind = call.get("kind").filter(|kind| !kind.is_null()).cloned().unwrap_or(kind);
         if method == "session/update" && !matches!(call["status"].as_str(), Some("completed" | "failed")) {
             self.announced.extend((self.announced.len() < MOST_CALLS).then(|| (id.into(), (kind, arguments))));
@@ -43,8 +46,10 @@ impl<'a> Permissions<'a> {
         }
         let options = params["options"].as_array().filter(|_| method == "session/request_permission")?;
         // Never "always", which the agent would keep in its user's settings.
-        let is_granted =
-            self.is_unrestricted || self.allows(call, &kind, &arguments) || may(&action(call, &kind, &arguments));
+        let is_granted = self.is_unrestricted
+            || opens_attachment
+            || self.allows(call, &kind, &arguments)
+            || may(&action(call, &kind, &arguments));
         let wanted = if is_granted { "allow_once" } else { "reject_once" };
         Some(match options.iter().find(|option| option["kind"] == wanted) {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
@@ -65,6 +70,12 @@ impl<'a> Permissions<'a> {
             Some("other") => call["_meta"]["toolName"].as_str().or(call["title"].as_str()).is_some_and(is_ours),
             _ => false,
         }
+    }
+
+    /// Kilo asks a second question, of no kind, before it reads outside its folder.
+    fn is_received(&self, path: &str) -> bool {
+        let folder = self.received.as_ref().and_then(|folder| folder.canonicalize().ok());
+        folder.zip(Path::new(path).canonicalize().ok()).is_some_and(|(folder, path)| path.starts_with(folder))
     }
 
     /// Within the folder, links followed. A hidden name may be that of a hook, or of the agent's own settings, and it may

@@ -55,6 +55,7 @@ fn prompt(agent: &Agent, host: &Host, delivery: &Delivery, token: &str) -> Resul
 
     delivery.claim()?;
     let mut permissions = Permissions::new(agent, folder, chat.access == Some(Access::Full), &chat.allow);
+    permissions.received.clone_from(&chat.received);
     let (mut has_spoken, mut last_words, mut is_interrupted) = (false, String::new(), false);
     // A model may think for long before its first word, so only the turn's limit holds.
     connection.deadline = delivery.finish_by;

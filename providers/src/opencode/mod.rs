@@ -10,20 +10,21 @@ mod holders;
 mod live;
 mod queries;
 mod resume;
+mod tools;
 
 use std::path::PathBuf;
 
 use axiowl_core::{
     Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
-        Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
+        Ability, About, AllowedCommand, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat,
+        Presence, Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
     },
 };
 use serde_json::{Value, json};
 
 use self::database::{Database, Session};
-use crate::kit::{self, bridge, headless, tokens};
+use crate::kit::{self, approvals, bridge, headless, tokens};
 
 /// Our plugin sets it in each chat's shell in OpenCode 1.
 const SESSION_VARIABLE: &str = "AXIOWL_OPENCODE_SESSION";
@@ -94,6 +95,14 @@ impl Provider for Cli {
     /// OpenCode keeps long tool results there.
     fn readable_folder(&self, host: &Host, _: &Chat) -> Option<PathBuf> {
         Some(host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join("tool-output"))
+    }
+
+    fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {
+        Ok(())
+    }
+
+    fn asks(&self) -> bool {
+        approvals::ARE_POSSIBLE
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

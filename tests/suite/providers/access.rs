@@ -32,6 +32,9 @@ pub(crate) trait Powers: Vendor {
     /// Makes the user's own settings allow all that they can.
     fn allow_everything(machine: &Machine);
 
+    /// Takes out any rule of the set-up that asks about reading.
+    fn use_default_rules(_machine: &Machine) {}
+
     /// Gives the project hooks and servers, and the user a further server, that each run `program`.
     fn plant(machine: &Machine, project: &Path, program: &Path);
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     files::{path_of, sh},
-    harness::{Machine, new_id, sshd},
+    harness::{Machine, eventually, new_id, sshd},
 };
 
 /// Sends a file, and has the chat read it at the path that its envelope gave.
@@ -24,22 +24,29 @@ pub(super) fn reads_what_it_is_sent<V: Vendor>(rig: &Rig<V>, chat: &str, read_ca
     let path = path_of(&message, "build.log");
     assert!(rig.model.hears(id).prompt.contains(path) && !path.starts_with(rig.project().to_str().unwrap()), "{path}");
     let result = rig.told(chat, &read_call(path));
-    assert!(result.contains(&words), "{result}");
+    assert!(result.contains(&words), "{path}: {result}");
 }
 
 pub(super) fn a_reader_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
+    V::use_default_rules(&rig.machine);
     rig.create("reader", &["--access", "read"]);
     // A vendor has no folder for a chat before its first turn.
     (0..2).for_each(|_| reads_what_it_is_sent(rig, "reader", V::read_call));
 }
 
 pub(super) fn a_window_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
-    let window = rig.open_chat("worker");
-    rig.machine.write("build.log", "what the log says");
-    let sent = rig.machine.json(&["send", "--to", "worker", "--body", "a log", "--attach", "build.log"]).ok().one();
-    let message = rig.machine.json(&["show", sent["id"].as_str().unwrap()]).ok().one();
-    window.submit(&V::read_call(path_of(&message, "build.log")));
-    assert!(rig.model.tool_result("CALL").contains("what the log says"));
+    V::use_default_rules(&rig.machine);
+    let (machine, window) = (&rig.machine, rig.open_chat("worker"));
+    machine.write("build.log", "what the log says");
+    let note = ["send", "--to", "worker", "--kind", "note", "--body", "a log", "--attach", "build.log"];
+    let message = machine.json(&["show", machine.json(&note).ok().one()["id"].as_str().unwrap()]).ok().one();
+    let id = machine.send("worker", &V::read_call(path_of(&message, "build.log")));
+    let receipt =
+        eventually("it is tried", || Some(machine.trace(&id)).filter(|it| it["state"] != "accepted_by_axiowl"));
+    if receipt["reason"] == "awaiting_next_turn" {
+        window.submit("go on");
+    }
+    assert!(rig.model.tool_result(&id).contains("what the log says"));
 }
 
 #[test]

@@ -121,7 +121,15 @@ fn a_denial_names_its_remedy_and_a_thread_that_never_asks_stays_so() {
         b"",
     );
     let rollout = rig.machine.read(found.ok().stdout.trim());
-    assert!(rollout.rsplit_once(r#""approval_policy":"#).unwrap().1.starts_with(r#""never""#));
+    assert!(
+        rollout.rsplit_once(r#""approval_policy":"#).unwrap().1.starts_with(r#""never""#),
+        "{}",
+        rollout
+            .lines()
+            .filter(|it| it.contains("approval_policy\":"))
+            .map(|it| format!("{} {}\n", &it[..130], &it[it.rfind("approval_policy\":").unwrap()..][..40]))
+            .collect::<String>()
+    );
 }
 
 #[test]
