@@ -38,7 +38,6 @@ impl<'a> Permissions<'a> {
         let (kind, arguments) = self.announced.remove(id).unwrap_or_default();
         let shown = || serde_json::from_str(call["content"][0]["content"]["text"].as_str()?).ok();
         let arguments = call.get("rawInput").cloned().or_else(shown).unwrap_or(arguments);
-        let opens_attachment = kind == "read" && arguments["filepath"].as_str().is_some_and(|it| self.is_received(it));
         let kind = call.get("kind").filter(|kind| !kind.is_null()).cloned().unwrap_or(kind);
         if method == "session/update" && !matches!(call["status"].as_str(), Some("completed" | "failed")) {
             self.announced.extend((self.announced.len() < MOST_CALLS).then(|| (id.into(), (kind, arguments))));
@@ -72,10 +71,12 @@ impl<'a> Permissions<'a> {
         }
     }
 
-    /// Kilo asks a second question, of no kind, before it reads outside its folder.
-    fn is_received(&self, path: &str) -> bool {
-        let folder = self.received.as_ref().and_then(|folder| folder.canonicalize().ok());
-        folder.zip(Path::new(path).canonicalize().ok()).is_some_and(|(folder, path)| path.starts_with(folder))
+    /// Kilo asks about a folder before it does anything outside its own. An edit there is a further question.
+    fn asks_about_attachments(&self, call: &Value, arguments: &Value) -> bool {
+        let real = |path: Option<&Path>| path?.canonicalize().ok();
+        let asked = arguments["parentDir"].as_str().filter(|folder| call["title"] == *folder).map(Path::new);
+        real(asked).zip(real(self.received.as_deref())).is_some_and(|(asked, received)| asked.starts_with(received))
+            && call["kind"] == "other"
     }
 
     /// Within the folder, links followed. A hidden name may be that of a hook, or of the agent's own settings, and it may

@@ -96,14 +96,8 @@ impl Provider for Cli {
 
     /// Copilot keeps the files of a session's own there.
     fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
-        Some(
-            Home::of(host)
-                .session(&chat.session_id)
-                .ok()
-                .filter(|session| session.folder.is_dir())?
-                .folder
-                .join("files"),
-        )
+        let session = Home::of(host).session(&chat.session_id).ok()?;
+        session.folder.is_dir().then(|| session.folder.join("files"))
     }
 
     fn asks(&self) -> bool {

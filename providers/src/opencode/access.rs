@@ -35,6 +35,11 @@ pub(super) fn command(host: &Host, folder: &Path, access: Option<Access>) -> Res
     Ok(command)
 }
 
+/// OpenCode keeps long tool results there, and reads them without asking.
+pub(super) fn tool_output(host: &Host) -> std::path::PathBuf {
+    host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join("tool-output")
+}
+
 fn project_configs(host: &Host, folder: &Path) -> impl Iterator<Item = (std::path::PathBuf, Value)> {
     let files = project::files(folder, &host.environment().home, &CONFIG_FILES);
     files.into_iter().map(|file| (file.clone(), project::settings(&file)))
@@ -80,6 +85,11 @@ pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, chat: &Chat, 
         rules.insert("shell**".into(), if access == Access::Write { "ask" } else { "deny" }.into());
     }
     rules.extend(denied.into_iter().map(|rule| (rule.into(), "deny".into())));
+    if access == Access::Read {
+        // The rule against other servers' tools also matches this name.
+        let attachments = tool_output(host).join("axiowl").join("*").display().to_string();
+        rules.insert("external_directory**".into(), json!({attachments: "allow"}));
+    }
     rules.insert("axiowl_axiowl_**".into(), "allow".into());
 
     // OpenCode 2 takes only a folder, and reloads a plugin in mid-turn when its file is written.

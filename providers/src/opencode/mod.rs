@@ -92,9 +92,8 @@ impl Provider for Cli {
         Ok(holders::all(host).iter().any(|holder| holder.has_replaced(&chat.session_id)))
     }
 
-    /// OpenCode keeps long tool results there.
     fn readable_folder(&self, host: &Host, _: &Chat) -> Option<PathBuf> {
-        Some(host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join("tool-output"))
+        Some(access::tool_output(host))
     }
 
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {

@@ -23,7 +23,9 @@ pub(super) fn reads_what_it_is_sent<V: Vendor>(rig: &Rig<V>, chat: &str, read_ca
     let message = rig.machine.json(&["show", id]).ok().one();
     let path = path_of(&message, "build.log");
     assert!(rig.model.hears(id).prompt.contains(path) && !path.starts_with(rig.project().to_str().unwrap()), "{path}");
-    let result = rig.told(chat, &read_call(path));
+    let reading = rig.deliver(chat, &read_call(path));
+    assert_eq!(rig.last_receipt(&reading)["denied"], json!([]));
+    let result = rig.model.tool_result(&reading);
     assert!(result.contains(&words), "{path}: {result}");
 }
 

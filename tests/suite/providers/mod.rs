@@ -3,6 +3,7 @@
 mod access;
 mod acp;
 mod antigravity;
+mod approvals;
 mod claude;
 pub(crate) mod codex;
 mod contract;

@@ -102,7 +102,9 @@ fn an_older_codex_with_the_queue_keeps_to_allowed_commands_too() {
 #[ignore = "needs Codex"]
 fn a_denial_names_its_remedy_and_a_thread_that_never_asks_stays_so() {
     let rig = with_repository::<WithoutDaemon>();
-    let (session, _) = rig.name_new_chat("worker", || rig.run(&["exec", "-s", "workspace-write", "first"]).ok());
+    let (session, _) = rig.name_new_chat("worker", || {
+        rig.run(&["exec", "-s", "workspace-write", "-c", "approval_policy=\"never\"", "first"]).ok()
+    });
     rig.give("worker", "write");
     let refused = rig.last_receipt(&rig.deliver("worker", &escalated(COMMIT, json!({}))));
     assert_eq!(refused["denied"][0]["action"], COMMIT);
@@ -121,15 +123,7 @@ fn a_denial_names_its_remedy_and_a_thread_that_never_asks_stays_so() {
         b"",
     );
     let rollout = rig.machine.read(found.ok().stdout.trim());
-    assert!(
-        rollout.rsplit_once(r#""approval_policy":"#).unwrap().1.starts_with(r#""never""#),
-        "{}",
-        rollout
-            .lines()
-            .filter(|it| it.contains("approval_policy\":"))
-            .map(|it| format!("{} {}\n", &it[..130], &it[it.rfind("approval_policy\":").unwrap()..][..40]))
-            .collect::<String>()
-    );
+    assert!(rollout.rsplit_once(r#""approval_policy":"#).unwrap().1.starts_with(r#""never""#));
 }
 
 #[test]

@@ -104,5 +104,5 @@ fn an_allowed_command_runs_by_itself_and_the_receipt_names_the_rest() {
 #[test]
 #[ignore = "needs Copilot"]
 fn a_person_decides_on_each_request_and_the_model_hears_why() {
-    crate::providers::pi::person_decides(&Rig::<Copilot>::new(), ".mcp.json");
+    crate::providers::approvals::person_decides(&Rig::<Copilot>::new(), ".mcp.json");
 }

@@ -9,7 +9,7 @@ use crate::{
     harness::{Machine, Run},
     providers::{
         access::{Powers, access_contract, outside, put},
-        pi::{denied, person_decides},
+        approvals::{denied, person_decides},
         rig::Rig,
     },
 };
