@@ -46,7 +46,7 @@ impl<'a> Permissions<'a> {
         let options = params["options"].as_array().filter(|_| method == "session/request_permission")?;
         // Never "always", which the agent would keep in its user's settings.
         let is_granted = self.is_unrestricted
-            || opens_attachment
+            || self.asks_about_attachments(call, &arguments)
             || self.allows(call, &kind, &arguments)
             || may(&action(call, &kind, &arguments));
         let wanted = if is_granted { "allow_once" } else { "reject_once" };

@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     access::{Powers, access_contract, put},
-    approvals::{denied, person_decides},
+    approvals::person_decides,
     contract::contract,
     rig::{Rig, Vendor, use_node_22},
 };
 use crate::harness::{
-    Machine, eventually,
-    machine::signal,
+    Machine,
     model::{DONE, Model},
     until,
     wire::{Wire, chat_completions::ChatCompletions},
