@@ -2,6 +2,7 @@
 
 mod bell;
 mod child;
+mod eager_file;
 mod environment;
 pub(crate) mod failpoint;
 mod files;
@@ -17,6 +18,7 @@ pub mod time;
 pub(crate) use bell::Listener;
 pub use bell::{Bell, Signal, Subscription};
 pub use child::{Child, Output};
+pub(crate) use eager_file::EagerFile;
 pub use environment::Environment;
 pub(crate) use environment::look_up;
 pub use files::{create_folders, in_folder, list, optional, overwrite, replace};

@@ -12,22 +12,18 @@ use sha2::{Digest as _, Sha256};
 use crate::{
     mail::{Mail, Prepared},
     model::{Attachment, Digest, Error, MessageId, NodeName, Reason, Result, attachment},
-    os::{self, Lock},
+    os::{self, EagerFile, Lock},
     store::{INCOMING, Mark, Meter, Tx, charge, copy_and_hash},
 };
-
-/// Syncing as it comes keeps the disk from making other mail wait for all of a large file.
-const SYNC_EVERY: u64 = 16 << 20;
 
 /// What is wanted of one attachment: its number in the message's list, and the offset from which it is lacking.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Part(pub usize, pub u64);
 
 struct Receiving {
-    file: fs_err::File,
+    file: EagerFile,
     hasher: Sha256,
     length: u64,
-    synced: u64,
     is_resumed: bool,
 }
 
@@ -138,13 +134,10 @@ impl Download {
             part.hasher.update(now);
             part.length += now.len() as u64;
             if part.length < wanted.size {
-                if part.length - part.synced >= SYNC_EVERY {
-                    part.file.sync_data()?;
-                    part.synced = part.length;
-                }
                 self.receiving = Some(part);
                 return Ok(());
             }
+            part.file.flush()?;
             match Digest::from(part.hasher) == wanted.sha256 && part.length == wanted.size {
                 true => self.checked.extend(self.lacking.pop_front().map(|file| (file.sha256, file.size))),
                 // A power cut may have spoiled what had come before.
@@ -168,7 +161,7 @@ impl Download {
             copy_and_hash(&mut file, &mut hasher, io::sink())?;
         }
         let length = file.stream_position()?;
-        Ok(Receiving { file, hasher, length, synced: length, is_resumed })
+        Ok(Receiving { file: file.into(), hasher, length, is_resumed })
     }
 
     fn keep(&self) -> Result<()> {

@@ -31,7 +31,9 @@ pub(crate) fn copy_and_hash(mut source: impl Read, hasher: &mut Sha256, mut targ
     let (mut buffer, mut size) = (vec![0; 128 << 10], 0);
     loop {
         let length = source.read(&mut buffer)?;
-        let Some(bytes) = buffer.get(..length).filter(|bytes| !bytes.is_empty()) else { return Ok(size) };
+        let Some(bytes) = buffer.get(..length).filter(|bytes| !bytes.is_empty()) else {
+            return target.flush().map(|()| size);
+        };
         hasher.update(bytes);
         target.write_all(bytes)?;
         size += length as u64;

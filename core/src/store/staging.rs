@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::{Root, Tx, copy_and_hash};
 use crate::{
     model::{Attachment, Digest, FileName, Result, attachment},
-    os,
+    os::{self, EagerFile},
 };
 
 /// What is there belongs to a process that still runs, or is left for the sweep.
@@ -52,7 +52,11 @@ impl Staging {
         let (wanted, draft, mut hasher) =
             (FileName::harmless(name)?, self.folder.path().join("new"), Sha256::default());
         let room = self.root.limits().attachment_bytes.saturating_sub(self.bytes);
-        let size = copy_and_hash(content.take(room.saturating_add(1)), &mut hasher, fs_err::File::create(&draft)?)?;
+        let size = copy_and_hash(
+            content.take(room.saturating_add(1)),
+            &mut hasher,
+            EagerFile::from(fs_err::File::create(&draft)?),
+        )?;
         let (sha256, mut name, mut number) = (Digest::from(hasher), wanted.clone(), 1);
         while let Some(other) = self.named.get(&name.folded()) {
             if *other == sha256 {

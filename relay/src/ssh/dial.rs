@@ -4,7 +4,7 @@ use std::{borrow::Cow, pin::Pin, process::Stdio, sync::Arc, time::Duration};
 
 use axiowl_core::{Node, text};
 use russh::{
-    Preferred, client,
+    Preferred, cipher, client,
     keys::{Algorithm, HashAlg, PublicKeyOrCertificate},
 };
 use tokio::{
@@ -193,6 +193,10 @@ impl<'a> Dialler<'a> {
         (config.keepalive_interval, config.inactivity_timeout) =
             (Some(Duration::from_secs(30)), Some(Duration::from_mins(5)));
         (config.preferred.key, config.preferred.host_key_certificates) = (Cow::Owned(kinds), Cow::Owned(certificates));
+        // Processors have instructions for these, so files pass several times as fast.
+        let quickest = [cipher::AES_256_GCM, cipher::AES_128_GCM];
+        let others: Vec<_> = Preferred::DEFAULT.cipher.iter().copied().filter(|it| !quickest.contains(it)).collect();
+        config.preferred.cipher = [&quickest[..], &others].concat().into();
         config
     }
 
