@@ -61,9 +61,12 @@ fn transfer(files: usize, round_trip: Duration, rounds: usize) {
     };
     let port = proxy.as_ref().map_or(sshd.port, |proxy| proxy.port).to_string();
     let mut scp = laptop.command(real_program("scp"));
-    scp.args("-q -r -F none -i .ssh/id_ed25519 -o UserKnownHostsFile=.ssh/known_hosts -P".split(' '))
-        .arg(port)
-        .arg("data");
+    scp.args(
+        "-q -r -F none -i .ssh/id_ed25519 -o UserKnownHostsFile=scp_hosts -o StrictHostKeyChecking=accept-new -P"
+            .split(' '),
+    )
+    .arg(port)
+    .arg("data");
     let user = sshd.destination().trim_start_matches("ssh://").split(':').next().unwrap().to_owned();
     scp.arg(format!("{user}:{}", gpu.home.display()));
     let work = format!("500 MB in {files} files at {round_trip:?}");
@@ -89,6 +92,6 @@ fn transfer(files: usize, round_trip: Duration, rounds: usize) {
 }
 
 pub(crate) fn against_scp() {
-    [1, 1000, 10_000].into_iter().for_each(|files| transfer(files, Duration::ZERO, 3));
+    [1, 10, 10_000].into_iter().for_each(|files| transfer(files, Duration::ZERO, 3));
     transfer(1, Duration::from_millis(50), 3);
 }

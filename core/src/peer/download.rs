@@ -16,6 +16,10 @@ use crate::{
     store::{INCOMING, Mark, Meter, Tx, charge, copy_and_hash},
 };
 
+/// Files are stored in batches of this size, since other mail has to wait for each.
+const BATCH_FILES: usize = 250;
+const BATCH_BYTES: u64 = 16 << 20;
+
 /// What is wanted of one attachment: its number in the message's list, and the offset from which it is lacking.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Part(pub usize, pub u64);
@@ -115,13 +119,13 @@ impl Download {
         self.parts.clone()
     }
 
-    /// Takes the next bytes of the stream, and says whether all files are now stored. After an error, nothing is kept.
+    /// Takes the next bytes of the stream, and says whether all files are now stored. After an error, no part of a file is kept.
     pub fn take(&mut self, bytes: &[u8]) -> Result<bool> {
-        let is_whole = self.write(bytes).and_then(|()| self.lacking.is_empty().then(|| self.keep()).transpose());
-        if !matches!(is_whole, Ok(None)) {
+        let is_whole = self.write(bytes).and_then(|()| self.keep_checked()).map(|()| self.lacking.is_empty());
+        if is_whole != Ok(false) {
             self.discard();
         }
-        Ok(is_whole?.is_some())
+        is_whole
     }
 
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
@@ -164,12 +168,16 @@ impl Download {
         Ok(Receiving { file: file.into(), hasher, length, is_resumed })
     }
 
-    fn keep(&self) -> Result<()> {
-        os::sync_all(&Vec::from_iter(self.checked.keys().map(|content| self.folder.join(content.as_str()))))?;
+    fn keep_checked(&mut self) -> Result<()> {
+        let is_batch = self.checked.len() >= BATCH_FILES || self.checked.values().sum::<u64>() >= BATCH_BYTES;
+        if self.checked.is_empty() || !(is_batch || self.lacking.is_empty()) {
+            return Ok(());
+        }
+        let checked = std::mem::take(&mut self.checked);
+        os::sync_all(&Vec::from_iter(checked.keys().map(|content| self.folder.join(content.as_str()))))?;
         self.mail.store.write(|tx| {
-            tx.keep_contents(&self.folder, self.checked.keys())?;
-            tx.unmark(Mark::Incoming, self.peer.as_str(), Some(&self.id.to_string()))?;
-            self.checked.iter().try_for_each(|(content, size)| tx.share(&self.peer, content, charge(*size)))
+            tx.keep_contents(&self.folder, checked.keys())?;
+            checked.iter().try_for_each(|(content, size)| tx.share(&self.peer, content, charge(*size)))
         })
     }
 
