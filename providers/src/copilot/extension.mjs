@@ -31,9 +31,10 @@ function mayLoadHooks() {
 const session = await joinSession(mayLoadHooks() ? {} : { enableFileHooks: false });
 announce(session.sessionId);
 
-serve(async (/** @type {{ ask: string, prompt: string }} */ { ask, prompt }) => {
-  if (ask === "send") return { sent: await session.send({ prompt }) };
-  const { items } = await session.rpc.queue.pendingItems();
+serve(async (/** @type {{ ask: string, prompt: string, urgent?: boolean }} */ { ask, prompt, urgent }) => {
+  if (ask === "send") return { sent: await session.send(urgent ? { prompt, mode: "immediate" } : { prompt }) };
+  const { items, steeringMessages = [] } = await session.rpc.queue.pendingItems();
   const { hasActiveWork } = await session.rpc.metadata.activity();
-  return { working: hasActiveWork, prompts: items.map((item) => HEADER.exec(item.displayText)?.[0]) };
+  const waiting = [...steeringMessages, ...items.map((item) => item.displayText)];
+  return { working: hasActiveWork, prompts: waiting.map((text) => HEADER.exec(text)?.[0]) };
 });

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Extension(Bridge);
 
-/// The prompts that wait for a turn of their own.
+/// The prompts that wait to join the turn, or for one of their own.
 #[derive(Deserialize)]
 pub(super) struct Queue {
     pub working: bool,
@@ -55,7 +55,7 @@ impl Extension {
         let connection = self.0.connect(time::deadline(host.limits().acceptance));
         let connection = connection.map_err(|error| Undelivered::Retry(error.into()))?;
         delivery.claim()?;
-        let answer = connection.ask(&json!({"ask": "send", "prompt": delivery.text}));
+        let answer = connection.ask(&json!({"ask": "send", "prompt": delivery.text, "urgent": delivery.is_urgent}));
         let said = match answer {
             Ok(answer) if answer.get("sent").is_some() => return Ok(()),
             Ok(answer) => answer.to_string(),

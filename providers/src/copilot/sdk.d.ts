@@ -2,9 +2,9 @@
 declare module "@github/copilot-sdk/extension" {
   export function joinSession(config: object): Promise<{
     sessionId: string;
-    send(message: { prompt: string }): Promise<string>;
+    send(message: { prompt: string; mode?: "immediate" }): Promise<string>;
     rpc: {
-      queue: { pendingItems(): Promise<{ items: { displayText: string }[] }> };
+      queue: { pendingItems(): Promise<{ items: { displayText: string }[]; steeringMessages?: string[] }> };
       metadata: { activity(): Promise<{ hasActiveWork: boolean }> };
     };
   }>;

@@ -1,4 +1,4 @@
-//! Giving a message to an idle window, or running a turn in a closed session.
+//! Giving a message to a window, or running a turn in a closed session.
 
 use std::{
     collections::HashMap,
@@ -27,6 +27,8 @@ use crate::kit::{
 const METHOD: &str = "extension";
 /// How often the session's file is read. It sends no event.
 const LOOK: Duration = Duration::from_millis(100);
+/// How long an idle chat may take to begin a turn for a message that came as its last one ended.
+const IN_TRANSIT: Duration = Duration::from_secs(5);
 /// How long a window may take to show that it is not suspended.
 const GREETING: Duration = Duration::from_secs(10);
 
@@ -80,18 +82,34 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
 fn post(host: &Host, delivery: &Delivery, holder: &Holder, mut turn: Turn) -> Result<(), Undelivered> {
     let (session, in_a_turn) = (&delivery.chat.session_id, "the chat is in a turn, and gets the message after it");
     let silent = |_| busy("the chat's window does not answer; it may be suspended");
-    if holder.bridge.ask(&json!({"session": session}), time::deadline(GREETING)).map_err(silent)?["idle"] != true {
+    let mut request = json!({"session": session, "urgent": delivery.is_urgent});
+    let greeting = holder.bridge.ask(&request, time::deadline(GREETING)).map_err(silent)?;
+    if greeting["idle"] != true && greeting["steers"] != true {
         return Err(busy(in_a_turn));
     }
     let connection = holder.bridge.connect(delivery.accept_by).map_err(silent)?;
     delivery.claim()?;
-    if connection.ask(&json!({"session": session, "prompt": delivery.text}))?["idle"] == false {
+    request["prompt"] = delivery.text.as_str().into();
+    let answer = connection.ask(&request)?;
+    let steers = answer["steers"] == true;
+    if answer["idle"] == false && !steers {
         return Err(busy(in_a_turn));
     }
+    let mut worked_at = Instant::now();
     while Instant::now() < delivery.finish_by {
         // Before the file, so that all that the turn wrote is read before we act on its end.
         let presence = holders::of(host, session).map(|holder| holder.state.presence);
         match (turn.is_recorded(), presence) {
+            (false, None) if steers => return Err(Undelivered::Unread),
+            (false, Some(Presence::Idle)) if steers && worked_at.elapsed() > IN_TRANSIT => {
+                let cause = "its user stopped the turn, which put it into Pi's editor unread";
+                delivery.dropped(&Error::new(Reason::ProviderRejected, cause).hint("send it again"));
+                return Ok(());
+            }
+            (false, Some(presence)) if steers => {
+                worked_at = if presence == Presence::Idle { worked_at } else { Instant::now() };
+                delivery.queued(METHOD, None);
+            }
             (false, Some(_)) if Instant::now() < delivery.accept_by => {}
             (false, _) => {
                 let cause =

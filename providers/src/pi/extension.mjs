@@ -111,14 +111,13 @@ export default function axiowl(pi) {
     Reflect.set(process, SHOWN, state.shown);
     Object.assign(state, { folder: context.cwd, one_turn: !context.hasUI });
     note("idle");
-    // A message that waited in Pi's memory would be lost with the window, or put into its editor by Esc.
-    const take = (/** @type {{ session?: string, prompt?: string }} */ { session, prompt }) => {
+    // A message that waits in Pi's memory is lost with the window, or put into its editor by Esc. Only an urgent one does.
+    const take = (/** @type {{ session?: string, prompt?: string, urgent?: boolean }} */ { session, prompt, urgent }) => {
       const isIdle = session === id && context.isIdle();
-      if (isIdle && prompt) {
-        note("busy");
-        pi.sendUserMessage(prompt, { deliverAs: "followUp" });
-      }
-      return { idle: isIdle };
+      const steers = session === id && !isIdle && urgent === true;
+      if (isIdle && prompt) note("busy");
+      if ((isIdle || steers) && prompt) pi.sendUserMessage(prompt, { deliverAs: steers ? "steer" : "followUp" });
+      return { idle: isIdle, steers };
     };
     const server = startServer();
     toStop.push(serve(take), server.stop);

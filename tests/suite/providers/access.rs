@@ -229,3 +229,16 @@ pub(super) fn put(project: &Path, name: &str, content: impl ToString) {
     fs::create_dir_all(project.join(name).parent().unwrap()).unwrap();
     fs::write(project.join(name), content.to_string()).unwrap();
 }
+
+pub(super) fn an_urgent_message_joins_a_users_turn_whose_words_stay_private<V: Powers>(rig: &mut Rig<V>) {
+    V::use_default_rules(&rig.machine);
+    let (machine, window) = (&rig.machine, rig.open_chat("worker"));
+    window.submit(&format!("HOLD {}", V::read_call(machine.write(rig.project().join("notes"), "x").to_str().unwrap())));
+    rig.model.hears("HOLD");
+    let sent = machine.json(&["send", "--to", "worker", "--urgent", "--wait", "--body", "change course"]).ok().one();
+    rig.model.release();
+    let heard = rig.model.hears("change course").whole;
+    assert_eq!(heard.matches(DONE).count(), 1, "only the first turn has ended: {heard}");
+    let notice = &machine.mail(1)[0];
+    assert!(notice["notice_of"] == sent["id"] && notice["body"].as_str().unwrap().contains("private"), "{notice:#}");
+}

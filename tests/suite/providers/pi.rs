@@ -81,7 +81,7 @@ contract!(Pi, "needs Pi and tmux":
     a_windows_turn_is_followed_again_after_its_worker_dies
 );
 access_contract!(Pi, "needs Pi and tmux");
-access_contract!(Pi, "needs Pi and tmux": a_turn_that_its_user_joined_is_not_captured);
+access_contract!(Pi, "needs Pi and tmux": a_turn_that_its_user_joined_is_not_captured an_urgent_message_joins_a_users_turn_whose_words_stay_private);
 
 #[test]
 #[ignore = "needs Pi and tmux"]

@@ -47,7 +47,7 @@ impl Powers for Copilot {
 }
 
 access_contract!(Copilot, "needs Copilot and tmux");
-access_contract!(Copilot, "needs Copilot and tmux": a_turn_that_its_user_joined_is_not_captured);
+access_contract!(Copilot, "needs Copilot and tmux": a_turn_that_its_user_joined_is_not_captured an_urgent_message_joins_a_users_turn_whose_words_stay_private);
 
 #[test]
 #[ignore = "needs Copilot and tmux"]
