@@ -1,6 +1,6 @@
 //! Changing or removing an agent, here or on its own node.
 
-use super::{Chats, workspace};
+use super::{Chats, closing::close_workspace};
 use crate::{
     directory::{Agent, AgentRow, Namer, Resolved, Sender, Source},
     model::{Access, AgentChange, Approvals, Error, MOST_ALLOWED, Presence, Reason, Request, Result, Settings},
@@ -64,7 +64,7 @@ impl Chats<'_> {
         let turn = self.0.directory.hosted_turn(&row.key()).filter(is_ours);
         turn.iter().try_for_each(|turn| self.0.directory.end_turn(&row.key(), turn))?;
         if matches!(change, AgentChange::Remove) {
-            workspace::close(self.0, row, is_in_a_window)?;
+            close_workspace(self.0, row, is_in_a_window)?;
         }
         Ok(changed)
     }

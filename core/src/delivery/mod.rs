@@ -5,6 +5,7 @@ mod attempt;
 mod capture;
 mod change;
 mod chats;
+mod closing;
 mod create;
 mod drain;
 mod hooks;

@@ -1,15 +1,15 @@
 //! The end of a turn. Each request in it ends in an answer, in the turn's last words or in a notice, unless the chat
 //! waits on a request of its own.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use super::capture::last_words;
 use crate::{
     directory::AgentRow,
     mail::{Enclosure, Mail, Prepared, job_of, waits_on_own_request, without_changes},
     model::{
-        Chain, Claim, Envelope, Event, Identity, Kind, MOST_DENIALS, Manner, MessageId, Phase, Result, State, Status,
-        Turn,
+        Chain, Claim, Envelope, Event, Identity, Kind, MOST_DENIALS, Manner, MessageId, Party, Phase, Result, State,
+        Status, Turn,
     },
     os::time,
     store::{Stored, Tx},
@@ -23,14 +23,21 @@ pub(super) struct Ending<'a> {
     status: Status,
     /// Each with the turn's last words, if it is part of a job whose sender may read them.
     messages: Vec<(MessageId, Option<String>)>,
-    /// What the chat has changed in its workspace. It goes with the first result.
-    changes: Cell<Option<Result<Enclosure>>>,
+    /// What the chat has changed in its workspace, for the sender of the first job.
+    changes: RefCell<Option<(Party, Result<Enclosure>)>>,
 }
 
 /// `None` if the chat has no workspace, or has changed nothing.
-fn unsent_changes(mail: &Mail, row: &AgentRow) -> Result<Option<Enclosure>> {
-    let unsent = mail.stage_unsent(&row.key())?.filter(|(staging, _)| !staging.files.is_empty());
+fn unsent_changes(mail: &Mail, row: &AgentRow, reader: &Party) -> Result<Option<Enclosure>> {
+    let unsent = mail.stage_unsent(&row.key(), reader)?.filter(|(staging, _)| !staging.files.is_empty());
     unsent.map(|(staging, changes)| Ok(Enclosure { files: staging.seal()?, changes: Some(changes) })).transpose()
+}
+
+/// Who gave the job that a message is part of.
+fn job_sender(mail: &Mail, message: MessageId) -> Option<Party> {
+    let db = mail.store.read().ok()?;
+    let job = job_of(&db, &db.known(message).ok()?.envelope).ok()??;
+    Some(db.known(job).ok()?.envelope.from)
 }
 
 impl<'a> Ending<'a> {
@@ -51,8 +58,9 @@ impl<'a> Ending<'a> {
             (stored.id(), is_wanted.then(|| last_words(mail, &stored.envelope, row, is_hosted && index == 0)).flatten())
         };
         let messages: Vec<_> = messages.iter().enumerate().map(words).collect();
-        let may_send = messages.iter().any(|(_, words)| words.is_some());
-        let changes = may_send.then(|| unsent_changes(mail, row).transpose()).flatten().into();
+        let reader = messages.iter().find(|(_, words)| words.is_some()).and_then(|(id, _)| job_sender(mail, *id));
+        let changes =
+            reader.and_then(|reader| Some(reader.clone()).zip(unsent_changes(mail, row, &reader).transpose())).into();
         Self { messages, mail, row, claim, status, changes }
     }
 
@@ -94,14 +102,16 @@ impl<'a> Ending<'a> {
         if !has_ended_well || tx.answer_to(request)?.is_some() {
             return tx.apply(&mut job, Event::Settled(claim, status));
         }
+        let take_changes =
+            || self.changes.borrow_mut().take_if(|(reader, _)| reader.is_same(&request.from)).map(|(_, it)| it);
         if request.manner.is_unmarked {
             status.captured = words.map(Into::into);
         } else if waits_on_own_request(tx, job.id())? {
             job.expires_at = time::after(time::now(), self.mail.root.limits().expiry);
             return tx.apply(&mut job, Event::Delegated(claim, status));
         } else if let Some(words) = words.filter(|words| !words.trim().is_empty()) {
-            status.unanswered = self.send_back(tx, &job, &status, words, self.changes.take())?;
-        } else if let Some(changes) = words.and_then(|_| self.changes.take()) {
+            status.unanswered = self.send_back(tx, &job, &status, words, take_changes())?;
+        } else if let Some(changes) = words.and_then(|_| take_changes()) {
             status.unanswered = self.send_back(tx, &job, &status, "(Its turn ended without a word.)", Some(changes))?;
         } else {
             status.captured = words.map(|_| String::new());
@@ -145,7 +155,7 @@ impl<'a> Ending<'a> {
         if tx.message(id)?.is_none() {
             let files = enclosure.as_ref().map(|it| it.files.files()).unwrap_or_default();
             self.mail.store_new(tx, Prepared { envelope, body, files, ttl, retry: 0 })?;
-            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx))?;
+            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx, id))?;
         }
         Ok(None)
     }

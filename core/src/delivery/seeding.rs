@@ -10,7 +10,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::{
     Chats,
-    workspace::{NewWorkspace, init, measure, pack},
+    workspace::{NewWorkspace, measure, pack},
 };
 use crate::{
     directory::Sender,
@@ -20,7 +20,7 @@ use crate::{
         Request, Result, Seed, State,
     },
     os::{self, git::Git, time},
-    store::{PROJECTS, Staging, Topic},
+    store::{PROJECTS, Staging, Stored, Topic},
 };
 
 fn ids(lines: &str) -> Vec<ObjectId> {
@@ -34,16 +34,16 @@ impl Chats<'_> {
         reach.iter().try_for_each(|reach| reach.check(&fs_err::canonicalize(folder)?))?;
         let snapshot = Snapshot::take(root, folder, reach.as_ref())?;
         reach.iter().try_for_each(|reach| reach.check(&fs_err::canonicalize(&snapshot.top)?))?;
-        let (git, head) = (&snapshot.git, snapshot.head());
-        let boundary =
-            folder.join(Git::new(&root.environment, folder).text(&["rev-parse", "--git-path", "shallow"])?);
-        let shallow = os::optional(fs_err::read_to_string(boundary))?.unwrap_or_default();
+        let (git, head) = (&snapshot.repository, snapshot.head());
+        let shallow = os::optional(fs_err::read_to_string(git.path_of("shallow")?))?.unwrap_or_default();
         let first = head
             .iter()
             .map(|head| git.text(&["rev-list", "--max-parents=0", head.as_str()]))
             .collect::<std::io::Result<String>>()?;
-        let project =
-            Digest::from(Sha256::new_with_prefix(format!("{first} {shallow} {}", snapshot.tree.as_str().len())));
+        let project = Digest::from(Sha256::new_with_prefix(format!(
+            "{first} {shallow} {}",
+            snapshot.recorded.tree.as_str().len()
+        )));
         let seed = Seed {
             name: snapshot.top.file_name().unwrap_or_default().to_string_lossy().into(),
             project: project.as_str().parse()?,
@@ -53,7 +53,7 @@ impl Chats<'_> {
                 .ok()
                 .and_then(|name| Some(name.strip_prefix("refs/heads/")?.into())),
             shallow: ids(&shallow),
-            tree: snapshot.tree.clone(),
+            tree: snapshot.recorded.tree.clone(),
             pack: None,
         };
         Ok((snapshot, seed))
@@ -88,16 +88,15 @@ impl Chats<'_> {
         let message = Prepared { envelope, body, files: sealed.files(), ttl: root.limits().expiry, retry: 0 };
         let bell = root.listen(&Topic::Waiter(id))?;
         mail.store.write(|tx| mail.store_new(tx, message).and_then(|_| sealed.keep(tx)))?;
-        let (mut reached, mut moved_at) = (None, Instant::now());
+        let began = Instant::now();
+        // It may wait behind another transfer.
+        let has_stalled = || root.since_any_transfer().min(began.elapsed()) > root.limits().acceptance;
         let status = loop {
-            let (status, now) = (mail.store.known(id)?.life.status, root.read_meter(id));
-            if std::mem::replace(&mut reached, now) != now {
-                moved_at = Instant::now();
-            }
-            if !status.is_open() || moved_at.elapsed() > root.limits().acceptance || !asker.still_waits() {
+            let status = mail.store.known(id)?.life.status;
+            if !status.is_open() || has_stalled() || !asker.still_waits() {
                 break status;
             }
-            asker.transferred(id, now);
+            asker.transferred(id, root.read_meter(id));
             bell.wait(POLL);
         };
         asker.transferred(id, None);
@@ -133,8 +132,7 @@ impl Chats<'_> {
     /// Makes a workspace from the objects that the peer has sent, now and before.
     pub(crate) fn workspace_from(&self, peer: &NodeName, seed: &Seed) -> Result<NewWorkspace> {
         let (root, db) = (&self.0.root, self.0.store.read()?);
-        let is_theirs =
-            |it: &crate::store::Stored| it.envelope.manner.is_seed && it.envelope.came_from.as_ref() == Some(peer);
+        let is_theirs = |it: &Stored| it.envelope.manner.is_seed && it.envelope.came_from.as_ref() == Some(peer);
         let message = seed.pack.map(|id| db.message(id)).transpose()?.flatten().filter(is_theirs);
         let file = message.map(|message| db.attachments(&message)).transpose()?.and_then(|mut files| files.pop());
         let file = file.ok_or_else(|| {
@@ -144,7 +142,7 @@ impl Chats<'_> {
         let path = self.project_path(peer, &seed.project);
         let (git, lock) = (self.project(&path), root.lock("projects")?);
         os::create_folders(&path)?;
-        init(&git, &["--bare"], &seed.tree)?;
+        git.init(&["--bare"], seed.tree.as_str().len())?;
         drop(lock);
         git.feed(&["index-pack", "--stdin"], fs_err::File::open(root.content_path(&file.sha256))?)?;
         // Whatever is wrong with the objects that we kept, the next try sends them all.

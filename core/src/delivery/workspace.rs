@@ -1,17 +1,14 @@
-//! Making a chat's own repository, and removing it with the chat.
+//! Making a chat's own repository.
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{io::Read, path::PathBuf};
 
 use tempfile::TempDir;
 
 use crate::{
     directory::AgentRow,
-    mail::{Enclosure, Mail, Prepared, WORKSPACES, Workspace},
-    model::{Envelope, Error, Kind, Manner, MessageId, ObjectId, Party, Reason, Result, Seed, text},
-    os::{self, git::Git, time},
+    mail::{Mail, WORKSPACES, Workspace},
+    model::{Error, FileName, ObjectId, Reason, Result, Seed, text},
+    os::{self, git::Git},
     store::{Mark, Root, charge},
 };
 
@@ -19,12 +16,6 @@ use crate::{
 pub(crate) struct NewWorkspace {
     home: TempDir,
     workspace: Workspace,
-}
-
-/// Makes an empty repository for objects of the kind that `sample` names.
-pub(super) fn init(git: &Git, options: &[&str], sample: &ObjectId) -> Result<()> {
-    let format: &[&str] = if sample.as_str().len() > 40 { &["--object-format=sha256"] } else { &[] };
-    Ok(git.text(&[&["init", "--quiet", "--template="], options, format].concat()).map(drop)?)
 }
 
 /// Has `take` read a pack of all that `revisions` reach, each of which is on a line.
@@ -69,9 +60,10 @@ impl NewWorkspace {
         let workspace = Workspace {
             home: home.path().file_name().unwrap_or_default().to_string_lossy().into(),
             name: Some(text::slug(&seed.name, 40))
-                .filter(|name| name.parse::<crate::model::FileName>().is_ok())
+                .filter(|name| name.parse::<FileName>().is_ok())
                 .unwrap_or("project".into()),
-            sent: seed.tree.clone(),
+            given: seed.tree.clone(),
+            sent: [].into(),
         };
         let (folder, ledger_path) = (workspace.folder(root), workspace.ledger_path(root));
         [&folder, &ledger_path].into_iter().try_for_each(fs_err::create_dir)?;
@@ -80,13 +72,15 @@ impl NewWorkspace {
         };
 
         let (own, ledger) = (Git::new(&root.environment, &folder).unconfigured(), workspace.ledger(root));
-        init(&Git::new(&root.environment, &ledger_path).unconfigured(), &["--bare"], &seed.tree)?;
+        Git::new(&root.environment, &ledger_path).unconfigured().init(&["--bare"], seed.tree.as_str().len())?;
+        // Files are compared byte for byte, so that a patch has no line end that the chat did not change.
+        os::replace(&ledger_path.join("info/attributes"), b"* -text -eol -ident -filter -working-tree-encoding\n")?;
         ledger.text(&["config", "core.fsync", "all"])?;
         ledger.text(&["config", "core.fsyncMethod", "batch"])?;
         copy(&ledger, &seed.tree)?;
         ledger.text(&["read-tree", "--reset", "-u", seed.tree.as_str()])?;
 
-        init(&own, &[], &seed.tree)?;
+        own.init(&[], seed.tree.as_str().len())?;
         let branch = format!("refs/heads/{}", seed.branch.as_deref().unwrap_or("work"));
         own.text(&["check-ref-format", &branch])?;
         own.text(&["symbolic-ref", "HEAD", &branch])?;
@@ -115,55 +109,4 @@ impl NewWorkspace {
         let _kept = self.home.keep();
         mail.store.write(|tx| tx.set_mark(Mark::Workspace, chat.key().as_str(), "", &self.workspace))
     }
-}
-
-/// Removes the workspace of a chat that has been removed. What it has not sent back goes to the person who had it made.
-/// A folder with more in it than a patch can carry stays, and that person is told.
-pub(super) fn close(mail: &Mail, chat: &AgentRow, is_open: bool) -> Result<()> {
-    let Some(workspace) = mail.workspace_of(&chat.key())? else { return Ok(()) };
-    let (root, person) = (&mail.root, Party { node: chat.created_from.clone(), ..Party::me() });
-    let (to, queue) = match mail.directory.route(&person) {
-        Ok(queue) => (person, queue),
-        Err(_) => (Party::me(), mail.directory.route(&Party::me())?),
-    };
-    let folder = workspace.folder(root);
-    let unsent = if folder.exists() { mail.stage_unsent(&chat.key()) } else { Ok(None) };
-    let unsent = unsent.and_then(|it| {
-        it.map(|(staging, changes)| Ok(Enclosure { files: staging.seal()?, changes: Some(changes) })).transpose()
-    });
-    let why_kept = match &unsent {
-        Err(error) => Some(format!("its changes could not be attached: {error}")),
-        Ok(_) if is_open => Some("its chat is open in a window".into()),
-        Ok(Some(Enclosure { changes: Some(changes), .. })) if changes.has_nested_repository => {
-            Some("it holds another repository".into())
-        }
-        Ok(Some(_)) if has_side_commits(root, &folder) => Some("it has a stash, or commits that its HEAD lacks".into()),
-        Ok(_) => None,
-    };
-    let enclosure = unsent.unwrap_or_default();
-    let files = enclosure.as_ref().map(|it| it.files.files()).unwrap_or_default();
-    let mut body = format!("{} was removed.", chat.party(|_| false).address(&root.name));
-    body.extend((!files.is_empty()).then_some(" These are the changes that it had not sent back."));
-    body.extend(why_kept.iter().map(|why| format!(" Its folder {} stays, since {why}.", folder.display())));
-    mail.store.write(|tx| {
-        if !files.is_empty() || why_kept.is_some() {
-            let plain = Envelope::plain(MessageId::fresh(), Party::me(), to, queue, time::now());
-            let envelope = Envelope { manner: Manner { kind: Kind::Note, ..Manner::default() }, ..plain };
-            mail.store_new(tx, Prepared { envelope, body, files, ttl: root.limits().history, retry: 0 })?;
-            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx))?;
-        }
-        tx.unmark(Mark::Workspace, chat.key().as_str(), None)
-    })?;
-    drop(enclosure);
-    if why_kept.is_none() {
-        os::optional(fs_err::remove_dir_all(workspace.home(root)))?;
-    }
-    Ok(())
-}
-
-/// This command runs nothing that the chat's own settings name. A repository that cannot be read may have some.
-fn has_side_commits(root: &Root, folder: &Path) -> bool {
-    let own = Git::new(&root.environment, folder).unconfigured().with("GIT_DIR", folder.join(".git"));
-    let others = own.text(&["rev-list", "--max-count=1", "--ignore-missing", "--all", "--not", "HEAD", "--"]);
-    folder.join(".git").exists() && others.map_or(true, |commit| !commit.is_empty())
 }

@@ -184,6 +184,17 @@ impl Mail {
         attachment::check_names(files)
     }
 
+    /// Refuses a peer's further `files`, for which so much content is `on_its_way`.
+    pub(crate) fn check_quota(&self, tx: &Tx, peer: &NodeName, files: &[Attachment], on_its_way: u64) -> Result<()> {
+        let (content, copies) = if files.is_empty() { (0, 0) } else { tx.charged_to(peer)? };
+        let (quota, here) = (self.root.limits().peer_attachment_bytes, &self.root.name);
+        if content.saturating_add(on_its_way).max(copies.saturating_add(attachment::total_size(files))) <= quota {
+            return Ok(());
+        }
+        Err(Error::new(Reason::TooLarge, format!("{here} keeps at most {quota} bytes of {peer}'s attachments"))
+            .hint("raise `limits.peer_attachment_bytes` there, or wait until older messages have left its history"))
+    }
+
     pub fn too_large(&self) -> Error {
         Error::new(
             Reason::TooLarge,

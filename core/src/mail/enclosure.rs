@@ -2,7 +2,7 @@
 
 use super::{Changes, Draft, Mail, Prepared, Snapshot, without_changes};
 use crate::{
-    model::{Kind, Result},
+    model::{Kind, MessageId, Result},
     store::{Sealed, Staging, Tx},
 };
 
@@ -14,9 +14,9 @@ pub(crate) struct Enclosure {
 
 impl Enclosure {
     /// To be called in the transaction that has stored their message.
-    pub(crate) fn keep(&self, tx: &Tx) -> Result<()> {
+    pub(crate) fn keep(&self, tx: &Tx, message: MessageId) -> Result<()> {
         self.files.keep(tx)?;
-        self.changes.iter().try_for_each(|changes| changes.count_as_sent(tx))
+        self.changes.iter().try_for_each(|changes| changes.count_as_sent(tx, message))
     }
 }
 
@@ -31,7 +31,10 @@ impl Mail {
             && self.takes_files(&envelope.queue)
             && self.store.message(envelope.id)?.is_none()
         {
-            unsent = self.stage_unsent(chat).inspect_err(|why| *body = without_changes(body, why)).unwrap_or_default();
+            unsent = self
+                .stage_unsent(chat, &envelope.to)
+                .inspect_err(|why| *body = without_changes(body, why))
+                .unwrap_or_default();
         }
         if unsent.is_none() && !draft.has_files() {
             return Ok(None);

@@ -41,7 +41,7 @@ pub use inbox::{InboxFilter, Page};
 pub(crate) use jobs::{job_of, waits_on_own_request};
 pub use send::{Draft, Sent};
 pub(crate) use snapshot::Snapshot;
-pub(crate) use workspace::{Changes, WORKSPACES, Workspace, without_changes};
+pub(crate) use workspace::{Carrier, Changes, WORKSPACES, Workspace, without_changes};
 
 /// The pipeline, with all that it stands on. The command line, the MCP server and the relay share it.
 #[derive(Clone)]

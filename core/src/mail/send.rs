@@ -127,8 +127,8 @@ impl Mail {
                 let stored = self.accept(tx, prepared)?;
                 Ok((tx.receipt(&stored)?, listener))
             };
-            let stored = messages.into_iter().zip(listeners).map(store).collect::<Result<_>>()?;
-            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx)).map(|()| stored)
+            let stored: Vec<(Receipt, T)> = messages.into_iter().zip(listeners).map(store).collect::<Result<_>>()?;
+            enclosure.iter().zip(&stored).try_for_each(|(files, (first, _))| files.keep(tx, first.id)).map(|()| stored)
         })
     }
 

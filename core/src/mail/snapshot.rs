@@ -6,10 +6,11 @@ use std::{
 };
 
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::Reach;
 use crate::{
-    model::{Error, ObjectId, Result},
+    model::{Error, ObjectId, Reason, Result},
     os::{self, git::Git},
     store::{Root, Staging},
 };
@@ -19,53 +20,72 @@ const ALL: &[&str] = &["."];
 const ALL_BUT_HIDDEN: &[&str] = &[".", ":(exclude,glob)**/.*", ":(exclude,glob)**/.*/**"];
 
 pub(crate) struct Snapshot {
+    /// For the repository's branches and history. For a model it must read no file, which could start a filter.
+    pub repository: Git,
     /// It sees the repository's objects, and the new ones.
     pub git: Git,
     /// The top of the working tree.
     pub top: PathBuf,
-    pub tree: ObjectId,
+    pub recorded: Recorded,
     paths: &'static [&'static str],
     _scratch: TempDir,
+}
+
+/// Copies a file if it is there. Git reads again each file that is as new as the index, so its time is kept.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    let Some(modified) =
+        os::optional(fs_err::metadata(from))?.filter(|file| file.is_file()).map(|file| file.modified())
+    else {
+        return Ok(());
+    };
+    os::in_folder(to, |to| fs_err::copy(from, to))?;
+    Ok(fs_err::File::options().write(true).open(to)?.file().set_modified(modified?)?)
 }
 
 impl Snapshot {
     /// Of the repository around `folder`. For a model, only what it could attach is brought up to date.
     pub(crate) fn take(root: &Root, folder: &Path, reach: Option<&Reach>) -> Result<Self> {
-        let around = Git::new(&root.environment, folder);
-        let top = PathBuf::from(around.text(&["rev-parse", "--show-toplevel"]).map_err(|error| {
+        let repository = Git::new(&root.environment, folder).offline();
+        let top = PathBuf::from(repository.text(&["rev-parse", "--show-toplevel"]).map_err(|error| {
             Error::invalid(format!("{} is in no git repository: {error}", folder.display()))
                 .hint("run it in one, or attach the files")
         })?);
-        let place = |name| around.text(&["rev-parse", "--git-path", name]).map(|path| folder.join(path));
         let scratch = root.scratch_folder()?;
-        let (index, objects) = (scratch.path().join("index"), scratch.path().join("objects"));
-        os::overwrite(&objects.join("info/alternates"), place("objects")?.as_os_str().as_encoded_bytes())?;
-        if let Some(mut own) = os::optional(fs_err::File::open(place("index")?))? {
-            let mut copy = fs_err::File::create(&index)?;
-            std::io::copy(&mut own, &mut copy)?;
-            // Git reads again each file that is as new as the index.
-            copy.file().set_modified(own.metadata()?.modified()?)?;
-        }
-        let (start, paths) = if reach.is_some() { (folder, ALL_BUT_HIDDEN) } else { (top.as_path(), ALL) };
-        let git =
-            Git::new(&root.environment, start).with("GIT_INDEX_FILE", index).with("GIT_OBJECT_DIRECTORY", objects);
-        Ok(Self { tree: record_tree(&git, paths)?.0, git, top, paths, _scratch: scratch })
+        let (ours, index) = (scratch.path(), repository.path_of("index")?);
+        let (git, paths) = if reach.is_some() {
+            check_is_its_own(&repository, &top)?;
+            // The model may have written the repository's settings, so git works in one of ours.
+            let id_length = repository.text(&["hash-object", "--stdin", "--no-filters"])?.len();
+            Git::new(&root.environment, ours).init(&["--bare"], id_length)?;
+            copy(&repository.path_of("info/exclude")?, &ours.join("info/exclude"))?;
+            for part in os::list(&index.with_file_name(""))?.iter().filter(|name| name.starts_with("sharedindex.")) {
+                copy(&index.with_file_name(part), &ours.join(part))?;
+            }
+            (repository.clone().with("GIT_DIR", ours).with("GIT_WORK_TREE", &top), ALL_BUT_HIDDEN)
+        } else {
+            let git = Git::new(&root.environment, &top).with("GIT_INDEX_FILE", ours.join("index"));
+            (git.with("GIT_OBJECT_DIRECTORY", ours.join("objects")), ALL)
+        };
+        let objects = repository.path_of("objects")?;
+        os::overwrite(&ours.join("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
+        copy(&index, &ours.join("index"))?;
+        Ok(Self { recorded: record_tree(&git, paths)?, repository, git, top, paths, _scratch: scratch })
     }
 
     pub(crate) fn head(&self) -> Option<ObjectId> {
-        self.git.text(&["rev-parse", "--verify", "HEAD"]).ok()?.parse().ok()
+        self.repository.text(&["rev-parse", "--verify", "HEAD"]).ok()?.parse().ok()
     }
 
     /// Adds what differs from the upstream, less what is new there, or else from HEAD.
     pub(super) fn stage_changes(&self, staging: &mut Staging) -> Result<()> {
-        let forked = self.git.text(&["merge-base", "HEAD", "@{upstream}"]).ok().and_then(|id| id.parse().ok());
+        let forked = self.repository.text(&["merge-base", "HEAD", "@{upstream}"]).ok().and_then(|id| id.parse().ok());
         let (label, base) = match forked.or_else(|| self.head()) {
             Some(commit) => ("base-commit", commit),
             None => ("base-tree", self.git.text(&["mktree"])?.parse()?),
         };
         let left_out = if self.paths == ALL { "" } else { "Hidden files are left out.\n" };
-        let heading = format!("{label}: {base}\n{left_out}");
-        if stage_patch(staging, &self.git, &heading, [&base, &self.tree], self.paths)? {
+        let heading = format!("{label}: {base}\n{left_out}{}", self.recorded.remarks());
+        if stage_patch(staging, &self.git, &heading, [&base, &self.recorded.tree], self.paths)? {
             return Ok(());
         }
         Err(Error::invalid(format!("nothing in {} differs from {base}", self.top.display()))
@@ -73,21 +93,61 @@ impl Snapshot {
     }
 }
 
-/// Brings the index up to date with the files, and writes it as a tree. Also says whether it passed over a repository
-/// within this one that is no submodule. Git would run the filters of such a one's own settings.
-pub(super) fn record_tree(git: &Git, paths: &[&str]) -> Result<(ObjectId, bool)> {
-    let (tracked, others) =
-        (git.text(&["ls-files", "-z", "--stage"])?, git.text(&["ls-files", "-z", "--others", "--exclude-standard"])?);
-    let submodules = tracked.split('\0').filter_map(|line| Some(line.strip_prefix("160000 ")?.split_once('\t')?.1));
+/// Refuses a repository that could lead to the objects of another, as a model can make one do with a link.
+fn check_is_its_own(repository: &Git, top: &Path) -> Result<()> {
+    let place = |option| fs_err::canonicalize(repository.folder().join(repository.text(&["rev-parse", option])?));
+    let (own, common, top) = (place("--git-dir")?, place("--git-common-dir")?, fs_err::canonicalize(top)?);
+    let leads_to_top =
+        |path: Option<PathBuf>| path.and_then(|path| own.join(path).canonicalize().ok()).is_some_and(|it| it == top);
+    let is_linked_worktree = own.parent() == Some(&common.join("worktrees"))
+        && leads_to_top(
+            fs_err::read_to_string(own.join("gitdir")).ok().map(|path| Path::new(path.trim_end()).with_file_name("")),
+        );
+    let is_submodule = || leads_to_top(repository.text(&["config", "--local", "core.worktree"]).ok().map(Into::into));
+    let files = [own.join("index"), common.join("objects")].map(|path| WalkDir::new(path).follow_root_links(false));
+    let borrows = common.join("objects/info/alternates").exists()
+        || files.into_iter().flatten().flatten().any(|it| it.file_type().is_symlink());
+    if !borrows && (is_linked_worktree || (own == common && (own == top.join(".git") || is_submodule()))) {
+        return Ok(());
+    }
+    let cause = format!("the repository of {} keeps its objects elsewhere", top.display());
+    Err(Error::new(Reason::NotAllowed, cause).hint("attach the files, or ask your user to send it"))
+}
+
+/// A working tree, less the repositories within it.
+pub(crate) struct Recorded {
+    pub tree: ObjectId,
+    /// Those that are no submodules, and the submodules that have files.
+    pub left_out: Vec<String>,
+}
+
+impl Recorded {
+    pub(super) fn remarks(&self) -> String {
+        self.left_out.iter().map(|path| format!("Left out, as a repository of its own: {path:?}\n")).collect()
+    }
+}
+
+/// Brings the index up to date with the files, and writes it as a tree. Git is kept out of the repositories within this
+/// one, where it would run the filters of their own settings.
+pub(super) fn record_tree(git: &Git, paths: &[&str]) -> Result<Recorded> {
+    let tracked = git.text(&["ls-files", "-z", "--stage"])?;
+    let others = git.text(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+    let submodules: Vec<&str> =
+        tracked.split('\0').filter_map(|line| Some(line.strip_prefix("160000 ")?.split_once('\t')?.1)).collect();
     let nested: Vec<&str> = others.split('\0').filter_map(|path| path.strip_suffix('/')).collect();
-    let excluded: Vec<&str> = submodules.chain(nested.iter().copied()).collect();
-    if let Some(odd) = excluded.iter().find(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
+    if let Some(odd) = submodules.iter().chain(&nested).find(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
         return Err(Error::invalid(format!("the name of the repository {odd:?} is not UTF-8")).hint("rename it"));
     }
-    let excluded = excluded.iter().map(|path| format!(":(exclude,literal){path}\0"));
-    let list: String = paths.iter().map(|path| format!("{path}\0")).chain(excluded).collect();
-    git.feed(&["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"], list.as_bytes())?;
-    Ok((git.text(&["write-tree"])?.parse()?, !nested.is_empty()))
+    let mut list: String = paths.iter().map(|path| format!("{path}\0")).collect();
+    list.extend(nested.iter().map(|path| format!(":(exclude,literal){path}\0")));
+    // Git refuses a literal path below an ignored folder, even one that is to be left out.
+    let spelled = |c: char| if c.is_ascii() && c != '/' { format!("[\\{c}]") } else { c.into() };
+    let as_pattern = |path: &str| String::from_iter(path.chars().map(spelled));
+    list.extend(submodules.iter().map(|path| format!(":(exclude,glob){}\0", as_pattern(path))));
+    git.feed(&["add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul"], list.as_bytes())?;
+    let has_files = |path: &&str| os::list(&git.folder().join(path)).is_ok_and(|names| !names.is_empty());
+    let left_out = nested.into_iter().chain(submodules.into_iter().filter(has_files)).map(Into::into).collect();
+    Ok(Recorded { tree: git.text(&["write-tree"])?.parse()?, left_out })
 }
 
 /// Adds the difference between two trees as a patch, and says whether there is any.

@@ -3,7 +3,10 @@
 //! The chat may rewrite its own `.git`, and git would run what that names. So we compare through a repository of ours
 //! beside the folder: the ledger.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +15,9 @@ use super::{
     snapshot::{record_tree, stage_patch},
 };
 use crate::{
-    model::{AgentKey, Destination, Error, Feature, ObjectId, Result},
+    model::{AgentKey, Destination, Error, Feature, MessageId, ObjectId, Party, Phase, Result},
     os::{self, Lock, git::Git},
-    store::{Mark, Root, Staging, Tx},
+    store::{Db, Mark, Root, Staging, Tx},
 };
 
 pub(crate) const WORKSPACES: &str = "workspaces";
@@ -26,8 +29,10 @@ pub(crate) struct Workspace {
     /// The name of the folder that holds the ledger and the chat's folder, and the name of the latter.
     pub home: String,
     pub name: String,
-    /// The files as they were given, or last sent back.
-    pub sent: ObjectId,
+    /// The files as they were given.
+    pub given: ObjectId,
+    /// For each reader, by its label: the messages with patches, from the last that has arrived, and the files as of each.
+    pub sent: BTreeMap<String, Vec<(MessageId, ObjectId)>>,
 }
 
 impl Workspace {
@@ -47,20 +52,60 @@ impl Workspace {
         let git = Git::new(&root.environment, &self.folder(root)).unconfigured();
         git.with("GIT_DIR", self.ledger_path(root)).with("GIT_WORK_TREE", self.folder(root))
     }
+
+    /// The patches that a reader has or may yet get. What a failed one had goes with the next.
+    fn patches_for(&self, db: &Db, reader: &Party) -> Result<Vec<(MessageId, ObjectId)>> {
+        let mut patches = vec![];
+        for patch in self.sent.get(&reader.label()).into_iter().flatten() {
+            match Carrier::of(db, patch.0)? {
+                Carrier::Failed => break,
+                Carrier::Arrived => patches = vec![patch.clone()],
+                Carrier::Waiting => patches.push(patch.clone()),
+            }
+        }
+        Ok(patches)
+    }
+}
+
+/// How a message with a patch stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Carrier {
+    Waiting,
+    /// On its reader's node.
+    Arrived,
+    Failed,
+}
+
+impl Carrier {
+    pub(crate) fn of(db: &Db, id: MessageId) -> Result<Self> {
+        Ok(match db.message(id)? {
+            Some(stored) if stored.life.status.is_bad_news() && stored.life.status.method.is_none() => Self::Failed,
+            Some(stored) if stored.envelope.is_for_peer() && stored.life.phase == Phase::Waiting => Self::Waiting,
+            _ => Self::Arrived,
+        })
+    }
 }
 
 /// A look at a workspace. Until it is dropped, nobody else takes one.
 pub(crate) struct Changes {
     chat: AgentKey,
-    now: Workspace,
-    pub has_nested_repository: bool,
+    workspace: Workspace,
+    pub reader: Party,
+    /// The reader's earlier patches, which these follow.
+    pub earlier: Vec<(MessageId, ObjectId)>,
+    /// `None` if nothing has changed.
+    now: Option<ObjectId>,
+    pub has_other_repository: bool,
     _lock: Lock,
 }
 
 impl Changes {
     /// To be called in the transaction that stores the message which carries them.
-    pub(crate) fn count_as_sent(&self, tx: &Tx) -> Result<()> {
-        tx.set_mark(Mark::Workspace, self.chat.as_str(), "", &self.now)
+    pub(crate) fn count_as_sent(&self, tx: &Tx, carrier: MessageId) -> Result<()> {
+        let patches = self.earlier.iter().cloned().chain(self.now.clone().map(|tree| (carrier, tree)));
+        let mut workspace = self.workspace.clone();
+        workspace.sent.insert(self.reader.label(), patches.collect());
+        tx.set_mark(Mark::Workspace, self.chat.as_str(), "", workspace)
     }
 }
 
@@ -82,24 +127,32 @@ impl Mail {
         }
     }
 
-    /// A chat's unsent changes, as the files of a new message. `None` if it has no workspace.
-    pub(crate) fn stage_unsent(&self, chat: &AgentKey) -> Result<Option<(Staging, Changes)>> {
+    /// The changes of a chat's that `reader` has not been sent, as the files of a new message. `None` if it has no workspace.
+    pub(crate) fn stage_unsent(&self, chat: &AgentKey, reader: &Party) -> Result<Option<(Staging, Changes)>> {
         let Some(home) = self.workspace_of(chat)?.map(|workspace| workspace.home(&self.root)) else { return Ok(None) };
         let lock = Lock::wait(&home.join(".lock"))?;
         let Some(workspace) = self.workspace_of(chat)? else { return Ok(None) };
         // A git that was killed leaves this behind.
         os::optional(fs_err::remove_file(workspace.ledger_path(&self.root).join("index.lock")))?;
         let (ledger, mut staging) = (workspace.ledger(&self.root), Staging::new(&self.root)?);
-        let (tree, has_nested_repository) = record_tree(&ledger, &["."])?;
-        let heading = format!(
-            "base-tree: {}\nIt follows the files that the chat was given, and its earlier patches.\n",
-            workspace.sent
-        );
-        if stage_patch(&mut staging, &ledger, &heading, [&workspace.sent, &tree], &[])? {
-            stage_new_binaries(&mut staging, &ledger, [&workspace.sent, &tree])?;
+        let (recorded, earlier) = (record_tree(&ledger, &["."])?, workspace.patches_for(&self.store.read()?, reader)?);
+        let trees = [earlier.last().map_or(&workspace.given, |(_, tree)| tree), &recorded.tree];
+        let follows = "It follows the files that the chat was given, and its earlier patches to you.";
+        let heading = format!("base-tree: {}\n{follows}\n{}", trees[0], recorded.remarks());
+        let has_changed = stage_patch(&mut staging, &ledger, &heading, trees, &[])?;
+        if has_changed {
+            stage_new_binaries(&mut staging, &ledger, trees)?;
         }
-        let now = Workspace { sent: tree, ..workspace };
-        Ok(Some((staging, Changes { chat: chat.clone(), now, has_nested_repository, _lock: lock })))
+        let changes = Changes {
+            chat: chat.clone(),
+            workspace,
+            reader: reader.clone(),
+            earlier,
+            has_other_repository: !recorded.left_out.is_empty(),
+            now: has_changed.then_some(recorded.tree),
+            _lock: lock,
+        };
+        Ok(Some((staging, changes)))
     }
 }
 

@@ -43,9 +43,30 @@ impl Git {
         self
     }
 
-    /// Without the user's settings, so that no file's attributes can start a filter.
+    /// Without the user's settings, so that no file's attributes can start a filter, and only the project says what is ignored.
     pub(crate) fn unconfigured(self) -> Self {
-        self.with("GIT_CONFIG_GLOBAL", "/dev/null").with("GIT_CONFIG_NOSYSTEM", "1").with("GIT_ALLOW_PROTOCOL", "none")
+        let git = self.with("GIT_CONFIG_GLOBAL", "/dev/null").with("XDG_CONFIG_HOME", "/dev/null");
+        git.with("GIT_CONFIG_NOSYSTEM", "1").offline()
+    }
+
+    /// Fetching a missing object would run a command that the repository's settings name.
+    pub(crate) fn offline(self) -> Self {
+        self.with("GIT_ALLOW_PROTOCOL", "none")
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Makes an empty repository, for ids of that length.
+    pub(crate) fn init(&self, options: &[&str], id_length: usize) -> io::Result<()> {
+        let format = if id_length > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
+        self.text(&[&["init", "--quiet", "--template=", format], options].concat()).map(drop)
+    }
+
+    /// Where the repository keeps one of its files, such as `index`.
+    pub(crate) fn path_of(&self, name: &str) -> io::Result<PathBuf> {
+        self.text(&["rev-parse", "--git-path", name]).map(|path| self.folder.join(path))
     }
 
     /// What it prints, without the last line end.

@@ -99,19 +99,19 @@ impl Download {
                 }
             }
         }
-        let (peer, root) = (&self.peer, &self.mail.root);
-        let needed: u64 = self.lacking.iter().map(|file| charge(file.size)).sum();
-        tx.set_mark(Mark::Incoming, peer.as_str(), &self.id.to_string(), needed)?;
-        let on_their_way: u64 = tx.marks::<u64>(Mark::Incoming, peer.as_str())?.values().map(|(bytes, _)| bytes).sum();
-        let quota = root.limits().peer_attachment_bytes;
-        if needed > 0 && tx.charged_to(peer)? + on_their_way > quota {
-            return Err(Error::new(
-                Reason::TooLarge,
-                format!("{} keeps at most {quota} bytes of {peer}'s attachments", root.name),
-            )
-            .hint("raise `limits.peer_attachment_bytes` there, or wait until older messages have left its history"));
+        self.reserve(tx)?;
+        let on_its_way = tx.marks::<u64>(Mark::Incoming, self.peer.as_str())?.values().map(|(bytes, _)| bytes).sum();
+        // A message that is stored already must not seem to have failed.
+        if tx.message(self.id)?.is_none() {
+            self.mail.check_quota(tx, &self.peer, files, on_its_way)?;
         }
         Ok(bytes)
+    }
+
+    /// Has what is lacking count against the peer's quota.
+    fn reserve(&self, tx: &Tx) -> Result<()> {
+        let needed: u64 = self.lacking.iter().map(|file| charge(file.size)).sum();
+        tx.set_mark(Mark::Incoming, self.peer.as_str(), &self.id.to_string(), needed)
     }
 
     /// The stream is these parts, one after the other.
@@ -177,6 +177,7 @@ impl Download {
         os::sync_all(&Vec::from_iter(checked.keys().map(|content| self.folder.join(content.as_str()))))?;
         self.mail.store.write(|tx| {
             tx.keep_contents(&self.folder, checked.keys())?;
+            self.reserve(tx)?;
             checked.iter().try_for_each(|(content, size)| tx.share(&self.peer, content, charge(*size)))
         })
     }

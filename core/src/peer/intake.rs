@@ -10,11 +10,11 @@ use crate::{
     directory::Caller,
     mail::{Mail, Prepared, cancelled},
     model::{
-        Denial, Destination, Error, Event, LONGEST_OUTPUT, MessageId, NodeName, Reason, Report, Result, State, Status,
-        text,
+        Denial, Destination, Envelope, Error, Event, Kind, LONGEST_OUTPUT, Life, MessageId, NodeName, Reason, Report,
+        Result, State, Status, text,
     },
     os::time,
-    store::{Mark, Tx},
+    store::{Mark, Stored, Tx},
 };
 
 pub enum Inbound {
@@ -107,7 +107,7 @@ impl Intake {
     fn prepare(&self, mail: &Mail, inbound: Inbound, known: &mut KnownParties) -> Result<Work> {
         Ok(match inbound {
             Inbound::Parcel(parcel) => {
-                let (id, retry, to, round) = (parcel.id, parcel.retry, parcel.to.clone(), parcel.round);
+                let (id, retry, to, round) = (parcel.id, parcel.retry, parcel.to.clone().bound(), parcel.round);
                 match Peers(mail).prepare(&self.caller, *parcel, known) {
                     Ok(prepared) => Work::Store(to, round, prepared.into()),
                     Err(error) => Work::Done(refuse(id, retry, error)?),
@@ -179,6 +179,7 @@ impl Intake {
         let full = self.full.get(&to).filter(|(refused_in, _)| round > 0 && *refused_in == round);
         let mut refusal =
             is_cancelled.then(|| cancelled(&mail.root.name)).or_else(|| full.map(|(_, refusal)| refusal.clone()));
+        refusal = refusal.or(mail.check_quota(tx, &self.caller.peer, &message.files, 0).err());
         for file in &message.files {
             if refusal.is_none() && !tx.shares(&self.caller.peer, file)? {
                 refusal =
@@ -227,13 +228,37 @@ pub(super) fn take_report(tx: &mut Tx, peer: &NodeName, mut report: Report, can_
         if can_defer && is_current && revision.is_none() && status.reason == Some(Reason::QueueFull) {
             let waiting = Status { reason: status.reason, detail: status.detail, ..Status::STORED };
             tx.apply(&mut stored, Event::Tried(waiting.clone()))?;
-            return Ok(Taken::Deferred(id, Addressee::of(&stored.envelope.to, peer), waiting));
+            return Ok(Taken::Deferred(id, Addressee::of(&stored.envelope.to, peer).bound(), waiting));
         }
         let holder = status.held_by.clone().filter(|holder| stored.envelope.to.node.as_ref() == Some(holder));
         report.status = Status { held_by: holder.or_else(|| Some(peer.clone())), ..status };
         tx.apply(&mut stored, Event::Reported(report))?;
+        answer_without_files(tx, &stored)?;
         outcome = (is_restored && is_current && !stored.life.is_provisional()).then_some(stored.life.status);
     }
     // The first revision answers a `deliver`, which is repeated until it is answered.
     Ok(Taken::Answered(id, revision.filter(|revision| *revision > 1).map(|revision| Ack { id, revision, outcome })))
+}
+
+/// A request must end even if the files of a chat's answer are refused, so its words then go by themselves.
+fn answer_without_files(tx: &mut Tx, answer: &Stored) -> Result<()> {
+    let (envelope, status, id) = (&answer.envelope, &answer.life.status, answer.id().derived("without files"));
+    let is_chats = envelope.came_from.is_none() && !envelope.from.is_mailbox();
+    let was_refused = status.state == State::Failed
+        && matches!(status.reason, Some(Reason::TooLarge | Reason::IoError | Reason::Unsupported));
+    if !(is_chats && was_refused && envelope.files > 0 && envelope.manner.kind == Kind::Answer)
+        || tx.message(id)?.is_some()
+    {
+        return Ok(());
+    }
+    let (words, why) = (tx.body(answer)?.unwrap_or_default(), status.detail.as_deref().unwrap_or_default());
+    let envelope = Envelope { id, files: 0, stored_at: time::now(), ..envelope.clone() };
+    let life = Life::begin(&envelope, 0);
+    tx.insert(
+        envelope,
+        &format!("{words}\n\n(Its attachments were refused: {why})"),
+        life,
+        time::until(answer.expires_at),
+    )
+    .map(drop)
 }

@@ -157,7 +157,7 @@ impl Outbox {
             }
             let stored = stored?;
             reached = stored.position;
-            let to = Addressee::of(&stored.envelope.to, &self.peer);
+            let to = Addressee::of(&stored.envelope.to, &self.peer).bound();
             match self.full.get(&to) {
                 Some(why) => held.extend((!stored.life.status.is_like(why)).then(|| (stored.id(), why.clone()))),
                 None if stored.has_expired() => store.expire(&self.queue, false)?,

@@ -83,6 +83,11 @@ impl Addressee {
         Self { name: Some(name), node: node.filter(|node| node != peer), provider, session_id, key }
     }
 
+    /// The same for all of an agent's mail, also after a rename.
+    pub(super) fn bound(self) -> Self {
+        if self.key.is_some() { Self { node: self.node, key: self.key, ..Self::default() } } else { self }
+    }
+
     pub(super) fn label(&self) -> AgentName {
         self.name.clone().unwrap_or_else(|| AgentName::from_title(self.session_id.as_deref().unwrap_or_default()))
     }

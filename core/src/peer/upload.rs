@@ -59,7 +59,11 @@ impl Outbox {
 
     /// Takes in which parts of a proposed message's files the peer lacks.
     pub fn want(&mut self, id: MessageId, parts: &[Part]) -> Result<()> {
-        let Some((_, line)) = self.lines.transferring(id) else { return Ok(()) };
+        let Some((_, line)) = self.lines.transferring(id) else {
+            // Our word that it has ended may have overtaken the proposal.
+            self.abandoned.push(id);
+            return Ok(());
+        };
         let files = self.mail.store.read().and_then(|db| db.attachments(&db.known(id)?))?;
         let part = |Part(number, offset): &Part| {
             Some((files.get(*number).filter(|file| *offset <= file.size)?.clone(), *offset))

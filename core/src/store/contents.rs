@@ -79,18 +79,22 @@ impl Db<'_> {
             && self.store.root.content_path(&file.sha256).metadata().is_ok_and(|it| it.len() == file.size))
     }
 
-    /// How much of its quota a peer's content takes.
-    pub(crate) fn charged_to(&self, peer: &NodeName) -> Result<u64> {
-        let sum = self.value::<i64>("SELECT sum(charge) FROM shared WHERE peer = ?1", [peer.as_str()])?;
-        Ok(sum.unwrap_or_default().unsigned_abs())
+    /// How many bytes a peer's content takes, and how many its messages' files do, of which each reader gets a copy.
+    pub(crate) fn charged_to(&self, peer: &NodeName) -> Result<(u64, u64)> {
+        let sum = |query| self.value::<i64>(query, [peer.as_str()]).map(|sum| sum.unwrap_or_default().unsigned_abs());
+        Ok((
+            sum("SELECT sum(charge) FROM shared WHERE peer = ?1")?,
+            sum("SELECT sum(size) FROM attachments WHERE peer = ?1")?,
+        ))
     }
 }
 
 impl Tx<'_> {
     pub(crate) fn attach(&self, stored: &Stored, files: &[Attachment]) -> Result<()> {
+        let peer = stored.envelope.came_from.as_ref().map(NodeName::as_str);
         (0i64..).zip(files).try_for_each(|(place, Attachment { name, size, sha256, executable })| {
-            let values = (stored.number, place, name.as_str(), *size as i64, sha256.as_str(), executable);
-            self.execute("INSERT INTO attachments VALUES (?1, ?2, ?3, ?4, ?5, ?6)", values).map(drop)
+            let values = (stored.number, place, name.as_str(), *size as i64, sha256.as_str(), executable, peer);
+            self.execute("INSERT INTO attachments VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", values).map(drop)
         })
     }
 

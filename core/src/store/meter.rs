@@ -6,8 +6,12 @@ use std::{
 };
 
 use super::Root;
-use crate::{model::MessageId, os};
+use crate::{
+    model::MessageId,
+    os::{self, time},
+};
 
+const METERS: &str = "runtime/transfers";
 const TELL_EVERY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Meter {
@@ -19,7 +23,11 @@ pub(crate) struct Meter {
 
 impl Root {
     fn meter_path(&self, awaited: MessageId) -> PathBuf {
-        self.join("runtime/transfers").join(awaited.to_string())
+        self.join(METERS).join(awaited.to_string())
+    }
+
+    pub(crate) fn since_any_transfer(&self) -> Duration {
+        time::modified(&self.join(METERS)).map_or(Duration::MAX, time::since)
     }
 
     /// For the files of the message `awaited`, or of a reply to it.

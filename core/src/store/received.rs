@@ -33,6 +33,10 @@ impl Root {
         if !matches!(is_sound, Ok(true)) {
             fs_err::remove_file(path)?;
         }
+        if matches!(is_sound, Ok(false)) {
+            // Or a peer that sends it again would be told that we have it.
+            fs_err::remove_file(self.content_path(&file.sha256)).ok();
+        }
         Ok(is_sound?)
     }
 }

@@ -65,9 +65,12 @@ CREATE TABLE attachments (
     size INTEGER NOT NULL,
     sha256 TEXT NOT NULL,
     is_executable INTEGER NOT NULL,
+    -- The peer that its message came from.
+    peer TEXT,
     PRIMARY KEY (message, place)
 ) WITHOUT ROWID;
 CREATE INDEX by_content ON attachments (sha256);
+CREATE INDEX by_origin ON attachments (peer, size) WHERE peer IS NOT NULL;
 
 -- The content that a peer is known to have. It need not send that again, and cannot attach any other by its hash alone.
 CREATE TABLE shared (

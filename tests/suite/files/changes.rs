@@ -79,3 +79,58 @@ fn a_models_changes_are_those_of_its_own_folder_less_what_is_hidden() {
     let whole = host.call("axiowl_create_agent", json!({"provider": "mailbox", "name": "copy", "workspace": true}));
     assert!(whole.to_string().contains("not_allowed"), "{whole}");
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_models_repository_makes_git_run_nothing_and_leads_to_no_other() {
+    let machine = with_clone();
+    let trap = machine.script("trap", &format!("touch '{}/ran'; cat", machine.home.display()));
+    let plant =
+        format!("git config filter.x.clean {}; echo '* filter=x' > .gitattributes; echo 1 >> unstaged", trap.display());
+    sh(
+        &machine,
+        "api",
+        &format!(
+            "git worktree add -q ../linked; echo 1 >> ../linked/unstaged; git update-index --split-index; {plant}"
+        ),
+    )
+    .ok();
+    sh(&machine, "pointer", "echo 'gitdir: ../origin/.git' > .git").ok();
+    sh(&machine, "borrower", "git clone -q --shared ../origin .; echo 1 >> unstaged").ok();
+    sh(
+        &machine,
+        "linker",
+        "git clone -q ../origin .; rm -r .git/objects; ln -s ../../origin/.git/objects .git; echo 1 >> unstaged",
+    )
+    .ok();
+    for (name, word) in [
+        ("api", "accepted"),
+        ("linked", "accepted"),
+        ("pointer", "elsewhere"),
+        ("borrower", "elsewhere"),
+        ("linker", "elsewhere"),
+    ] {
+        machine.axiowl(&["agent", "add", name, "--provider", "mailbox", "--cwd", name]).ok();
+        let mut host = Mcp::start(&machine, &["--provider", "mailbox", "--name", name]);
+        let result = host.call("axiowl_send_message", json!({"to": "box", "body": "x", "changes": true}));
+        assert!(result.to_string().contains(word), "{name}: {result}");
+    }
+    assert!(!machine.home.join("ran").exists());
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_sparse_checkout_and_an_ignored_submodule_add_nothing_and_are_left_alone() {
+    let machine = with_clone();
+    let trap = machine.script("trap", &format!("touch '{}/ran'; cat", machine.home.display()));
+    let make = format!(
+        "git init -q 'vendor/a [lib]'; (cd vendor/a*; echo 1 > file; git add .; git commit -qm lib); git add vendor; echo vendor/ >> .gitignore
+        git commit -qam lib; git branch --unset-upstream; git sparse-checkout set vendor; test ! -e src; mkdir docs; echo 1 > docs/new
+        cd vendor/a*; git config filter.x.clean {}; echo '* filter=x' > .gitattributes; echo 2 > file; cd ../..; {SEND}",
+        trap.display()
+    );
+    sh(&machine, "api", &make).ok();
+    let patch = patch(&machine.json(&["inbox", "box"]).ok().one());
+    assert!(patch.matches("diff --git").count() == 1 && patch.contains("its own: \"vendor/a [lib]\""), "{patch}");
+    assert!(!machine.home.join("ran").exists());
+}

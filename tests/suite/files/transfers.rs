@@ -74,14 +74,15 @@ fn a_transfer_resumes_after_a_cut_and_skips_what_the_peer_has() {
 fn mail_for_others_passes_a_transfer_and_mail_for_its_target_follows_it() {
     let link = Link::new();
     let large = link.begin_slowly(&[]);
-    let behind = link.laptop.send("box@gpu", "behind");
+    link.laptop.axiowl(&["agent", "rename", "box@gpu", "renamed"]).ok();
+    let behind = link.laptop.send("renamed@gpu", "behind");
     link.laptop.write("small", "passes");
     link.arrives(&link.laptop.send("me@gpu", "words"));
     link.arrives(&attach(&link.laptop, "me@gpu", "small"));
     assert!([&large, &behind].iter().all(|id| link.laptop.trace(id)["held_by"] == "laptop"));
     link.proxy.limit_rate(None);
     link.arrives(&behind);
-    assert_eq!(link.gpu.bodies("box"), ["large", "behind"]);
+    assert_eq!(link.gpu.bodies("renamed"), ["large", "behind"]);
 }
 
 #[test]
@@ -145,7 +146,7 @@ fn a_peers_limits_refuse_before_any_content_is_sent() {
     send(3_000_000, 1).refused("too_large", &["gpu", "limits.attachment_bytes"]);
     send(1_500_000, 2).ok();
     send(1_500_000, 3).refused("too_large", &["laptop's attachments", "limits.peer_attachment_bytes"]);
-    send(1_500_000, 2).ok();
+    send(1_500_000, 2).refused("too_large", &["limits.peer_attachment_bytes"]);
     assert!(link.proxy.bytes_sent() < 2_000_000 && sizes_in(&link.gpu, "attachments") == [1_500_000]);
 }
 

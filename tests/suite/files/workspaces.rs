@@ -113,6 +113,9 @@ fn a_shallow_clone_a_submodule_and_a_repository_with_no_commit_work() {
             sh(laptop, folder.to_str().unwrap(), "git log --format=%s; ls lib; git status -s -uno").ok().stdout,
             "two\n"
         );
+        laptop.write(folder.join("lib/work"), "");
+        laptop.axiowl(&["agent", "remove", name]).ok();
+        assert!(folder.join("lib/work").exists());
     }
 }
 
@@ -134,6 +137,7 @@ fn nothing_that_a_chat_plants_is_run_and_work_that_no_patch_carries_stays() {
     assert_eq!(names(&job(&machine, "planter", "echo 4 >> code")), ["changes.patch"]);
     machine.axiowl(&["agent", "remove", "planter", "stasher"]).ok();
     let notes = machine.json(&["inbox"]).ok().lines();
+    let notes = Vec::from_iter(notes.iter().filter(|note| names(note).is_empty()));
     assert_eq!(notes.len(), 2);
     for (note, words) in notes.iter().zip(["another repository", "a stash"]) {
         assert!(note["body"].as_str().unwrap().contains(words), "{note:#}");
@@ -164,4 +168,33 @@ fn past_a_limit_no_workspace_is_left_and_no_change_is_lost() {
     machine.write("api/fourth", "");
     create("shell").refused("too_large", &["limits.workspace_files"]);
     assert_eq!([sizes_in(&machine, "workspaces"), sizes_in(&machine, "attachments/scratch")], [[0; 0]; 2]);
+}
+
+#[test]
+#[ignore = "needs git and OpenSSH"]
+fn a_patch_that_is_refused_or_goes_to_another_is_not_lost_to_the_creator() {
+    let link = Link::to(Machine::named("gpu").with_shell_chats());
+    let (laptop, config) = (&link.laptop, link.laptop.state("config.toml"));
+    project(laptop);
+    link.gpu.write(".config/git/ignore", "*.csv\n");
+    let folder = create(laptop, "worker", "gpu");
+    assert_eq!(names(&job(&link.gpu, "worker", "echo 1 > first.csv; echo done")), ["changes.patch"]);
+
+    let usual = laptop.read(&config);
+    laptop.write(&config, format!("{usual}attachment_bytes = 100\n"));
+    let words = job(laptop, "worker", "echo 4 >> code; echo done");
+    assert!(
+        words["body"].as_str().unwrap().starts_with("done\n\n(Its attachments were refused")
+            && names(&words).is_empty(),
+        "{words:#}"
+    );
+    laptop.write(&config, &usual);
+    apply(laptop, &job(laptop, "worker", "echo nothing more"));
+    assert_eq!([laptop.read("api/first.csv"), laptop.read("api/code")], ["1\n", "1\n2\n3\n4\n"]);
+
+    laptop.write(&config, format!("{usual}attachment_bytes = 100\n"));
+    laptop.write(folder.join("unsent"), "words");
+    laptop.axiowl(&["agent", "remove", "worker"]).ok();
+    let note = eventually("it is told", || laptop.json(&["inbox"]).ok().lines().pop());
+    assert!(note["body"].as_str().unwrap().contains("has not arrived") && folder.join("unsent").exists(), "{note:#}");
 }
