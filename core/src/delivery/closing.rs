@@ -17,7 +17,8 @@ const LAST_PATCHES: Duration = Duration::from_secs(8);
 pub(super) fn close_workspace(mail: &Mail, chat: &AgentRow, is_open: bool) -> Result<()> {
     let Some(workspace) = mail.workspace_of(&chat.key())? else { return Ok(()) };
     let folder = workspace.folder(&mail.root);
-    let why_kept = match folder.exists().then(|| send_last_changes(mail, chat, &folder)).unwrap_or(Ok(None)) {
+    let sent = if folder.exists() { send_last_changes(mail, chat, &folder) } else { Ok(None) };
+    let why_kept = match sent {
         Err(error) => Some(format!("its changes could not be attached: {error}")),
         Ok(_) if is_open => Some("its chat is open in a window".into()),
         Ok(why) => why.map(Into::into),
