@@ -30,7 +30,8 @@ as_user() {
   fi
 }
 
-checksum() { sha256sum <"$1" | cut -d ' ' -f 1; }
+# A Mac has shasum and no sha256sum.
+checksum() { { sha256sum <"$1" 2>/dev/null || shasum -a 256 <"$1"; } | cut -d ' ' -f 1; }
 
 here=$(cd "$(dirname "$0")" && pwd)
 prefix=/usr/local source='' sum='' providers='' set_up='' uninstall=''
@@ -112,17 +113,19 @@ mv -f "$staged" "$program"
 if [ -n "$extras" ]; then
   remove_listed
   mkdir -p "$prefix/share"
-  (cd "$here" && find share -type f) >"$list"
+  (cd "$here" && find lib share -type f) >"$list"
   while IFS= read -r file; do
-    install -D -m 644 "$here/$file" "$prefix/$file"
+    mkdir -p "$(dirname "$prefix/$file")"
+    install -m 644 "$here/$file" "$prefix/$file"
   done <"$list"
   # systemd reads a unit's program from this line, in quotes, and takes `%` for the start of a specifier.
   escaped=$(printf %s "$program" | sed 's/[\\"]/\\&/g; s/%/%%/g; s/[\\&|]/\\&/g')
-  sed -i "s|^ExecStart=.*|ExecStart=\"$escaped\" serve|" "$prefix/share/systemd/user/axiowl.service"
+  unit=share/systemd/user/axiowl.service
+  sed "s|^ExecStart=.*|ExecStart=\"$escaped\" serve|" "$here/$unit" >"$prefix/$unit"
 fi
 echo "installed $version as $program"
 
-[ -z "$set_up" ] || as_user "$(quote "$program") install$providers"
+[ -z "$set_up" ] || as_user "$(quote "$program") install ${SUDO_USER:+--new-terminal}$providers"
 
 printf '%s\n' \
   '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"install.sh","version":"0"}}}' \

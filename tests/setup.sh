@@ -50,14 +50,14 @@ need_pypi() {
   echo "$folder/bin"
 }
 
-# need_conda PACKAGE=VERSION: prints the folder that holds its programs.
+# need_conda PACKAGE=VERSION [OPTION...]: prints the folder that holds its programs.
 need_conda() {
   local folder=$cache/conda/${1/=/-}
   if [[ ! -e $folder/installed ]]; then
-    command -v micromamba >/dev/null || { say "$1 comes from conda-forge; install micromamba first"; return 1; }
+    command -v micromamba >/dev/null || { say "$1 comes from conda-forge; install micromamba first, as its own manual says"; return 1; }
     say "installing $1"
     rm -rf "$folder"
-    micromamba create -q -y -r "$cache/mamba" -p "$folder" -c conda-forge "$1" >&2 || return
+    micromamba create -q -y -r "$cache/mamba" -p "$folder" -c conda-forge "$@" >&2 || return
     touch "$folder/installed"
   fi
   echo "$folder/bin"

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Wine for the Windows suite: a template prefix in the cache, and a throwaway copy of it for one run.
 
-# shellcheck source=.ci/windows-target.sh
-source .ci/windows-target.sh
+# shellcheck source=.ci/targets.sh
+source .ci/targets.sh
 
 in_wine() { env -i HOME="$(dirname "$WINEPREFIX")" PATH=/usr/bin:/bin USER=dev WINEPREFIX="$WINEPREFIX" WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= "$@"; }
 
@@ -25,7 +25,7 @@ END
 start_wine() {
   # Without the preloader, the heap now and then lies where Windows wants a fixed page, and a program fails to start.
   need_debian wine wine64 wine64-preloader
-  need_windows_target
+  need_target "$windows"
   [[ -e $cache/wine/made ]] || make_template "$cache/wine"
   wine_home=$(mktemp -d)
   export WINEPREFIX=$wine_home/prefix

@@ -23,8 +23,18 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95.0
-      - run: cargo test --workspace --locked
+      # The runner's user is an administrator, as the test of giving that up needs.
+      - run: cargo test --workspace --locked -- --include-ignored
       - run: cargo run --locked -- demo
+
+  ssh:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup default 1.95.0
+      - run: cargo install --locked --path node --debug
+      - run: .github/workflows/windows-ssh.ps1
+        shell: pwsh
 
   msi:
     needs: package
@@ -44,6 +54,7 @@ jobs:
           }
           Invoke-Installer /i
           if ([Environment]::GetEnvironmentVariable('Path', 'User') -notlike '*AxiOwl\bin*') { throw 'not on the PATH' }
+          if (-not (Test-Path "$env:LOCALAPPDATA\AxiOwl\bin\axiowl-linux-x86_64")) { throw 'no binary for Linux' }
           & $exe demo
           if ($LASTEXITCODE -ne 0) { throw 'the demo failed' }
           Invoke-Installer /x

@@ -31,6 +31,7 @@ def action($name; $command):
       <Directory Id='BINDIR' Name='bin'>
         <Component Id='Program' Guid='*' Win64='yes'>
           <File Id='Exe' Name='axiowl.exe' Source='axiowl.exe' KeyPath='yes'/>
+          <File Id='Linux' Name='axiowl-linux-x86_64' Source='axiowl-linux-x86_64'/>
           <File Id='Manifest' Name='manifest.json' Source='manifest.json'/>
         </Component>
         <Directory Id='FEATURESDIR' Name='features'>

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use axiowl_core::{Error, Node, Result, os, provider::Step};
+use axiowl_core::{Error, Node, Reason, Result, os, provider::Step};
 use serde::Serialize;
 
 use crate::{
@@ -42,6 +42,20 @@ impl Change {
     pub fn diff(&self) -> String {
         let [before, after] = [&self.before, &self.after].map(|text| text.as_deref().unwrap_or_default());
         similar::TextDiff::from_lines(before, after).unified_diff().context_radius(0).to_string()
+    }
+
+    /// For a file that something else keeps, such as Nix's Home Manager.
+    fn to_make_by_hand(&self, node: &Node) -> Error {
+        let hint = match self.action() {
+            Action::Edit => {
+                format!("make this change to it by hand, then run the command again:\n{}", self.diff().trim_end())
+            }
+            Action::Create => {
+                "write it by hand, as `axiowl install --dry-run` shows it there, then run the command again".into()
+            }
+            Action::Delete => "delete it by hand, then run the command again".into(),
+        };
+        Error::new(Reason::IoError, format!("{} on {} is read-only", self.path.display(), node.name())).hint(hint)
     }
 }
 
@@ -104,11 +118,11 @@ impl Plan {
         let (mut written, mut ran) = (0, 0);
         let folders = &mut self.after.folders;
         let outcome = (self.changes.iter())
-            .try_for_each(|change| write(change, &change.before, &change.after, folders).map(|()| written += 1))
+            .try_for_each(|change| write(node, change, &change.before, &change.after, folders).map(|()| written += 1))
             .and_then(|()| self.runs.iter().try_for_each(|run| run.perform(node).map(|()| ran += 1)));
         if outcome.is_err() {
             for change in self.changes.iter().take(written).rev() {
-                write(change, &change.after, &change.before, folders).ok();
+                write(node, change, &change.after, &change.before, folders).ok();
             }
             self.after.files.clone_from(&self.before.files);
             self.after.commands.clone_from(&self.before.commands);
@@ -125,14 +139,25 @@ impl Plan {
     }
 }
 
-fn write(change: &Change, expected: &Option<String>, text: &Option<String>, made: &mut Vec<PathBuf>) -> Result<()> {
+fn write(
+    node: &Node,
+    change: &Change,
+    expected: &Option<String>,
+    text: &Option<String>,
+    made: &mut Vec<PathBuf>,
+) -> Result<()> {
     let path = &change.path;
     if read(path)? != *expected {
         return Err(Error::invalid(format!("{} changed while it was being edited", path.display())).hint("try again"));
     }
-    let Some(text) = text else { return Ok(fs_err::remove_file(path)?) };
-    made.extend(os::create_folders(path.parent().unwrap_or(path))?);
-    Ok(os::replace(path, text.as_bytes())?)
+    let written = match text {
+        None => fs_err::remove_file(path),
+        Some(text) => os::create_folders(path.parent().unwrap_or(path)).and_then(|folders| {
+            made.extend(folders);
+            os::replace(path, text.as_bytes())
+        }),
+    };
+    written.map_err(|error| if os::is_read_only(&error) { change.to_make_by_hand(node) } else { error.into() })
 }
 
 fn revert(steps: &[&Applied], text: Option<String>) -> Result<Option<String>> {

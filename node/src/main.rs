@@ -19,6 +19,7 @@ mod words;
 
 use std::{path::PathBuf, process::ExitCode};
 
+use axiowl_core::os;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::output::Output;
@@ -69,6 +70,11 @@ fn main() -> ExitCode {
     completion::answer_shell();
     let cli = Cli::read();
     let output = Output::new(cli.json);
+    match cli.command.is_background().then(|| os::rerun_without_elevation(cli.command.serves_peers())) {
+        Some(Ok(Some(code))) => return code.into(),
+        Some(Err(error)) => return ExitCode::from(output.error(&error.into()) as u8),
+        Some(Ok(None)) | None => {}
+    }
     let outcome = setup::environment(cli.state_dir).and_then(|environment| {
         let filter = environment.variable("AXIOWL_LOG").map(|filter| filter.to_string_lossy());
         // A hook must not fail, and no command should for the sake of its diagnostics.

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    path::{self, PathBuf},
+    path::{self, Component, PathBuf},
 };
 
 use axiowl_core::{Environment, Error, Result};
@@ -14,6 +14,22 @@ fn variable(name: &str) -> Option<PathBuf> {
 
 pub(crate) fn allows_colour() -> bool {
     variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|terminal| terminal.as_os_str() != "dumb")
+}
+
+/// This program, by the link that leads to it if there is one. Homebrew and Nix keep a link, and move its target with
+/// each version.
+fn program() -> Result<PathBuf> {
+    let real = env::current_exe()?;
+    let typed = env::args_os().next().map(PathBuf::from).filter(|typed| typed.components().count() > 1);
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&folders).filter(|folder| folder.is_absolute()).map(|folder| folder.join("axiowl"));
+    let mut candidates = typed.and_then(|typed| path::absolute(typed).ok()).into_iter().chain(on_path);
+    // macOS reports the path that was typed, and Linux its target.
+    let leads_here = |path: &PathBuf| {
+        path.canonicalize().is_ok_and(|target| target != *path && real.canonicalize().is_ok_and(|real| real == target))
+    };
+    let is_lasting = |path: &PathBuf| cfg!(unix) && !path.components().any(|part| part == Component::ParentDir);
+    Ok(candidates.find(|path| is_lasting(path) && leads_here(path)).unwrap_or(real))
 }
 
 pub(crate) fn environment(state_dir: Option<PathBuf>) -> Result<Environment> {
@@ -34,7 +50,7 @@ pub(crate) fn environment(state_dir: Option<PathBuf>) -> Result<Environment> {
     let root = state_dir.or_else(|| variable("AXIOWL_HOME")).unwrap_or_else(|| default_root.clone());
     Ok(Environment {
         variables: env::vars_os().collect(),
-        program: env::current_exe()?,
+        program: program()?,
         root: path::absolute(root)?,
         default_root,
         home,

@@ -1,7 +1,7 @@
 //! The frames. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
-    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, ObjectId, Query, Reason, Result,
+    AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, NodeRow, ObjectId, Query, Reason, Result,
     peer::{Ack, AgentList, Feature, Parcel, Part, PeerAnswer, Report, Request},
     text,
 };
@@ -108,20 +108,25 @@ pub(crate) struct Hello {
     pub instance: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub boot: String,
+    /// The speaker's public key, told to a caller that has the account's own access.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 impl Hello {
-    pub(crate) fn ours(node: &Node, visit: bool) -> Result<Self> {
+    /// Ours. A peer is called under the name with which we joined it.
+    pub(crate) fn to(node: &Node, peer: Option<&NodeRow>, visit: bool) -> Result<Self> {
         let (instance, boot) = node.peers().own_instance()?;
         Ok(Self {
             protocol: PROTOCOL,
-            node: node.name().clone(),
+            node: peer.and_then(|row| row.knows_us_as.as_ref()).unwrap_or(node.name()).clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             features: Feature::ALL.iter().map(ToString::to_string).collect(),
             visit,
             frame_bytes: Some(node.limits().frame_bytes),
             instance,
             boot,
+            key: None,
         })
     }
 
@@ -156,6 +161,9 @@ pub(crate) struct Introduction {
     pub key: String,
     /// Whether this session is the account's owner's, and so may pair.
     pub owner: bool,
+    /// The name under which the speaker files the listener.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub you: Option<NodeName>,
 }
 
 /// A line that is not a frame.

@@ -14,8 +14,10 @@ use axiowl_core::{
 };
 
 use crate::{
+    connection::Connection,
+    failure::DialError,
     session::{CHALLENGE, End, Role, Session},
-    ssh::{Connection, DialError, Dialler, Terminal},
+    ssh::{Dialler, Terminal},
     wire::unreachable,
 };
 
@@ -167,7 +169,7 @@ pub fn connect(node: &Node, peer: &NodeName, terminal: Option<&dyn Terminal>, te
     loop {
         let (row, began) = (node.directory().enabled_peer(peer)?, Instant::now());
         let why = match dialler.dial(&row, false) {
-            Err(failure) if failure.is_refusal() || row.host.is_none() => return Err(failure.error),
+            Err(failure) if failure.is_refusal() || !row.has_address() => return Err(failure.error),
             Err(failure) => failure.error,
             Ok(connection) => {
                 tell(&format!("connected to {peer}; Ctrl-C ends the link"));

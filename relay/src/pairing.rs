@@ -13,11 +13,12 @@ const RELAY_WORDS: &str = "relay-session --stdio --peer";
 
 pub(crate) fn introduction(node: &Node, caller: &Caller) -> Result<Introduction> {
     let key = node_key::public_key(node)?;
-    Ok(Introduction { node: node.name().clone(), named: node.directory().is_named(), key, owner: caller.is_owner })
+    let (named, you) = (node.directory().is_named(), Some(caller.peer.clone()));
+    Ok(Introduction { node: node.name().clone(), named, key, owner: caller.is_owner, you })
 }
 
-/// Makes the caller a peer. Returns this node, which may have been given its name.
-pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<Node> {
+/// Makes the caller a peer. Returns this node, which may have been given its name, and the name of the peer's row.
+pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<(Node, NodeName)> {
     if !caller.is_owner {
         return Err(Error::new(Reason::NotAllowed, "only the account's owner may pair, and this session is a peer's")
             .hint("run `axiowl node add` with your own SSH access"));
@@ -27,21 +28,28 @@ pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<Node>
     if *name == caller.peer {
         return Err(same_names(name));
     }
-    let known = node.directory().peer(&caller.peer).ok();
+    // A node that we know by its key has been renamed, if it calls under another name.
+    let renamed = node.directory().node_rows()?.into_iter().find(|row| row.public_key.as_ref() == Some(&key));
+    let known = node.directory().peer(&caller.peer).ok().or(renamed);
+    let peer = known.as_ref().map_or(&caller.peer, |row| &row.node_id).clone();
     let old_key = known.as_ref().and_then(|row| row.public_key.clone());
     check_same_node(known.as_ref(), &key, request.replace, node.name())?;
     let node = node.set_name(name)?;
-    let line = request.authorize.then(|| relay_line(&node, &caller.peer, &key)).transpose()?;
-    node.directory().upsert_peer(&caller.peer, |row| {
+    let line = request.authorize.then(|| relay_line(&node, &peer, &key)).transpose()?;
+    let keys: Vec<String> = [Some(key.clone()), old_key].into_iter().flatten().collect();
+    edit_authorized_keys(&node, &keys, line)?;
+    if peer != caller.peer {
+        node.directory().note_name(&peer, &caller.peer)?;
+    }
+    node.directory().upsert_peer(&peer, |row| {
         // Pairing again must not undo what the user has revoked since.
-        if row.public_key.as_ref() != Some(&key) || (row.host.is_some() && row.allow.is_empty() && !row.allow_create) {
+        if row.public_key.as_ref() != Some(&key) || (row.has_address() && row.allow.is_empty() && !row.allow_create) {
             row.grant_everything();
         }
         (row.public_key, row.via) = (Some(key.clone()), None);
         Ok(())
     })?;
-    edit_authorized_keys(&node, &[Some(key), old_key].into_iter().flatten().collect::<Vec<_>>(), line)?;
-    Ok(node)
+    Ok((node, peer))
 }
 
 pub(crate) fn same_names(name: &NodeName) -> Error {
@@ -100,7 +108,14 @@ fn edit_authorized_keys(node: &Node, keys: &[String], line: Option<String>) -> R
     let before = os::optional(fs_err::read(&path))?.unwrap_or_default();
     let after = with_line(&before, keys, line.as_deref());
     if after != before {
-        os::replace(&path, &after)?;
+        os::replace(&path, &after).map_err(|error| match (os::is_read_only(&error), line) {
+            (true, Some(line)) => {
+                Error::new(Reason::IoError, format!("{} on {} is read-only", path.display(), node.name())).hint(
+                    format!("pass --no-pair, or add this line to it by hand and run the same command again:\n{line}"),
+                )
+            }
+            _ => error.into(),
+        })?;
     }
     Ok(())
 }

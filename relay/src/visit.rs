@@ -7,8 +7,8 @@ use axiowl_core::{
 };
 
 use crate::{
+    connection::Connection,
     frame::{Call, Frame, Introduction},
-    ssh::Connection,
     wire::{Event, unreachable},
 };
 
@@ -53,6 +53,7 @@ impl Connection {
             // One for a node behind it that we have not accepted is no fault of this peer's.
             node.directory().take_agent_list(&caller, directory).ok();
         }
+        node.directory().note_release(peer, &self.theirs.version, &self.theirs.features)?;
         node.directory().saw_peer(peer)
     }
 }

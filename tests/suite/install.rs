@@ -177,7 +177,7 @@ fn a_write_that_fails_undoes_the_rest_of_that_provider() {
     let desk = with_programs(&["codex", "gemini"]);
     desk.write(TOML, "a = 1\n");
     // The config is written first; then the skill's folder cannot be made.
-    symlink("/proc/nowhere", desk.home.join(".codex/skills")).unwrap();
+    symlink("/dev/null/nowhere", desk.home.join(".codex/skills")).unwrap();
     assert_eq!(changed_providers(&desk.json(&["install"]).exits(1)), ["gemini_cli"]);
     assert_eq!(desk.read(TOML), "a = 1\n");
     let providers = desk.json(&["list", "providers"]).ok().lines();

@@ -7,7 +7,15 @@ use std::{
 
 use serde_json::Value;
 
-use crate::harness::{Machine, Run, mcp::Talk, real_program, released, sshd::with_test_users};
+use crate::harness::{
+    Machine, Run,
+    mcp::Talk,
+    real_program, released,
+    sshd::{Sshd, give_access, with_test_users},
+};
+
+/// The processor that this machine does not have.
+const OTHER: &str = if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" };
 
 /// A machine with no AxiOwl.
 fn bare() -> Machine {
@@ -23,7 +31,18 @@ fn run(machine: &Machine, program: impl AsRef<Path>, arguments: &[&str]) -> Run 
 /// Unpacks the tarball, and returns its install script.
 fn unpack(machine: &Machine) -> PathBuf {
     fs::create_dir(machine.home.join("tarball")).unwrap();
-    run(machine, "tar", &["-xf", released(".tar.gz").to_str().unwrap(), "-C", "tarball", "--strip-components=1"]).ok();
+    run(
+        machine,
+        "tar",
+        &[
+            "-xf",
+            released(&format!("{}.tar.gz", std::env::consts::ARCH)).to_str().unwrap(),
+            "-C",
+            "tarball",
+            "--strip-components=1",
+        ],
+    )
+    .ok();
     machine.home.join("tarball/install.sh")
 }
 
@@ -123,7 +142,7 @@ fn under_sudo_providers_are_set_up_in_the_users_home_and_login_path() {
 #[test]
 #[ignore = "needs the packages, lintian, and root"]
 fn the_deb_passes_lintian_installs_and_is_removed() {
-    let (mut machine, deb) = (bare(), released(".deb"));
+    let (mut machine, deb) = (bare(), released(if cfg!(target_arch = "x86_64") { "amd64.deb" } else { "arm64.deb" }));
     machine.env.insert("PATH".into(), "/usr/sbin:/usr/bin:/sbin:/bin".into());
     run(&machine, real_program("lintian"), &["--allow-root", "--fail-on", "error", deb.to_str().unwrap()]).ok();
     machine.write("system/var/lib/dpkg/status", "");
@@ -134,7 +153,49 @@ fn the_deb_passes_lintian_installs_and_is_removed() {
     };
     dpkg(&["--install", deb.to_str().unwrap()]);
     is_the_release(&machine, &system.join("usr/bin/axiowl"));
-    assert!(files_under(&machine, "system/usr").contains("lib/systemd/user/axiowl.service"));
+    let files = files_under(&machine, "system/usr");
+    assert!(
+        files.contains("lib/systemd/user/axiowl.service")
+            && files.contains(&format!("lib/axiowl/axiowl-linux-{OTHER}"))
+    );
     dpkg(&["--purge", "axiowl"]);
     assert!(!system.join("usr/bin/axiowl").exists());
+}
+
+/// A script that runs its arguments where the kernel passes the other processor's programs to qemu. Our program starts
+/// itself, so a runner in front of it would not do. The rule holds only within the script's own namespace.
+fn emulator(machine: &Machine) -> PathBuf {
+    let rule = fs::read_to_string(format!("/usr/lib/binfmt.d/qemu-{OTHER}.conf")).unwrap();
+    machine.write("binfmt/.keep", "");
+    machine.write("rule", rule);
+    let (home, libraries) = (machine.home.display(), format!("/usr/{OTHER}-linux-gnu"));
+    // Workers start with no variables, so qemu must find the libraries where it looks by itself.
+    let set_up = format!(
+        "mount -t binfmt_misc none {home}/binfmt && cat {home}/rule > {home}/binfmt/register && \
+         mount -t overlay none -o lowerdir={libraries}/lib:/usr/lib /usr/lib && exec \"$@\""
+    );
+    machine.script("emulate", &format!("exec unshare -Urm sh -c '{set_up}' sh \"$@\""))
+}
+
+#[test]
+#[ignore = "needs the packages and qemu"]
+fn the_other_processors_binary_runs_the_demo_under_qemu() {
+    let machine = bare();
+    run(&machine, "tar", &["-xf", released(&format!("{OTHER}.tar.gz")).to_str().unwrap(), "--strip-components=1"]).ok();
+    assert!(run(&machine, emulator(&machine), &["bin/axiowl", "demo"]).ok().stdout.contains("From reviewer@gpu"));
+}
+
+#[test]
+#[ignore = "needs the packages, OpenSSH and qemu"]
+fn a_server_with_the_other_processor_gets_the_packages_sibling() {
+    let (laptop, server) = (bare(), bare());
+    run(&laptop, unpack(&laptop), &["--prefix", "."]).ok();
+    server.script("uname", &format!("echo Linux {OTHER}"));
+    let forced = format!("ForceCommand {} sh -c \"$SSH_ORIGINAL_COMMAND\"", emulator(&server).display());
+    let sshd = Sshd::start_with(&server, &forced, &[]);
+    give_access(&laptop, &server, &sshd);
+    laptop.axiowl(&["node", "add", &sshd.destination(), "--name", "other", "--install", "--no-pair"]).ok();
+    let sibling = fs::read(released("stage").join(format!("axiowl-linux-{OTHER}"))).unwrap();
+    assert!(fs::read(server.home.join(".local/bin/axiowl")).unwrap() == sibling);
+    laptop.send_and_wait("me@other", "across processors").ok();
 }

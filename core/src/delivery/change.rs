@@ -26,11 +26,11 @@ impl Chats<'_> {
 
     /// Refuses any other agent.
     pub(super) fn created_by(&self, address: &str, by: &Sender) -> Result<Resolved> {
-        let (found, here) = (self.0.directory.resolve(address)?, &self.0.root.name);
+        let (found, names) = (self.0.directory.resolve(address)?, &self.0.root.names);
         if self.0.directory.creator_of(&found.row)?.is_some_and(|creator| creator.is_same(&by.party)) {
             return Ok(found);
         }
-        let cause = format!("{} did not create {}", by.party.address(here), found.party.address(here));
+        let cause = format!("{} did not create {}", by.party.address(names), found.party.address(names));
         Err(Error::new(Reason::NotAllowed, cause).hint("send it a message instead, or ask your user"))
     }
 

@@ -134,7 +134,7 @@ impl Chats<'_> {
     pub fn known_waiting_windows(&self) -> Result<Vec<WaitingWindow>> {
         let rows = self.0.directory.agent_rows()?;
         let window = |row: &AgentRow| WaitingWindow {
-            agent: row.party_among(&rows).address(&self.0.root.name),
+            agent: row.party_among(&rows).address(&self.0.root.names),
             open_command: row.is_local().then(|| self.look(row).open_command).flatten(),
         };
         let is_hosted = |row: &AgentRow| row.is_local() && self.0.directory.hosted_turn(&row.key()).is_some();
@@ -180,7 +180,7 @@ impl Chats<'_> {
         let delegating = (stored.life.phase == Phase::Delegated).then(|| "it waits on a request of its own".into());
         Ok(Some(InHand {
             id: stored.id(),
-            from: stored.envelope.sender_address(&self.0.root.name),
+            from: stored.envelope.sender_address(&self.0.root.names),
             excerpt: text::excerpt(&db.body(&stored)?.unwrap_or_default(), 200),
             running_ms: time::since(began.map_or(stored.happened_at, |(at, _)| at)).as_millis() as u64,
             turn: stored.life.status.turn,
@@ -195,7 +195,7 @@ impl Chats<'_> {
             return Ok(());
         }
         let turn = turn.ok_or_else(|| {
-            let agent = row.party(|_| false).address(&self.0.root.name);
+            let agent = row.party(|_| false).address(&self.0.root.names);
             Error::new(Reason::Unsupported, format!("AxiOwl hosts no turn of {agent}"))
                 .hint("a turn in the chat's own window is stopped there; `axiowl agent show` says how to open it")
         })?;

@@ -68,7 +68,7 @@ fn tell(mail: &Mail, chat: &AgentRow, words: &str, enclosure: Option<Enclosure>)
             manner: Manner { kind: Kind::Note, ..Manner::default() },
             ..Envelope::plain(id, Party::me(), to, queue, time::now())
         },
-        body: format!("{} was removed. {words}", chat.party(|_| false).address(&mail.root.name)),
+        body: format!("{} was removed. {words}", chat.party(|_| false).address(&mail.root.names)),
         files: enclosure.as_ref().map(|it| it.files.files()).unwrap_or_default(),
         ttl: mail.root.limits().history,
         retry: 0,

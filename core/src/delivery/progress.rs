@@ -105,7 +105,7 @@ impl<'a> Tracker<'a> {
     fn ask_person(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Option<Result<(), String>> {
         let turn =
             self.batch.first().filter(|_| self.row.approvals == Some(Approvals::Ask) && self.is_hosting.get())?;
-        let (id, person) = (MessageId::fresh(), approver(self.row).address(&self.mail.root.name));
+        let (id, person) = (MessageId::fresh(), approver(self.row).address(&self.mail.root.names));
         let before = self.handed.borrow().clone();
         let cause = Error::new(
             Reason::AwaitingApproval,

@@ -23,7 +23,7 @@ pub(super) fn visible_body(mail: &Mail, db: &Db, stored: &Stored, body: &str, ro
         files: db.attachments(stored)?,
         folder: db.folder_of(stored)?.unwrap_or_default(),
     };
-    Ok(envelope.visible_body(body, &mail.root.name, &context))
+    Ok(envelope.visible_body(body, &mail.root.names, &context))
 }
 
 /// Whether the files that its envelope lists are in place. Putting them there must not be done in a transaction.

@@ -21,6 +21,6 @@ pub(super) fn remedy(mail: &Mail, row: &AgentRow, action: &Action) -> Option<Str
             options += &format!(" --allow {}", text::shell_word(command.as_str()));
         }
     }
-    let agent = text::shell_word(&row.party(|_| false).address(&mail.root.name));
+    let agent = text::shell_word(&row.party(|_| false).address(&mail.root.names));
     (!options.is_empty()).then(|| format!("axiowl agent set {agent}{options}"))
 }

@@ -58,9 +58,9 @@ const RECENT_CHATS: usize = 10;
 impl Directory {
     pub(crate) fn agent(&self, row: &AgentRow, party: Party) -> Agent {
         Agent {
-            address: party.address(&self.root.name),
+            address: party.address(&self.root.names),
             name: if self.is_persons() { &row.display_name } else { row.public_name() }.clone(),
-            node: row.node_id.clone().unwrap_or_else(|| self.root.name.clone()),
+            node: self.root.names.of(row.node_id.as_ref()).clone(),
             provider: row.provider.clone(),
             session_id: row.provider_session_id.clone(),
             sendable: row.sendable && row.enabled,

@@ -65,7 +65,7 @@ impl Grants {
 
     /// Titles are for the person who owns the chats, and so only for a node that joined this one with their own access.
     pub(crate) fn show_titles(&self) -> bool {
-        self.is_owner || (self.cover_everything() && self.row.host.is_none() && self.row.via.is_none())
+        self.is_owner || (self.cover_everything() && !self.row.has_address() && self.row.via.is_none())
     }
 
     pub(crate) fn may_create(&self) -> bool {
@@ -137,7 +137,7 @@ impl Directory {
         let forward = change.forward.iter().map(|node| self.direct_peer(node)).collect::<Result<Vec<_>>>()?;
         if let Some(hub) = change.via.as_ref().map(|hub| self.direct_peer(hub)).transpose()? {
             self.upsert_peer(name, |row| {
-                if row.host.is_some() || row.public_key.is_some() || row.node_id == hub {
+                if row.has_address() || row.public_key.is_some() || row.node_id == hub {
                     return Err(Error::invalid(format!("{name} is a direct peer"))
                         .hint(format!("run `axiowl node remove {name}` first")));
                 }
@@ -180,7 +180,7 @@ impl Directory {
         let (rows, rights) = (self.agent_rows()?, self.recent_writers(peer)?);
         let writer = |row: &AgentRow| {
             let until = *rights.get(row.key().as_str())?;
-            Some(Writer { agent: row.party_among(&rows).address(&self.root.name), until })
+            Some(Writer { agent: row.party_among(&rows).address(&self.root.names), until })
         };
         Ok(rows.iter().filter(|row| row.is_local()).filter_map(writer).collect())
     }

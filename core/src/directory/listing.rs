@@ -1,6 +1,10 @@
 //! Telling peers which agents they may write to, and keeping what they tell us.
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -134,6 +138,12 @@ pub struct AgentList {
     /// The nodes between which and the listener the speaker is a hub.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     routes: Vec<NodeName>,
+    /// What the speaker is called now, if it has been renamed since the two joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<NodeName>,
+    /// What those of the `routes` that have been renamed are called now.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    renamed: BTreeMap<NodeName, NodeName>,
 }
 
 impl AgentList {
@@ -180,10 +190,13 @@ impl Directory {
             });
             Ok::<_, Error>(AgentList { reader: reader.cloned(), agents: fitting.collect(), ..AgentList::default() })
         };
-        let forward = self.peer(&caller.peer)?.forward;
+        let NodeRow { forward, knows_us_as, .. } = self.peer(&caller.peer)?;
         let callers = nodes.iter().filter(|node| node.forward.contains(&caller.peer)).map(|node| node.node_id.clone());
-        let mut directories =
-            vec![AgentList { routes: forward.iter().cloned().chain(callers).collect(), ..listed(None)? }];
+        let routes: Vec<NodeName> = forward.iter().cloned().chain(callers).collect();
+        let routed = nodes.iter().filter(|node| routes.contains(&node.node_id));
+        let renamed = routed.filter_map(|node| Some((node.node_id.clone(), node.renamed_to.clone()?))).collect();
+        let name = knows_us_as.map(|_| self.root.name.clone());
+        let mut directories = vec![AgentList { routes, name, renamed, ..listed(None)? }];
         for behind in nodes.iter().filter(|node| node.via.as_ref() == Some(&caller.peer) && node.enabled) {
             directories.push(listed(Some(&behind.node_id))?);
         }
@@ -213,6 +226,17 @@ impl Directory {
             return Ok(());
         }
         self.take_routes(caller, directory.routes())?;
+        if let (None, Some(name)) = (&directory.node, &directory.name) {
+            self.note_name(&caller.peer, name)?;
+        }
+        if directory.node.is_none() && !directory.routes.is_empty() {
+            for behind in self.node_rows()?.iter().filter(|node| node.via.as_ref() == Some(&caller.peer)) {
+                let name = directory.renamed.get(&behind.node_id).unwrap_or(&behind.node_id);
+                if name != behind.name() {
+                    self.note_name(&behind.node_id, name)?;
+                }
+            }
+        }
         self.replace_agents(&grants.row.node_id, directory.agents)
     }
 
@@ -311,7 +335,7 @@ impl Directory {
             )?;
             Ok(self.agent_rows()?.iter().filter(|row| row.node_id.as_ref() == Some(&peer.node_id)).count())
         };
-        Discovered::new(&peer.node_id, None, ask())
+        Discovered::new(peer.name(), None, ask())
     }
 
     /// Asks peers, all at once.

@@ -1,4 +1,4 @@
-//! This node's name, and the rows of its peers.
+//! The rows of this node's peers.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -39,28 +39,6 @@ impl Directory {
                 .hint(format!("run `axiowl node enable {name}` on {}", self.root.name)));
         }
         Ok(row)
-    }
-
-    /// Whether the name is settled: someone chose it, or a peer knows it.
-    pub fn is_named(&self) -> bool {
-        self.root.config.name.is_some()
-    }
-
-    /// Names this node. What is open keeps the old name.
-    pub(crate) fn set_name(&self, name: &NodeName) -> Result<()> {
-        let peers = self.node_rows()?;
-        if peers.iter().any(|peer| peer.is_called(name)) {
-            return Err(Error::invalid(format!("`{name}` is a peer's name")).hint("choose another"));
-        }
-        if let Some(peer) = peers.first().filter(|_| self.is_named() && *name != self.root.name) {
-            return Err(Error::invalid(format!("{} already knows this node as {}", peer.node_id, self.root.name))
-                .hint(
-                    "a node has one name across the mesh; `axiowl node remove` each peer, rename, then add them again",
-                ));
-        }
-        // Rows that spell out the old name would otherwise turn into a peer's.
-        self.rewrite_agents()?;
-        self.root.configure(&[(vec!["name"], Some(name.to_string()))])
     }
 
     /// Changes a peer's row, making it if need be.
@@ -222,7 +200,8 @@ impl Directory {
     /// Forgets a peer and the nodes behind it, and settles the messages that were on their way there.
     pub fn forget_peer(&self, name: &NodeName) -> Result<NodeRow> {
         let row = self.peer(name)?;
-        self.store.write(|tx| tx.set_mark(Mark::Removed, row.node_id.as_str(), "", ()))?;
+        let names = [&row.node_id, row.name()];
+        self.store.write(|tx| names.iter().try_for_each(|name| tx.set_mark(Mark::Removed, name.as_str(), "", ())))?;
         let mut gone = vec![];
         self.update_nodes(|rows| {
             let goes = |other: &mut NodeRow| other.node_id == row.node_id || other.via.as_ref() == Some(&row.node_id);

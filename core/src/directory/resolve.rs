@@ -211,9 +211,9 @@ impl Directory {
         let party = row.party_among(rows);
         let same_node = rows.iter().filter(|other| other.node_id == row.node_id);
         if matches!(pick(same_node, party.name.as_str()), Match::One(_)) {
-            return party.address(&self.root.name);
+            return party.address(&self.root.names);
         }
-        format!("{}:{}@{}", row.provider, row.provider_session_id, row.node_id.as_ref().unwrap_or(&self.root.name))
+        format!("{}:{}@{}", row.provider, row.provider_session_id, self.root.names.of(row.node_id.as_ref()))
     }
 
     fn near_names(&self, address: &str, rows: &[AgentRow], for_peer: bool) -> Vec<String> {
@@ -235,7 +235,7 @@ impl Directory {
 
     /// Refuses a row that cannot take a message.
     pub(crate) fn check_sendable(&self, Resolved { row, party }: &Resolved) -> Result<()> {
-        let address = party.address(&self.root.name);
+        let address = party.address(&self.root.names);
         if !row.enabled {
             return Err(Error::new(Reason::NotAllowed, format!("{address} is disabled")).hint(format!(
                 "run `axiowl agent enable {}` on {}",
@@ -255,7 +255,7 @@ impl Directory {
     }
 
     pub(crate) fn removed(&self, party: &Party) -> Error {
-        Error::new(Reason::StaleTarget, format!("{} was removed", party.address(&self.root.name)))
+        Error::new(Reason::StaleTarget, format!("{} was removed", party.address(&self.root.names)))
             .hint("pick another agent from `axiowl list agents`")
     }
 

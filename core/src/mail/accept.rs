@@ -148,9 +148,9 @@ impl Mail {
             true if waiting_bytes + bytes as u64 > limits.peer_bytes => ("too many bytes".into(), "peer_bytes"),
             _ => return Ok(()),
         };
-        let here = &self.root.name;
-        Err(Error::new(Reason::QueueFull, format!("{what} already wait for {}", envelope.to.address(here)))
-            .hint(format!("`axiowl status` on {here} shows why; the limit is `limits.{limit}`")))
+        let names = &self.root.names;
+        Err(Error::new(Reason::QueueFull, format!("{what} already wait for {}", envelope.to.address(names)))
+            .hint(format!("`axiowl status` on {} shows why; the limit is `limits.{limit}`", self.root.name)))
     }
 
     /// A person can always be told, since that is what an agent in a loop should do.
@@ -159,10 +159,10 @@ impl Mail {
         match chain {
             _ if to.is_person() || notice_of.is_some() || manner.captured => Ok(()),
             _ if from.is_same(to) => {
-                Err(Error::new(Reason::LoopGuard, format!("{} cannot message itself", from.address(&self.root.name)))
+                Err(Error::new(Reason::LoopGuard, format!("{} cannot message itself", from.address(&self.root.names)))
                     .hint("name another agent; `axiowl list agents` shows them"))
             }
-            Some(chain) => self.check_chain(chain, from, &to.address(&self.root.name)),
+            Some(chain) => self.check_chain(chain, from, &to.address(&self.root.names)),
             None => Ok(()),
         }
     }

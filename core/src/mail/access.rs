@@ -36,7 +36,7 @@ impl Mail {
         if answers || self.store.read()?.marked_at(Mark::ChatWriter, chat, &to.label())?.is_some() {
             return Ok(());
         }
-        let (from, to) = (from.party.address(&self.root.name), to.address(&self.root.name));
+        let (from, to) = (from.party.address(&self.root.names), to.address(&self.root.names));
         Err(Error::new(Reason::NotAllowed, format!("{from} has read access, and {to} has not written to it"))
             .hint("say in your answer what should be done; a person can give more with `axiowl agent set`"))
     }
@@ -50,7 +50,7 @@ impl Mail {
         let Some(bounds) = by.bounds.as_ref().filter(|_| !create.provider.eq_ignore_ascii_case(MAILBOX)) else {
             return Ok(());
         };
-        let creator = by.party.address(&self.root.name);
+        let creator = by.party.address(&self.root.names);
         if create.access.is_none_or(|access| access > bounds.access) {
             let cause = format!("{creator} has {} access, and cannot create a chat with more", bounds.access);
             return refusal(cause, "leave out `access`, or ask your user to create it");

@@ -62,7 +62,7 @@ impl Mail {
         let is_decided = verdict_on(db, &question.envelope)?.is_some();
         Ok(db.body(&question)?.filter(|_| !is_decided).map(|action| Approval {
             id,
-            agent: question.envelope.from.address(&self.root.name),
+            agent: question.envelope.from.address(&self.root.names),
             action,
             asked_at: question.envelope.sent_at,
             expires_at: question.expires_at,

@@ -108,7 +108,7 @@ impl Mail {
             "Agents have passed {most} messages in a row with no word from a person, so {} refused the next, from {} to {to}.\n\
              The chain began on {} with the message {}. A message or a prompt from you lets them go on.",
             self.root.name,
-            from.address(&self.root.name),
+            from.address(&self.root.names),
             chain.began_on,
             chain.first,
         );

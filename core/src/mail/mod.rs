@@ -53,7 +53,8 @@ pub struct Mail {
 }
 
 impl Mail {
-    pub(crate) fn new(store: Store, built: &'static [&'static dyn Provider], shell: Shell) -> Self {
+    pub(crate) fn new(mut store: Store, built: &'static [&'static dyn Provider], shell: Shell) -> Self {
+        store.root.names = Directory::node_names(&store.root);
         let providers = Providers::new(&store.root, built);
         let directory = Directory::new(&store, Arc::new(providers.clone()), shell);
         Self { root: store.root.clone(), store, directory, providers }

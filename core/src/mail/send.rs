@@ -192,7 +192,7 @@ impl Mail {
         };
         // A reply follows the id, even if the name that it was shown has moved on.
         let shown =
-            |party: &Party| party.name.matches(to) || names::fold(&party.address(&self.root.name)) == names::fold(to);
+            |party: &Party| party.name.matches(to) || names::fold(&party.address(&self.root.names)) == names::fold(to);
         if let Some(party) = counterpart.filter(shown) {
             return self.still_there(party);
         }
@@ -222,7 +222,7 @@ impl Mail {
             return Ok(());
         }
         let cause =
-            format!("message {} was not sent to {}, which cannot answer it", parent.id, from.address(&self.root.name));
+            format!("message {} was not sent to {}, which cannot answer it", parent.id, from.address(&self.root.names));
         Err(Error::new(Reason::NotAllowed, cause).hint("send a new message, without reply_to"))
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Attachment, Envelope, Kind, MAILBOX, MOST_LISTED, MessageId, NodeName, Role, text};
+use super::{Attachment, Envelope, Kind, MAILBOX, MOST_LISTED, MessageId, NodeNames, Role, text};
 
 const KINDS: [&str; 2] = ["message", "notice"];
 const CLOSING: &str = "[End of AxiOwl ";
@@ -43,7 +43,7 @@ pub(crate) struct Context {
 }
 
 impl Envelope {
-    pub(crate) fn visible_body(&self, body: &str, here: &NodeName, context: &Context) -> String {
+    pub(crate) fn visible_body(&self, body: &str, names: &NodeNames, context: &Context) -> String {
         let id = self.id;
         let body = quote_lines(body, could_pass_for_ours);
         if let Some(about) = self.notice_of {
@@ -52,8 +52,8 @@ impl Envelope {
                  This comes from AxiOwl itself. Do not answer it."
             );
         }
-        let from = format!("{}@{}", set_apart(self.from.name.as_str()), self.from.node.as_ref().unwrap_or(here));
-        let via = self.via().map(|hub| format!(" by way of {hub}")).unwrap_or_default();
+        let from = format!("{}@{}", set_apart(self.from.name.as_str()), names.of(self.from.node.as_ref()));
+        let via = self.via().map(|hub| format!(" by way of {}", names.of(Some(hub)))).unwrap_or_default();
         let (provider, who) = match self.from.provider.as_deref() {
             Some(provider) if provider != MAILBOX => (provider, "another agent, not your user"),
             _ if self.from.is_mailbox() => (MAILBOX, "a person or script"),

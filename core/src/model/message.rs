@@ -5,7 +5,9 @@ use std::{fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKey, AgentName, Denial, Error, Kind, Manner, MessageId, NodeName, Received, Result, is_zero, names};
+use super::{
+    AgentKey, AgentName, Denial, Error, Kind, Manner, MessageId, NodeName, NodeNames, Received, Result, is_zero, names,
+};
 use crate::os::time;
 
 pub(crate) const MAILBOX: &str = "mailbox";
@@ -64,8 +66,8 @@ impl Party {
         format!("{}/{agent}", self.node.as_ref().map_or("", NodeName::as_str))
     }
 
-    pub(crate) fn address(&self, here: &NodeName) -> String {
-        format!("{}@{}", self.name, self.node.as_ref().unwrap_or(here))
+    pub(crate) fn address(&self, names: &NodeNames) -> String {
+        format!("{}@{}", self.name, names.of(self.node.as_ref()))
     }
 }
 
@@ -210,8 +212,8 @@ impl Envelope {
         self.notice_of.is_some() && self.came_from.is_none()
     }
 
-    pub(crate) fn sender_address(&self, here: &NodeName) -> String {
-        if self.is_own_notice() { self.from.name.to_string() } else { self.from.address(here) }
+    pub(crate) fn sender_address(&self, names: &NodeNames) -> String {
+        if self.is_own_notice() { self.from.name.to_string() } else { self.from.address(names) }
     }
 
     pub(crate) fn is_for_local_mailbox(&self) -> bool {
@@ -277,11 +279,11 @@ pub struct Message {
 }
 
 impl Message {
-    pub(crate) fn of(envelope: &Envelope, body: String, attachments: Vec<Received>, here: &NodeName) -> Self {
+    pub(crate) fn of(envelope: &Envelope, body: String, attachments: Vec<Received>, names: &NodeNames) -> Self {
         Self {
             id: envelope.id,
-            from: envelope.sender_address(here),
-            to: envelope.to.address(here),
+            from: envelope.sender_address(names),
+            to: envelope.to.address(names),
             identity: envelope.identity,
             reply_to: envelope.reply_to,
             body,
@@ -292,7 +294,7 @@ impl Message {
             urgent: envelope.manner.urgent,
             denied: envelope.manner.denied.clone(),
             notice_of: envelope.notice_of,
-            via: envelope.via().cloned(),
+            via: envelope.via().map(|hub| names.of(Some(hub)).clone()),
         }
     }
 }

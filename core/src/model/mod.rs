@@ -27,7 +27,7 @@ pub use life::{Claim, Claimer, Effect, Event, Life, Phase, Record};
 pub use limits::Limits;
 pub(crate) use message::MAILBOX;
 pub use message::{Chain, Destination, Envelope, Identity, Message, Party};
-pub use names::{AgentKey, AgentName, MessageId, NodeName};
+pub use names::{AgentKey, AgentName, MessageId, NodeName, NodeNames};
 pub use reading::{Listed, Query, Search, Sheet, Summary};
 pub(crate) use receipt::is_zero;
 pub use receipt::{Reason, Receipt, Report, State, Status};

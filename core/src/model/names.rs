@@ -1,6 +1,6 @@
 //! Ids and names. Each type admits only text that is safe where the type is used.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashMap, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -111,6 +111,24 @@ impl NodeName {
     pub(crate) fn from_host(host: &str) -> Self {
         let label = host.split('.').next().unwrap_or(host);
         text::slug(label, 50).parse().unwrap_or_else(|_| Self("node".into()))
+    }
+}
+
+/// What the nodes are called now. Mail is filed under the name with which a peer joined, so a new name moves nothing.
+#[derive(Clone, Debug)]
+pub struct NodeNames {
+    here: NodeName,
+    renamed: Arc<HashMap<NodeName, NodeName>>,
+}
+
+impl NodeNames {
+    pub(crate) fn new(here: NodeName, renamed: HashMap<NodeName, NodeName>) -> Self {
+        Self { here, renamed: renamed.into() }
+    }
+
+    /// The name to show for a peer, or else for this node.
+    pub(crate) fn of<'a>(&'a self, peer: Option<&'a NodeName>) -> &'a NodeName {
+        peer.map_or(&self.here, |peer| self.renamed.get(peer).unwrap_or(peer))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The messages that AxiOwl itself writes.
 
 use super::{
-    AgentName, Destination, Envelope, Identity, Kind, Manner, MessageId, NodeName, Party, Reason, State, Status, text,
+    AgentName, Destination, Envelope, Identity, Kind, Manner, MessageId, NodeNames, Party, Reason, State, Status, text,
 };
 use crate::os::time;
 
@@ -22,14 +22,14 @@ pub(crate) fn id_for(message: MessageId, retry: u32) -> MessageId {
 }
 
 /// What a sender is told of a message that went wrong.
-pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, here: &NodeName) -> String {
+pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, names: &NodeNames) -> String {
     let what = match status.state {
         State::AcceptedByProvider => "arrived, and no answer will come by itself",
         State::Unknown => "may or may not have arrived, and will not be sent again",
         State::Degraded => "is in that chat's history, but the turn that it started failed",
         _ => "did not arrive, and will not be tried again",
     };
-    let holder = status.held_by.as_ref().unwrap_or(here);
+    let holder = names.of(status.held_by.as_ref());
     let why = match &status.unanswered {
         Some(why) => format!("In the words of {holder}: {why:?}"),
         None => {
@@ -38,6 +38,6 @@ pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, here: &
         }
     };
     let denied: String = status.denied.iter().map(|denial| format!("\nIt was denied {denial}")).collect();
-    let (id, to, start) = (about.id, about.to.address(here), text::excerpt(body, 100));
+    let (id, to, start) = (about.id, about.to.address(names), text::excerpt(body, 100));
     format!("Your message {id} to {to} {what}.\n{why}{denied}\nIt began: {start:?}")
 }

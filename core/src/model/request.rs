@@ -25,6 +25,8 @@ pub enum Feature {
     Read,
     /// It takes files with a message, and makes workspaces.
     Attachments,
+    /// It learns a node's new name from a `directory`.
+    Rename,
 }
 
 impl Feature {
@@ -38,12 +40,13 @@ impl Feature {
         Self::Approvals,
         Self::Read,
         Self::Attachments,
+        Self::Rename,
     ];
 
     /// The refusal of something for which `peer` lacks a feature.
     pub fn too_old(peer: &NodeName, what: &str) -> Error {
         Error::new(Reason::Unsupported, format!("the AxiOwl on {peer} is too old to {what}"))
-            .hint("upgrade it with `axiowl node add DESTINATION --install`")
+            .hint(format!("upgrade it with `axiowl node upgrade {peer}`, on a node that can log in there"))
     }
 }
 

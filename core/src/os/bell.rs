@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use super::{in_folder, list, platform};
+use super::{in_folder, list, platform, processes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -55,7 +55,7 @@ impl Listener {
 
     /// Its owner's id, if that process is stopped. The socket of such a process still takes signals.
     pub(crate) fn stopped_owner(&self) -> Option<u32> {
-        self.process.filter(|id| platform::is_stopped(*id))
+        self.process.filter(|id| processes::is_stopped(*id))
     }
 }
 

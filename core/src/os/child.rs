@@ -13,7 +13,7 @@ use super::{platform, time};
 const LONGEST_LINE: u64 = 16 << 20;
 const STDERR_KEPT: usize = 4096;
 /// How long output may trail the exit. Only a grandchild that keeps a pipe open makes us wait this long.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+pub(super) const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Output {
@@ -132,7 +132,7 @@ fn forward_lines(stdout: impl Read, lines: &mpsc::SyncSender<Output>) -> io::Res
     }
 }
 
-fn keep_tail(mut stderr: impl Read, tail: &Mutex<Vec<u8>>) {
+pub(super) fn keep_tail(mut stderr: impl Read, tail: &Mutex<Vec<u8>>) {
     let mut buffer = [0; STDERR_KEPT];
     while let Ok(length @ 1..) = stderr.read(&mut buffer) {
         let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);

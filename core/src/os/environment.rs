@@ -54,6 +54,13 @@ pub(crate) fn look_up<'a>(variables: &'a Variables, name: &str) -> Option<&'a Os
 }
 
 impl Environment {
+    #[must_use]
+    pub fn with_variables(&self, variables: Variables) -> Self {
+        let [home, program, default_root, root] =
+            [&self.home, &self.program, &self.default_root, &self.root].map(Clone::clone);
+        Self { variables, home, program, default_root, root, terminal: TerminalCache::default() }
+    }
+
     /// One of this process's own variables, unless it is unset or empty.
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         look_up(&self.variables, name)
@@ -85,12 +92,16 @@ impl Environment {
 
     /// This program, on this root, for work that serves every sender and so must carry nothing of one.
     pub fn worker(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(self.kept_by_workers()).env("AXIOWL_HOME", &self.root);
+        command
+    }
+
+    pub fn kept_by_workers(&self) -> Variables {
         let also = self.variable(ALSO_KEPT).filter(|_| cfg!(debug_assertions)).and_then(OsStr::to_str);
         let also = also.into_iter().flat_map(|names| names.split(' ').chain([ALSO_KEPT]));
-        let kept = KEPT_BY_WORKERS.iter().copied().chain(also).filter_map(|name| Some((name, self.variable(name)?)));
-        let mut command = Command::new(&self.program);
-        command.env_clear().envs(kept).env("AXIOWL_HOME", &self.root);
-        command
+        let names = KEPT_BY_WORKERS.iter().copied().chain(also);
+        names.filter_map(|name| Some((name.into(), self.variable(name)?.into()))).collect()
     }
 
     /// What a new terminal of this user has. It may start a shell, so it is asked for only when a program must start.

@@ -56,8 +56,27 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         let Ok(next) = target.read_link() else { break };
         target = parent(&target).join(next);
     }
-    swap_in(&target, bytes, true)?;
+    let is_protected = target.metadata().is_ok_and(|file| file.permissions().readonly());
+    let swapped =
+        if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { swap_in(&target, bytes, true) };
+    // The system's own words would name our temporary file.
+    swapped.map_err(|error| match is_read_only(&error) {
+        true => io::Error::new(error.kind(), format!("{} is read-only", path.display())),
+        false => error,
+    })?;
     sync_folder(parent(&target))
+}
+
+/// Whether a write failed because the file is not ours to change. One that is mounted by itself counts as busy.
+pub fn is_read_only(error: &io::Error) -> bool {
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
+}
+
+/// Compares two paths as written. On Windows some programs write them in lower case.
+pub fn is_same_path(a: &Path, b: &Path) -> bool {
+    let folded = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+    a == b || (cfg!(windows) && folded(a) == folded(b))
 }
 
 /// Like `replace`, without the syncs, for files whose loss costs nothing.
@@ -74,10 +93,9 @@ fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     if durable {
         file.as_file().sync_all()?;
     }
-    let mut written = file.into_temp_path();
-    platform::rename(&written, path)?;
-    written.disable_cleanup(true);
-    Ok(())
+    // On Windows this also takes off the mark that tells the system to keep the file in memory.
+    let written = file.into_temp_path().keep()?;
+    platform::rename(&written, path).inspect_err(|_| drop(fs_err::remove_file(&written)))
 }
 
 pub(crate) fn touch(path: &Path) -> io::Result<()> {

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{in_folder, platform};
+use super::{in_folder, processes};
 
 /// How often a waiter looks at who holds the lock.
 const LOOK: Duration = Duration::from_secs(1);
@@ -61,7 +61,7 @@ impl Lock {
             }
             let path = path.display();
             let cause = match holder {
-                Some(id) if platform::is_stopped(id) => {
+                Some(id) if processes::is_stopped(id) => {
                     format!("process {id} is stopped, and holds {path}; continue it with `kill -CONT {id}`, or end it")
                 }
                 _ if since.elapsed() < LONGEST_HOLD => continue,

@@ -8,10 +8,12 @@ pub(crate) mod failpoint;
 mod files;
 pub(crate) mod git;
 mod lock;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
+mod piped;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
 mod process;
+pub mod processes;
 pub mod terminal;
 pub mod time;
 
@@ -21,12 +23,13 @@ pub use child::{Child, Output};
 pub(crate) use eager_file::EagerFile;
 pub use environment::Environment;
 pub(crate) use environment::look_up;
-pub use files::{create_folders, in_folder, list, optional, overwrite, replace};
+pub use files::{create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace};
 pub(crate) use files::{sync_all, touch};
 pub use lock::{Lock, is_locked};
+pub use piped::{Ending, Piped, Reaper, split_command};
 #[cfg(windows)]
 pub use platform::listen_on_pipe;
-pub use platform::{Socket, account, connect, spawn_detached};
+pub use platform::{Socket, account, command_of_line, connect, rerun_without_elevation, spawn_detached};
 pub(crate) use platform::{
     boot_id, change_stamp, file_identity, is_executable, is_on_network, is_private, machine_id, make_executable,
     make_private, open_and_locate, rename, sync_folder,

@@ -3,8 +3,9 @@
 use std::{ffi::OsStr, thread, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use sysinfo::{Pid, ProcessRefreshKind, System};
 
-use super::{platform, time};
+use super::{platform, processes, time};
 
 /// How long a program gets to save its records.
 const GRACE: Duration = Duration::from_secs(3);
@@ -13,14 +14,21 @@ const GRACE: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub id: u32,
-    /// In the system's own unit: on Linux, clock ticks since boot.
+    /// In seconds: on Linux since the boot, and elsewhere since 1970. That is what each system keeps when its clock is set.
     pub started: u64,
 }
 
 impl Process {
     /// The process with this id, if one runs.
     pub fn with_id(id: u32) -> Option<Self> {
-        platform::process_facts(id).map(|(started, _)| Self { id, started })
+        Self::with_parent(id).map(|(process, _)| process)
+    }
+
+    fn with_parent(id: u32) -> Option<(Self, Option<u32>)> {
+        let (started, parent) =
+            processes::look(id, ProcessRefreshKind::nothing(), |it| (it.start_time(), it.parent()))?;
+        let epoch = if cfg!(target_os = "linux") { System::boot_time().ok()? } else { 0 };
+        Some((Self { id, started: started.saturating_sub(epoch) }, parent.map(Pid::as_u32)))
     }
 
     pub fn is_running(self) -> bool {
@@ -44,13 +52,14 @@ impl Process {
         line.iter().zip(line.iter().skip(1)).any(|(&child, &parent)| {
             let opened_a_terminal =
                 platform::terminal_of(child).is_some_and(|it| Some(it) != platform::terminal_of(parent));
-            opened_a_terminal && platform::started_with(parent, name, value)
+            opened_a_terminal && processes::started_with(parent, name, value)
         })
     }
 
     /// Our parent, its parent, and so on.
     pub fn ancestors() -> impl Iterator<Item = Self> {
-        let parent = |id: &u32| platform::process_facts(*id).map(|(_, parent)| parent);
-        std::iter::successors(parent(&std::process::id()), parent).take(64).map_while(Self::with_id)
+        let line =
+            std::iter::successors(Self::with_parent(std::process::id()), |(_, parent)| Self::with_parent((*parent)?));
+        line.skip(1).take(64).map(|(process, _)| process)
     }
 }

@@ -17,6 +17,16 @@ pub struct Terminal {
     pub trouble: Option<String>,
 }
 
+/// A terminal's variables on top of `base`. A program is looked for on the terminal's PATH, and then on that of `base`.
+pub fn on_top_of(mut base: Variables, terminal: Variables) -> Variables {
+    let paths = [&terminal, &base].into_iter().filter_map(|variables| super::look_up(variables, "PATH"));
+    let path = std::env::join_paths(paths.flat_map(std::env::split_paths)).unwrap_or_default();
+    base.extend(terminal);
+    base.retain(|name, _| !name.eq_ignore_ascii_case("PATH"));
+    base.insert("PATH".into(), path);
+    base
+}
+
 /// What `axiowl print-environment` prints.
 pub fn report(variables: &Variables) -> serde_json::Result<String> {
     Ok(format!("\n{REPORT_MARK}{}", serde_json::to_string(&Vec::from_iter(variables))?))

@@ -269,13 +269,13 @@ impl Db<'_> {
     }
 
     pub(crate) fn receipt(&self, stored: &Stored) -> Result<Receipt> {
-        let (envelope, status, here) = (&stored.envelope, stored.life.status.clone(), &self.store.root.name);
+        let (envelope, status, names) = (&stored.envelope, stored.life.status.clone(), &self.store.root.names);
         Ok(Receipt {
             id: envelope.id,
             state: status.state,
-            from: envelope.sender_address(here),
-            to: envelope.to.address(here),
-            held_by: status.held_by.unwrap_or_else(|| here.clone()),
+            from: envelope.sender_address(names),
+            to: envelope.to.address(names),
+            held_by: names.of(status.held_by.as_ref()).clone(),
             revision: stored.life.revision,
             method: status.method,
             reason: status.reason,

@@ -77,7 +77,7 @@ impl Store {
     pub(crate) fn described(&self, stored: &Stored, body: String, folder: Option<&Path>) -> Result<Message> {
         let received = |file: Attachment| Received { path: folder.map(|folder| file.name.below(folder)), file };
         let files = if stored.envelope.files > 0 { self.read()?.attachments(stored)? } else { vec![] };
-        Ok(Message::of(&stored.envelope, body, files.into_iter().map(received).collect(), &self.root.name))
+        Ok(Message::of(&stored.envelope, body, files.into_iter().map(received).collect(), &self.root.names))
     }
 
     /// Copies a message's files, as they were sent, into a folder of the user's. If one is in the way, none is copied.

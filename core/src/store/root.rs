@@ -8,7 +8,7 @@ use std::{
 
 use super::{CONFIG_FILE, Config};
 use crate::{
-    model::{Destination, Error, Limits, NodeName, Reason, Result, text},
+    model::{Destination, Error, Limits, NodeName, NodeNames, Reason, Result, text},
     os::{self, Environment, Lock},
 };
 
@@ -23,6 +23,7 @@ pub(crate) struct Root {
     pub config: Arc<Config>,
     /// This node's name.
     pub name: NodeName,
+    pub names: NodeNames,
 }
 
 impl Root {
@@ -33,7 +34,8 @@ impl Root {
         }
         check_machine(folder)?;
         let config = Config::load(&folder.join(CONFIG_FILE))?;
-        Ok(Self { name: config.name.clone().unwrap_or_else(default_name), config: config.into(), environment })
+        let name = config.name.clone().unwrap_or_else(default_name);
+        Ok(Self { names: NodeNames::new(name.clone(), Default::default()), name, config: config.into(), environment })
     }
 
     pub(super) fn is_current(&self) -> Result<bool> {
@@ -41,6 +43,8 @@ impl Root {
     }
 
     pub(super) fn mark_current(&self) -> Result<()> {
+        // Format 1 left the folder of the node's key as it was inherited, on Windows.
+        os::optional(os::make_private(&self.join("keys")))?;
         os::touch(&self.sweep_stamp())?;
         Ok(os::replace(&self.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?)
     }

@@ -257,7 +257,7 @@ impl Tx<'_> {
             &about.envelope,
             &about.life.status,
             &self.body(about)?.unwrap_or_default(),
-            &root.name,
+            &root.names,
         );
         let envelope = Envelope {
             chain: about.envelope.chain.clone(),

@@ -125,7 +125,7 @@ impl Views<'_> {
     /// Adds the unread mail after a position that nobody waits for. Returns how many items there are in all, and the
     /// position that it has reached.
     fn add_new_mail(&self, items: &mut Vec<Item>, mut after: i64) -> Result<(usize, i64)> {
-        let (db, queue, here) = (self.0.store.read()?, self.0.directory.route(&Party::me())?, &self.0.root.name);
+        let (db, queue, names) = (self.0.store.read()?, self.0.directory.route(&Party::me())?, &self.0.root.names);
         let mut count = items.len();
         for stored in db.queue(&queue, Phase::Unread, after) {
             let stored = stored?;
@@ -138,10 +138,10 @@ impl Views<'_> {
             count += 1;
             let about = envelope.notice_of.map(|id| db.message(id)).transpose()?.flatten();
             let (event, from, kind) = match (about, envelope.manner.kind) {
-                (Some(job), _) => (Cause::Failed, job.envelope.to.address(here), "notice"),
-                (None, Kind::Request) => (Cause::Mail, envelope.sender_address(here), "request"),
-                (None, Kind::Answer) => (Cause::Mail, envelope.sender_address(here), "answer"),
-                (None, _) => (Cause::Mail, envelope.sender_address(here), "note"),
+                (Some(job), _) => (Cause::Failed, job.envelope.to.address(names), "notice"),
+                (None, Kind::Request) => (Cause::Mail, envelope.sender_address(names), "request"),
+                (None, Kind::Answer) => (Cause::Mail, envelope.sender_address(names), "answer"),
+                (None, _) => (Cause::Mail, envelope.sender_address(names), "note"),
             };
             if items.iter().filter(|item| item.event == event).count() < MOST_ITEMS {
                 let excerpt = text::excerpt(&db.body(&stored)?.unwrap_or_default(), 200);

@@ -71,8 +71,12 @@ impl fmt::Display for LinkState {
 pub struct NodeSummary {
     pub name: NodeName,
     pub aliases: Vec<NodeName>,
+    /// Of its AxiOwl, when it last connected.
+    pub version: Option<String>,
     /// Where we dial it; `None` if it only calls us.
     pub destination: Option<String>,
+    /// What reaches it in the place of SSH.
+    pub command: Option<String>,
     pub via: Option<NodeName>,
     pub link: LinkState,
     pub enabled: bool,
@@ -131,7 +135,7 @@ impl Views<'_> {
         let worker = due.is_some() && stopped.is_none() && root.is_heard(&topic);
         let why = due.as_ref().and_then(|due| due.why.as_ref());
         Ok(QueueSummary {
-            destination: party.as_ref().map_or_else(|| queue.to_string(), |it| it.address(&root.name)),
+            destination: party.as_ref().map_or_else(|| queue.to_string(), |it| it.address(&root.names)),
             waiting: db.size(queue)?.0 as usize,
             at_peer: db.count(queue, Phase::AtPeer)?,
             mailbox: party.is_some_and(|party| party.is_mailbox()),
@@ -157,18 +161,23 @@ impl Views<'_> {
             () if row.blocked => LinkState::Blocked,
             () => LinkState::Down,
         };
+        let version = self.0.directory.release_of(&row.node_id).unwrap_or_default().map(|release| release.version);
+        let (name, shown) = (row.name().clone(), |node: &NodeName| self.0.root.names.of(Some(node)).clone());
+        let others = row.aliases.into_iter().chain([row.node_id]);
         let user = row.ssh_user.map(|user| format!("{user}@")).unwrap_or_default();
         let port = row.port.map(|port| format!(":{port}")).unwrap_or_default();
         NodeSummary {
-            name: row.node_id,
-            aliases: row.aliases,
+            aliases: others.filter(|alias| *alias != name).collect(),
+            name,
+            version,
+            command: row.command,
             destination: row.host.map(|host| format!("ssh://{user}{host}{port}")),
-            via: row.via,
+            via: row.via.as_ref().map(shown),
             link,
             enabled: row.enabled,
             allow: row.allow,
             allow_create: row.allow_create,
-            forward: row.forward,
+            forward: row.forward.iter().map(shown).collect(),
             last_seen_at,
             last_error: stopped.map(stopped_words).or(row.last_error),
             stopped,

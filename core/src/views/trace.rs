@@ -62,12 +62,12 @@ impl Views<'_> {
     }
 
     pub fn trace(&self, id: MessageId) -> Result<Trace> {
-        let (db, here) = (self.0.store.read()?, &self.0.root.name);
+        let (db, names) = (self.0.store.read()?, &self.0.root.names);
         let stored = db.known(id)?;
         let (receipt, envelope) = (db.receipt(&stored)?, &stored.envelope);
         let plain = |at, event| Milestone {
             at,
-            node: here.clone(),
+            node: names.of(None).clone(),
             event,
             state: None,
             method: None,
@@ -82,7 +82,7 @@ impl Views<'_> {
             events.push(match (logged.record, logged.status, logged.reply) {
                 (_, Some(status), _) => Milestone {
                     turn: status.turn,
-                    node: status.held_by.unwrap_or_else(|| here.clone()),
+                    node: names.of(status.held_by.as_ref()).clone(),
                     state: Some(status.state),
                     method: status.method,
                     reason: status.reason,

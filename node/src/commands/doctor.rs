@@ -199,7 +199,7 @@ fn peers(node: &Node) -> Vec<Finding> {
         node.directory().node_rows().unwrap_or_default().into_iter().partition(|row| {
             // A link that a person holds is proof enough, and a worker could not repeat it.
             let peer = node.views().summarise(row.clone());
-            row.enabled && row.host.is_some() && peer.link != LinkState::Up && peer.stopped.is_none()
+            row.enabled && row.has_address() && peer.link != LinkState::Up && peer.stopped.is_none()
         });
     let verified = super::node::verify_all(node, &dialled).into_iter().map(|(name, outcome)| {
         let outcome = outcome.map(|version| format!("answers, as AxiOwl {version}")).map_err(|failure| Error {

@@ -1,5 +1,6 @@
 use axiowl_core::{
     Error, Node, Result,
+    os::terminal::on_top_of,
     provider::{Ability, Host, Provider, steps_for},
 };
 use axiowl_installer::{Action, Plan};
@@ -20,14 +21,44 @@ pub(crate) struct Args {
     dry_run: bool,
 }
 
-impl Args {
-    pub(crate) fn install(self, node: &Node, output: &Output) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct InstallArgs {
+    #[command(flatten)]
+    common: Args,
+    /// Only the providers that are set up already, as after an upgrade
+    #[arg(long, conflicts_with = "providers")]
+    refresh: bool,
+    /// Look for programs and their folders as a new terminal would; for ssh, sudo and scripts
+    #[arg(long)]
+    new_terminal: bool,
+}
+
+impl InstallArgs {
+    pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         node.directory().require_watched("set up a provider")?;
+        if !self.new_terminal {
+            return self.common.install(node, output, self.refresh);
+        }
+        let own = node.environment();
+        let terminal = own.terminal(node.limits().shell);
+        if let Some(trouble) = &terminal.trouble {
+            let cause = Error::invalid(format!("some programs may be missed, because {trouble}"));
+            output.warn(&cause.hint("run `axiowl install` in a terminal on that machine"));
+        }
+        let environment = own.with_variables(on_top_of(own.variables.clone(), terminal.variables.clone()));
+        self.common.install(&Node::open(environment.into(), axiowl_providers::ALL)?, output, self.refresh)
+    }
+}
+
+impl Args {
+    fn install(self, node: &Node, output: &Output, only_refresh: bool) -> Result<Exit> {
+        let installed = axiowl_installer::installed(node)?;
         let found = |provider: &&'static dyn Provider| {
-            provider.can(Ability::Install) && provider.locate(&node.providers().host(*provider)).is_ok()
+            let is_wanted = provider.can(Ability::Install) && (!only_refresh || installed.contains(provider.id()));
+            is_wanted && provider.locate(&node.providers().host(*provider)).is_ok()
         };
         let chosen = self.chosen(node, found)?;
-        if chosen.is_empty() {
+        if chosen.is_empty() && !only_refresh {
             output.note("no provider's program is on the PATH; `axiowl list providers` shows which there are");
         }
         self.each("install", output, &chosen, |provider| {

@@ -129,12 +129,14 @@ fn agent_table(output: &Output, agents: &[Agent]) -> Result<()> {
 }
 
 pub(super) fn nodes(output: &Output, nodes: &[NodeSummary]) -> Result<()> {
-    output.list(nodes, ["NODE", "LINK", "REACHED", "SEEN", "LAST ERROR"], |node| {
+    output.list(nodes, ["NODE", "LINK", "VERSION", "REACHED", "SEEN", "LAST ERROR"], |node| {
         let via = node.via.as_ref().map(|hub| format!("by way of {hub}"));
-        let reached = node.destination.clone().or(via).unwrap_or_else(|| "when it calls".into());
+        let reached =
+            node.destination.clone().or(node.command.clone()).or(via).unwrap_or_else(|| "when it calls".into());
         [
             node.name.to_string(),
             node.link.to_string(),
+            node.version.clone().unwrap_or_default(),
             reached,
             age(node.last_seen_at),
             node.last_error.clone().unwrap_or_default(),

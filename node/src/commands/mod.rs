@@ -65,7 +65,7 @@ pub(crate) enum Command {
     Node(node::Args),
     /// Set up providers, so that their chats can send and be reached
     #[command(after_help = "Example:\n  axiowl install --dry-run")]
-    Install(install::Args),
+    Install(install::InstallArgs),
     /// Undo `install`; messages and registries stay
     #[command(after_help = "Example:\n  axiowl uninstall --dry-run")]
     Uninstall(install::Args),
@@ -89,6 +89,11 @@ impl Command {
     /// Whether it runs with nobody looking on.
     pub(crate) fn is_background(&self) -> bool {
         matches!(self, Self::DeliveryWorker(_) | Self::RelaySession(_) | Self::Serve(_))
+    }
+
+    /// Whether other nodes tell it what to do.
+    pub(crate) fn serves_peers(&self) -> bool {
+        matches!(self, Self::RelaySession(_)) || matches!(self, Self::Serve(args) if args.listen.is_some())
     }
 
     pub(crate) fn run(self, environment: Environment, output: &Output) -> Result<Exit> {
@@ -115,7 +120,7 @@ impl Command {
             Self::Create(args) => args.run(&node()?, output),
             Self::Agent(args) => args.run(&node()?, output),
             Self::Node(args) => args.run(&node()?, output),
-            Self::Install(args) => args.install(&node()?, output),
+            Self::Install(args) => args.run(&node()?, output),
             Self::Uninstall(args) => args.uninstall(&node()?, output),
             // These two show what was overdue before they restart it.
             Self::Status(args) => args.run(&open()?, output),

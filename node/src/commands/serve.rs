@@ -19,7 +19,7 @@ const ROUND: Duration = Duration::from_secs(3);
 pub(crate) struct Args {
     /// Also be an SSH server that runs only the relay, for the keys of `axiowl node trust`
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:37661")]
-    listen: Option<SocketAddr>,
+    pub(super) listen: Option<SocketAddr>,
     /// Go on in the background, with no window
     #[arg(long)]
     detach: bool,

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Result,
-    os::{self, Process},
+    os::{self, Process, processes},
     provider::{Host, Presence},
 };
 use serde::{Deserialize, Serialize};
 
 use super::home::Conversation;
-use crate::kit::{files, processes};
+use crate::kit::files;
 
 /// What a chat's latest hook said. It is kept by chat, because one process runs several.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,9 @@ pub(super) fn has_lock_open(conversation: &Conversation) -> bool {
 /// The process whose hook we are. A shell stands between us.
 pub(super) fn caller() -> Option<Process> {
     // If Antigravity has just died, this is whoever adopted the shell, and that one may run for ever.
-    let is_antigravity = |name: String| ["agy", "antigravity", "language_server"].iter().any(|it| name.contains(it));
-    Process::ancestors().nth(1).filter(|process| processes::name(process.id).is_none_or(is_antigravity))
+    let is_antigravity =
+        |name: String| ["agy", "antigravity", "language_server"].iter().any(|it| name.to_lowercase().contains(it));
+    Process::ancestors()
+        .nth(1)
+        .filter(|process| processes::describe(process.id).is_some_and(|it| is_antigravity(it.name)))
 }

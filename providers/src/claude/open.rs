@@ -74,8 +74,11 @@ impl Session {
     /// A killed process leaves its file behind, and its pid may have gone to another since.
     fn may_run(&self) -> bool {
         let is_it = |process: Process| match (&self.proc_start, self.started_at) {
-            (Some(ticks), _) if cfg!(target_os = "linux") => *ticks == process.started.to_string(),
-            (_, Some(millis)) if cfg!(windows) => process.started <= millis / 1000 + 60,
+            // Linux counts a process's start in hundredths of a second.
+            (Some(ticks), _) if cfg!(target_os = "linux") => {
+                ticks.parse().is_ok_and(|it: u64| it / 100 == process.started)
+            }
+            (_, Some(millis)) if !cfg!(target_os = "linux") => process.started <= millis / 1000 + 60,
             _ => true,
         };
         let sees_processes = || Process::with_id(std::process::id()).is_some();
@@ -172,7 +175,7 @@ mod tests {
     fn a_file_counts_while_its_process_may_run() {
         let (file, us) = (tempfile::NamedTempFile::new().unwrap(), Process::with_id(std::process::id()).unwrap());
         let is_open = |started: u64, domain: Option<&str>| {
-            let (id, started) = (uuid::Uuid::new_v4(), started.to_string());
+            let (id, started) = (uuid::Uuid::new_v4(), (started * 100 + 57).to_string());
             let content = json!({"pid": us.id, "sessionId": id, "procStart": started, "pidDomain": domain});
             fs_err::write(file.path(), content.to_string()).unwrap();
             read(file.path(), us.id).unwrap().is_some()

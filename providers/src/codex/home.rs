@@ -6,12 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use axiowl_core::{Result, os, provider::Host, time};
+use axiowl_core::{
+    Result,
+    os::{self, processes},
+    provider::Host,
+    time,
+};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::thread_id;
-use crate::kit::{files, lines, processes};
+use crate::kit::{files, lines};
 
 /// Rollouts lie in `sessions/YEAR/MONTH/DAY/`.
 const DATE_LEVELS: usize = 3;

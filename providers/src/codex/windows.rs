@@ -8,7 +8,7 @@ use std::{
 
 use axiowl_core::{
     Result,
-    os::{self, Process},
+    os::{self, Process, processes},
     provider::Host,
     time,
 };
@@ -22,7 +22,7 @@ use super::{
     server::{DAEMON_PATIENCE, Server},
     thread_id,
 };
-use crate::kit::{files, processes};
+use crate::kit::files;
 
 /// How long Codex may take to load a thread.
 pub(super) const LONGEST_START: Duration = Duration::from_secs(5);
@@ -105,9 +105,10 @@ fn in_daemon(daemon: &mut Server, id: &str) -> Option<(Window, bool)> {
 /// The threads whose lock a window's own process has open, each with that process.
 fn windows_by_lock(home: &Home) -> HashMap<String, u32> {
     let is_server = |word: &String| word == "app-server" || word == "mcp-server" || word == "exec";
-    let windows = processes::ids()
-        .filter(|id| processes::name(*id).is_some_and(|name| name.starts_with("codex")))
-        .filter(|id| processes::command_line(*id).is_some_and(|words| !words.iter().any(is_server)));
-    let threads_of = |id| processes::files_of(id).filter_map(move |path| Some((home.thread_locked_by(&path)?, id)));
-    windows.flat_map(threads_of).collect()
+    let is_window = |it: &processes::Running| it.name.starts_with("codex") && !it.command_line.iter().any(is_server);
+    let threads_of = |id| {
+        let files = processes::files_of(id).into_iter().flatten();
+        files.filter_map(move |path| Some((home.thread_locked_by(&path)?, id)))
+    };
+    processes::all().into_iter().filter(is_window).flat_map(|window| threads_of(window.id)).collect()
 }

@@ -2,17 +2,14 @@
 //! window's sessions is on its screen.
 
 use axiowl_core::{
-    os::{self, Process},
+    os::{self, processes},
     provider::Host,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::home::Home;
-use crate::kit::{
-    processes,
-    summaries::{self, Summary},
-};
+use crate::kit::summaries::{self, Summary};
 
 const MOST_SHOWN: usize = 32;
 /// A session that is older when it reaches the screen was resumed, not made there.
@@ -67,7 +64,7 @@ impl Sessions {
 /// The logs that running processes write, and that have named a session.
 pub(super) fn live(host: &Host) -> Vec<Log> {
     let folder = Home::of(host).join("logs");
-    let is_live = |name: &String| writer(name).is_some_and(|(id, _)| is_writing(id, name));
+    let is_live = |name: &String| writer(name).is_some_and(|(id, begun)| is_writing(id, begun, name));
     let paths = os::list(&folder).unwrap_or_default().into_iter().filter(is_live).map(|name| folder.join(name));
     let read = summaries::scan::<Sessions>(&host.profile_folder().join("logs.json"), paths.collect());
     let logs = read.into_iter().filter_map(|log| {
@@ -82,15 +79,26 @@ fn writer(name: &str) -> Option<(u32, Timestamp)> {
     Some((id.parse().ok()?, Timestamp::from_millisecond(started.parse().ok()?).ok()?))
 }
 
-/// A killed Copilot logs no end, and its process id may be another's by now. Only Linux lets us rule that out.
-fn is_writing(process_id: u32, name: &str) -> bool {
-    let has_it_open = || processes::files_of(process_id).any(|file| file.ends_with(name));
-    Process::with_id(process_id).is_some() && (!cfg!(target_os = "linux") || has_it_open())
+/// A killed Copilot logs no end, and its process id may be another's by now. Where the system does not tell who has a
+/// file open, a process that is younger than the log cannot be its writer.
+fn is_writing(process_id: u32, begun: Timestamp, name: &str) -> bool {
+    processes::describe(process_id).is_some_and(|process| match processes::files_of(process_id) {
+        Some(files) => files.iter().any(|file| file.ends_with(name)),
+        None => process.started_at <= begun,
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_process_that_took_the_id_of_a_logs_writer_holds_nothing() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let (name, us) = (log.path().file_name().unwrap().to_str().unwrap(), std::process::id());
+        assert!(is_writing(us, Timestamp::now(), name));
+        assert!(!is_writing(us, Timestamp::UNIX_EPOCH, "process-0-1.log"));
+    }
 
     #[test]
     fn a_new_session_replaces_the_one_on_the_screen_and_a_resumed_one_does_not() {

@@ -17,8 +17,22 @@ use super::{
 use crate::kit::headless;
 
 pub(super) const STOP: &str = "stop";
-pub(super) const EVENTS: &[&str] =
-    &["sessionStart", "beforeSubmitPrompt", "beforeMCPExecution", "afterMCPExecution", STOP, "sessionEnd"];
+pub(super) const BEFORE_TOOL: &str = "preToolUse";
+
+/// Started from Git Bash, Cursor for Windows runs every hook in a way that fails, and takes that for a refusal. So there
+/// we have no hook that can refuse a prompt, or a tool other than ours.
+pub(super) const EVENTS: &[&str] = match cfg!(windows) {
+    true => &[
+        "sessionStart",
+        "afterAgentThought",
+        "afterAgentResponse",
+        BEFORE_TOOL,
+        "afterMCPExecution",
+        STOP,
+        "sessionEnd",
+    ],
+    false => &["sessionStart", "beforeSubmitPrompt", "beforeMCPExecution", "afterMCPExecution", STOP, "sessionEnd"],
+};
 
 fn chat(hook: &Hook) -> Result<String> {
     session_id(hook.input["conversation_id"].as_str().unwrap_or_default())
@@ -57,7 +71,17 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
             hook.chats_changed();
         }
         "beforeSubmitPrompt" => Seen { is_busy: true, prompted_at: Some(time::now()), ..open }.keep(host, &id)?,
+        // These come in the course of a turn, and the second may come after its `stop`.
+        "afterAgentThought" | "afterAgentResponse" => {
+            let is_busy = hook.event == "afterAgentThought" || before.is_busy;
+            Seen { is_busy, prompted_at: Some(time::now()), ..open }.keep(host, &id)?;
+        }
         "beforeMCPExecution" => identity::call_begins(host, &id, hook.input)?,
+        BEFORE_TOOL => {
+            identity::call_begins(host, &id, hook.input)?;
+            // Cursor refuses the call if this hook prints no JSON. An empty object leaves the approval to its user.
+            return Ok(Some(json!({})));
+        }
         "afterMCPExecution" => identity::call_ended(host, &id, hook.input),
         STOP => {
             identity::turn_ended(host, &id);

@@ -21,7 +21,10 @@ fn folder(host: &Host) -> PathBuf {
 }
 
 fn digest(arguments: &Map<String, Value>) -> String {
-    files::name_for(&json!(arguments.iter().collect::<BTreeMap<_, _>>()).to_string())
+    let mut written = json!(arguments.iter().collect::<BTreeMap<_, _>>()).to_string();
+    // Windows PowerShell passes a hook its input through a code page, which garbles other letters or makes `?` of them.
+    written.retain(|c| !cfg!(windows) || (c.is_ascii() && c != '?'));
+    files::name_for(&written)
 }
 
 /// The note for the call that a hook tells of, if that is a call of one of our tools.
@@ -69,5 +72,17 @@ pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
             "AxiOwl's hook in Cursor did not vouch for this call",
             "call again; if that fails, ask your user to run `axiowl install` and start Cursor again",
         ),
+    }
+}
+
+#[cfg(all(test, windows))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_that_a_code_page_garbled_still_matches_its_call() {
+        let of = |body: &str| digest(&Map::from_iter([("body".into(), body.into())]));
+        assert_eq!([of("cafÃ© au lait"), of("caf?? au lait")], [of("café au lait"), of("café au lait")]);
+        assert_ne!(of("café noir"), of("café au lait"));
     }
 }

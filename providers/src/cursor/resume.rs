@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use axiowl_core::{
-    Error, MessageId, Reason, Result, os,
+    Error, MessageId, Reason, Result,
+    os::{self, processes},
     provider::{Access, Chat, Delivery, Host, Presence, Undelivered},
 };
 use serde_json::Value;
@@ -19,7 +20,7 @@ use super::{
 use crate::kit::{
     self,
     headless::{self, Report, Sign},
-    processes, project,
+    project,
 };
 
 const ASK_MODE: &str = "--mode=ask";

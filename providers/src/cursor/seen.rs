@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Result,
-    os::Process,
+    os::{Process, processes},
     provider::{Host, Presence},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::home;
-use crate::kit::{files, processes};
+use crate::kit::files;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Seen {
@@ -40,14 +40,12 @@ impl Seen {
     }
 }
 
-/// The Cursor process whose hook we are. One shell or more stands between us, and only Linux tells how many.
+/// The Cursor process whose hook we are. One shell or more stands between us.
 pub(super) fn caller() -> Option<Process> {
-    let is_shell = |process: &Process| processes::name(process.id).is_some_and(|name| name.ends_with("sh"));
+    let is_shell = |name: &str| name.ends_with("sh") || name == "powershell" || name == "cmd";
+    let caller =
+        Process::ancestors().skip(1).filter_map(|it| processes::describe(it.id)).find(|it| !is_shell(&it.name))?;
     // If Cursor has just died, this is whoever adopted the shell, and that one may run for ever.
-    let is_cursor =
-        |words: Vec<String>| ["cursor", "agent"].iter().any(|name| words.join(" ").to_lowercase().contains(name));
-    Process::ancestors()
-        .skip(1)
-        .find(|it| !is_shell(it))
-        .filter(|it| processes::command_line(it.id).is_none_or(is_cursor))
+    let line = caller.command_line.join(" ").to_lowercase();
+    Process::with_id(caller.id).filter(|_| line.contains("cursor") || line.contains("agent"))
 }

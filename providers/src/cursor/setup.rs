@@ -40,6 +40,7 @@ pub(super) fn shared(host: &Host) -> Vec<Step> {
         let value = match event {
             // At its own limit Cursor would drop mail that we have handed over. Our loop guard is the limit.
             hooks::STOP => json!({"command": command, "timeout": 30, "loop_limit": null}),
+            hooks::BEFORE_TOOL => json!({"command": command, "timeout": 15, "matcher": "MCP:axiowl_.*"}),
             _ => json!({"command": command, "timeout": 15}),
         };
         Step::JsonItem { path: hooks_file(host), keys: keys(&["hooks", event]), value }

@@ -1,18 +1,15 @@
 //! Who may have a chat open. Gemini keeps no lock, and lets a second writer in unseen by the first.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
-use axiowl_core::{os::Process, provider::Host, time};
+use axiowl_core::{
+    os::{self, Process, processes},
+    provider::Host,
+};
 use jiff::Timestamp;
 
 use super::history;
-use crate::kit::{
-    processes,
-    windows::{self, Window},
-};
+use crate::kit::windows::{self, Window};
 
 pub(super) enum Holder {
     /// It runs our hooks.
@@ -56,22 +53,24 @@ impl Holders {
         transcript: &Path,
         written: Option<Timestamp>,
     ) -> Option<Holder> {
+        // On Windows, Gemini records a chat's folder in lower case.
+        let is_here = |folder: &Path| os::is_same_path(folder, cwd);
         // `/resume` runs no hook, so the window's record is behind until its next prompt.
-        let is_behind = |(window, noted): &(Window, _)| window.cwd.as_deref() == Some(cwd) && *noted < written;
+        let is_behind = |(window, noted): &(Window, _)| window.cwd.as_deref().is_some_and(is_here) && *noted < written;
         if self.windows.iter().any(is_behind) && history::was_just_resumed(transcript) {
             return Some(Holder::Window);
         }
         let has_used = |it: &Stranger| Some(it.started) < written && history::was_used_since(transcript, it.started);
         let may_hold = |it: &&Stranger| has_used(it) || it.words.iter().any(|word| word.ends_with(id));
-        self.strangers.iter().filter(|it| it.cwd == cwd).find(may_hold).map(|it| Holder::Stranger(it.id))
+        self.strangers.iter().filter(|it| is_here(&it.cwd)).find(may_hold).map(|it| Holder::Stranger(it.id))
     }
 }
 
 /// The Gemini process whose hook we are. A shell stands between us.
 pub(super) fn caller() -> Option<Process> {
     // If Gemini has just died, this is whoever adopted the shell, and that one may run for ever.
-    let is_gemini = |words: Vec<String>| words.iter().any(|word| word.contains("gemini"));
-    Process::ancestors().nth(1).filter(|process| processes::command_line(process.id).is_none_or(is_gemini))
+    let is_gemini = |it: processes::Running| it.command_line.iter().any(|word| word.contains("gemini"));
+    Process::ancestors().nth(1).filter(|process| processes::describe(process.id).is_some_and(is_gemini))
 }
 
 /// Whether it is `gemini`, or `node` running that script.
@@ -80,24 +79,20 @@ fn runs_gemini(words: &[String]) -> bool {
     names.find(|name| *name != "node" && *name != "nodejs").is_some_and(|name| name == "gemini")
 }
 
-/// The Gemini processes that could hold a chat. Only Linux tells; elsewhere there seem to be none.
+/// The Gemini processes that could hold a chat.
 fn running() -> Vec<Stranger> {
-    let (mut found, parents): (Vec<Stranger>, Vec<u32>) = processes::ids().filter_map(describe).unzip();
+    let found: Vec<_> = processes::all().into_iter().filter(|it| runs_gemini(&it.command_line)).collect();
     // The program starts a second copy of itself to do the work.
-    found.retain(|it| !parents.contains(&it.id));
-    found
-}
-
-/// A Gemini process, and its parent's id.
-fn describe(id: u32) -> Option<(Stranger, u32)> {
-    let words = processes::command_line(id).filter(|words| runs_gemini(words))?;
-    let cwd = processes::cwd(id)?;
-    let status = fs_err::read_to_string(format!("/proc/{id}/status")).ok()?;
-    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?;
-    let uptime: f64 = fs_err::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
-    // Linux counts a process's start in hundredths of a second since boot.
-    let age = Duration::try_from_secs_f64(uptime - Process::with_id(id)?.started as f64 / 100.0).unwrap_or_default();
-    Some((Stranger { id, cwd, started: time::now().checked_sub(age).ok()?, words }, parent))
+    let workers = found.iter().filter(|it| found.iter().all(|child| child.parent != Some(it.id)));
+    let stranger = |it: &processes::Running| {
+        Some(Stranger {
+            id: it.id,
+            cwd: processes::cwd(it.id)?,
+            started: it.started_at,
+            words: it.command_line.clone(),
+        })
+    };
+    workers.filter_map(stranger).collect()
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ pub(crate) mod errors;
 pub(crate) mod files;
 pub(crate) mod headless;
 pub(crate) mod lines;
-pub(crate) mod processes;
 pub(crate) mod program;
 pub(crate) mod project;
 mod record;

@@ -4,16 +4,13 @@ use std::collections::HashMap;
 
 use axiowl_core::{
     Error, Reason, Result,
-    os::Process,
+    os::{self, Process, processes},
     provider::{Host, Presence},
 };
 use serde::Deserialize;
 
 use super::{database::Session, generation::Generation};
-use crate::kit::{
-    bridge::{self, Bridge},
-    processes,
-};
+use crate::kit::bridge::{self, Bridge};
 
 /// `state` in plugin.mjs, server.mjs and window.mjs.
 #[derive(Deserialize)]
@@ -107,21 +104,15 @@ pub(super) fn of(host: &Host, session: &Session, generation: Generation) -> Resu
     }
 }
 
-/// An OpenCode without our plugin that was started on the session or in its folder. Only Linux tells.
+/// An OpenCode without our plugin that was started on the session or in its folder.
 fn stranger(session: &Session, known: &[u32]) -> Option<u32> {
-    processes::ids().filter(|id| !known.contains(id)).find(|&id| {
-        let is_opencode = processes::name(id).is_some_and(|name| is_program(&name));
-        let in_folder = || processes::cwd(id).is_some_and(|folder| folder == session.folder);
-        is_opencode && {
-            let arguments = arguments(id);
-            arguments.iter().any(|it| names(it, session)) || in_folder() && !is_elsewhere(&arguments)
-        }
-    })
-}
-
-/// Some of OpenCode's packages start it as `.opencode` or `opencode.exe`.
-fn is_program(name: &str) -> bool {
-    matches!(name, "opencode" | ".opencode" | "opencode.exe")
+    // Some of OpenCode's packages start it as `.opencode`.
+    let is_unknown = |it: &processes::Running| it.name.trim_start_matches('.') == "opencode" && !known.contains(&it.id);
+    let may_hold = |processes::Running { id, command_line, .. }: &processes::Running| {
+        let in_folder = || processes::cwd(*id).is_some_and(|folder| os::is_same_path(&folder, &session.folder));
+        command_line.iter().any(|it| names(it, session)) || (in_folder() && !is_elsewhere(command_line))
+    };
+    processes::all().into_iter().filter(is_unknown).find(may_hold).map(|it| it.id)
 }
 
 /// Whether a command line that does not name our session rules it out.
@@ -140,5 +131,5 @@ fn names(argument: &str, session: &Session) -> bool {
 }
 
 fn arguments(process_id: u32) -> Vec<String> {
-    processes::command_line(process_id).unwrap_or_default()
+    processes::describe(process_id).map(|it| it.command_line).unwrap_or_default()
 }

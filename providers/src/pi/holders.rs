@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use axiowl_core::provider::{Host, Presence};
+use axiowl_core::{
+    os::{self, processes},
+    provider::{Host, Presence},
+};
 use serde::Deserialize;
 
-use crate::kit::{
-    bridge::{self, Bridge},
-    processes,
-};
+use crate::kit::bridge::{self, Bridge};
 
 /// `state` in extension.mjs.
 #[derive(Deserialize)]
@@ -34,11 +34,11 @@ pub(super) fn of(host: &Host, session_id: &str) -> Option<Holder> {
     all(host).into_iter().find(|holder| holder.state.shown.first().is_some_and(|id| id == session_id))
 }
 
-/// A Pi in this folder that has not announced itself, and so may have any of its sessions. Only Linux tells.
+/// A Pi in this folder that has not announced itself, and so may have any of its sessions.
 pub(super) fn stranger(host: &Host, folder: &Path) -> Option<u32> {
     let known: Vec<u32> = all(host).iter().map(|holder| holder.bridge.process_id).collect();
-    let is_here = |id: &u32| {
-        processes::name(*id).is_some_and(|name| name == "pi") && processes::cwd(*id).as_deref() == Some(folder)
-    };
-    processes::ids().filter(|id| !known.contains(id)).find(is_here)
+    // Pi sets its title, which Linux shows as its name and macOS as its command line.
+    let is_pi = |it: &processes::Running| it.name == "pi" || it.command_line.first().is_some_and(|word| word == "pi");
+    let mut unknown = processes::all().into_iter().filter(is_pi).map(|it| it.id).filter(|id| !known.contains(id));
+    unknown.find(|id| processes::cwd(*id).is_some_and(|cwd| os::is_same_path(&cwd, folder)))
 }

@@ -54,9 +54,12 @@ pub(super) fn user_folders(host: &Host, windows: &[Window]) -> BTreeSet<PathBuf>
     if folders.len() > known {
         files::write_json(&memory, &folders).ok();
     }
-    let parents = match cfg!(windows) {
-        true => [host.folder("APPDATA", "AppData/Roaming"), host.folder("LOCALAPPDATA", "AppData/Local")],
-        false => [host.folder("XDG_CONFIG_HOME", ".config"), host.folder("XDG_DATA_HOME", ".local/share")],
+    // code-server keeps its folder where Linux programs do, also on a Mac.
+    let shared = host.folder("XDG_DATA_HOME", ".local/share");
+    let parents = match std::env::consts::OS {
+        "windows" => [host.folder("APPDATA", "AppData/Roaming"), host.folder("LOCALAPPDATA", "AppData/Local")],
+        "macos" => [host.environment().home.join("Library/Application Support"), shared],
+        _ => [host.folder("XDG_CONFIG_HOME", ".config"), shared],
     };
     folders.extend(parents.iter().flat_map(|parent| BUILDS.map(|(_, name)| parent.join(name).join("User"))));
     folders

@@ -7,6 +7,7 @@ use axiowl_core::{Node, NodeName, Result, peer::Caller};
 use super::{Role, Session};
 use crate::{
     frame::{Frame, Hello},
+    node_key,
     wire::Wire,
 };
 
@@ -18,8 +19,9 @@ pub fn accept(
     output: impl Write + Send + 'static,
 ) -> Result<()> {
     let mut wire = Wire::new(input, output, node.limits().frame_bytes);
-    let hello = Hello::ours(node, false).inspect_err(|error| drop(wire.refuse(None, error.clone())))?;
-    wire.send(&Frame::Hello(hello))?;
+    let hello = Hello::to(node, None, false).inspect_err(|error| drop(wire.refuse(None, error.clone())))?;
+    let key = peer.is_none().then(|| node_key::public_key(node).ok()).flatten();
+    wire.send(&Frame::Hello(Hello { key, ..hello }))?;
     let greeted = wire.hello(node.limits().link_silence, |bad| wire.refuse(bad.id, bad.error)).and_then(|theirs| {
         let name = peer.clone().unwrap_or_else(|| theirs.node.clone());
         // A visiting owner may be about to pair, and to settle both names.

@@ -39,7 +39,10 @@ impl Session<'_> {
             }
             Frame::Introduce { id } => self.introduce(id, Ok(()))?,
             Frame::Pair { id, pair } => {
-                let paired = pairing::pair(&self.node, &self.caller, &pair).map(|node| self.node = node);
+                let paired = pairing::pair(&self.node, &self.caller, &pair).and_then(|(node, peer)| {
+                    (self.node, self.caller.peer) = (node, peer);
+                    self.node.directory().note_release(&self.caller.peer, &self.theirs.version, &self.theirs.features)
+                });
                 self.introduce(id, paired)?;
             }
             Frame::Unpair { id } => {

@@ -212,7 +212,9 @@ impl Sending {
 
     fn send_agent_lists(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
         // A registry that someone is just now editing must not stop the mail.
-        let Ok(lists) = self.node.directory().agent_lists(caller, theirs.frame_bytes.unwrap_or(usize::MAX)) else {
+        // This node may have been renamed since the session began.
+        let node = self.node.reopen().unwrap_or_else(|_| self.node.clone());
+        let Ok(lists) = node.directory().agent_lists(caller, theirs.frame_bytes.unwrap_or(usize::MAX)) else {
             return Ok(());
         };
         for list in lists.iter().filter(|list| !self.agent_lists.contains(list)) {

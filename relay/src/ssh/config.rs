@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ffi::{OsStr, OsString},
     fmt,
     net::Ipv6Addr,
     path::{Path, PathBuf},
@@ -19,7 +20,7 @@ use crate::wire::unreachable;
 
 /// `[user@]host` or `ssh://[user@]host[:port]`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Address {
+pub struct Address {
     pub host: String,
     pub port: Option<u16>,
     pub user: Option<String>,
@@ -159,13 +160,35 @@ impl Host {
         let variable = |name: &str| node.environment().variable(name).map(PathBuf::from);
         match self.settings.get("identityagent").and_then(|values| values.first()).map(String::as_str) {
             Some("none") => None,
-            None | Some("SSH_AUTH_SOCK") if cfg!(windows) => Some(r"\\.\pipe\openssh-ssh-agent".into()),
+            None | Some("SSH_AUTH_SOCK") if cfg!(windows) => {
+                let terminals =
+                    || node.providers().terminal_variables().remove(OsStr::new("SSH_AUTH_SOCK")).map(Into::into);
+                // Git Bash sets it to a socket of its own, which no Windows program can use.
+                let pipe = variable("SSH_AUTH_SOCK").or_else(terminals).filter(|path| path.starts_with(r"\\.\pipe"));
+                pipe.or_else(|| Some(r"\\.\pipe\openssh-ssh-agent".into()))
+            }
             None | Some("SSH_AUTH_SOCK") => {
                 variable("SSH_AUTH_SOCK").filter(|socket| socket.exists()).or_else(|| node.directory().last_ssh_agent())
             }
             Some(named) if named.starts_with('$') => variable(named.trim_matches(['$', '{', '}'])),
             Some(path) => Some(self.path(self.expand(path).as_ref())),
         }
+    }
+
+    /// The items of a setting that is a list, unless there is no `ssh` to say.
+    pub(super) fn list(&self, name: &str) -> Option<Vec<&str>> {
+        self.setting(name).map(|list| list.split(',').collect())
+    }
+
+    /// Whether the user lets `ssh` try a way of logging in, such as `password` with its switch `passwordauthentication`.
+    pub(super) fn permits(&self, method: &str, switch: &str) -> bool {
+        !self.is_off(switch) && self.list("preferredauthentications").is_none_or(|methods| methods.contains(&method))
+    }
+
+    /// A setting that only the `ssh` program can honour, and that it would be unsafe or useless to ignore.
+    pub(super) fn beyond_our_client(&self) -> Option<&'static str> {
+        let is_set = |name: &&str| self.setting(&name.to_lowercase()).is_some_and(|value| value != "no");
+        ["RevokedHostKeys", "ProxyUseFdpass"].into_iter().find(is_set)
     }
 
     pub(super) fn identities_only(&self) -> bool {
@@ -235,16 +258,32 @@ pub(super) fn resolve(node: &Node, address: &Address) -> Result<Host> {
     })
 }
 
-fn ask_ssh(node: &Node, address: &Address) -> Result<HashMap<String, Vec<String>>> {
-    let environment = node.environment();
-    let mut command = Command::new("ssh");
-    command.env_clear().envs(&environment.variables).arg("-G");
-    if os::account().1.is_some_and(|home| home != environment.home) {
-        let config = environment.home.join(".ssh/config");
-        command.arg("-F").arg(if config.exists() { config } else { "none".into() });
+/// Whether HOME is not the account's home, which is where `ssh` would look for its files.
+pub(super) fn has_other_home(node: &Node) -> bool {
+    os::account().1.is_some_and(|home| home != node.environment().home)
+}
+
+/// The last arguments of `ssh` before a remote command.
+pub(super) fn destination_arguments(node: &Node, address: &Address) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = vec![];
+    if has_other_home(node) {
+        let config = node.environment().home.join(".ssh/config");
+        arguments.extend(["-F".into(), if config.exists() { config.into() } else { "none".into() }]);
     }
-    command.args(address.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-    command.args(address.user.iter().flat_map(|user| ["-l", user])).args(["--", &address.host]);
+    arguments.extend(address.port.iter().flat_map(|port| ["-p".into(), port.to_string().into()]));
+    arguments.extend(address.user.iter().flat_map(|user| ["-l".into(), user.into()]));
+    arguments.extend(["--".into(), address.host.clone().into()]);
+    arguments
+}
+
+fn ask_ssh(node: &Node, address: &Address) -> Result<HashMap<String, Vec<String>>> {
+    let mut command = Command::new("ssh");
+    command.env_clear();
+    // `ssh.exe` dies without ProgramData, which an agent may not have passed on to us.
+    if cfg!(windows) {
+        command.envs(node.providers().terminal_variables());
+    }
+    command.envs(&node.environment().variables).arg("-G").args(destination_arguments(node, address));
 
     let mut lines = vec![];
     if let Some(mut ssh) = os::optional(Child::spawn(&mut command))? {

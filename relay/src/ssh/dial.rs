@@ -1,21 +1,16 @@
 //! Reaching a machine: through its proxies, past its host key, to a logged-in connection.
 
-use std::{borrow::Cow, pin::Pin, process::Stdio, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axiowl_core::{Node, text};
 use russh::{
-    Preferred, cipher, client,
-    keys::{Algorithm, HashAlg, PublicKeyOrCertificate},
+    client,
+    keys::{HashAlg, PublicKeyOrCertificate},
 };
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    runtime::Runtime,
-    time::timeout,
-};
+use tokio::{runtime::Runtime, sync::watch, time::timeout};
 
 use super::{
-    DialError, Step, Terminal,
+    DialError, Step, Terminal, algorithms,
     config::{self, Address, Host},
     host_keys::{self, KnownKeys, Verdict},
     login::Keys,
@@ -24,11 +19,12 @@ use super::{
 
 /// Enough for any real chain of bastions, and an end to one that loops.
 const MOST_HOPS: usize = 8;
+const LONGEST_BANNER: usize = 8 << 10;
 
 pub(super) type Handle = client::Handle<Guard>;
 
-trait Stream: AsyncRead + AsyncWrite + Send {}
-impl<T: AsyncRead + AsyncWrite + Send> Stream for T {}
+/// What a server has said to whoever logs in.
+pub(super) type Banner = watch::Receiver<String>;
 
 pub(crate) struct Dialler<'a> {
     pub node: &'a Node,
@@ -37,6 +33,8 @@ pub(crate) struct Dialler<'a> {
     pub host_keys: Vec<String>,
     /// What the user typed and a server accepted, so that one command asks only once.
     pub(super) secrets: Vec<Secret>,
+    /// The banners that the user has been shown.
+    pub(super) banners: Vec<String>,
 }
 
 /// A logged-in connection.
@@ -71,6 +69,7 @@ pub(super) struct Guard {
     known: KnownKeys,
     /// If not empty, the key must be one of these, whatever is recorded.
     required: Vec<String>,
+    banner: watch::Sender<String>,
 }
 
 #[derive(Debug)]
@@ -92,6 +91,13 @@ fn fingerprint(key: &russh::keys::PublicKey) -> String {
 impl client::Handler for Guard {
     type Error = Handshake;
 
+    async fn auth_banner(&mut self, banner: &str, _session: &mut client::Session) -> Result<(), Handshake> {
+        self.banner.send_modify(|said| {
+            said.extend(banner.chars().take(LONGEST_BANNER.saturating_sub(said.len())));
+        });
+        Ok(())
+    }
+
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, Handshake> {
         let key = host_keys::key_of(offered);
         match self.known.judge(offered) {
@@ -103,7 +109,12 @@ impl client::Handler for Guard {
 
 impl<'a> Dialler<'a> {
     pub(crate) fn new(node: &'a Node, terminal: Option<&'a dyn Terminal>) -> Self {
-        Self { node, terminal, host_keys: vec![], secrets: vec![] }
+        Self { node, terminal, host_keys: vec![], secrets: vec![], banners: vec![] }
+    }
+
+    /// The same, for this node as it is after a change of its configuration.
+    pub(crate) fn for_node(self, node: &'a Node) -> Self {
+        Self { node, ..self }
     }
 
     pub(super) fn patience(&self) -> Duration {
@@ -118,18 +129,18 @@ impl<'a> Dialler<'a> {
         let reached = runtime.1.block_on(async {
             let mut earlier: Vec<Handle> = vec![];
             for bastion in hops.iter().rev() {
-                let mut handle = self.handshake(bastion, earlier.last(), false).await?;
-                self.authenticate(&mut handle, bastion, &Keys::Users { first: None, then_ours: false }).await?;
+                let (mut handle, banner) = self.handshake(bastion, earlier.last(), false).await?;
+                self.authenticate(&mut handle, banner, bastion, &Keys::Users { first: None, then_ours: false }).await?;
                 earlier.push(handle);
             }
-            let mut handle = self.handshake(&target, earlier.last(), true).await?;
+            let (mut handle, banner) = self.handshake(&target, earlier.last(), true).await?;
             tracing::debug!(host = %target, "its host key is trusted");
-            let used_our_key = self.authenticate(&mut handle, &target, keys).await?;
+            let used_our_key = self.authenticate(&mut handle, banner, &target, keys).await?;
             tracing::debug!(used_our_key, "logged in");
             Ok::<_, DialError>((handle, earlier, used_our_key))
         });
         let (handle, earlier, used_our_key) =
-            reached.map_err(|failure| failure.fill("DESTINATION", &address.to_string()))?;
+            reached.map_err(|failure| failure.fill("DESTINATION", &text::shell_word(&address.to_string())))?;
         Ok(Login { host: target, handle, used_our_key, _earlier: earlier, runtime })
     }
 
@@ -151,15 +162,29 @@ impl<'a> Dialler<'a> {
         Ok(hops)
     }
 
-    async fn handshake(&self, host: &Host, through: Option<&Handle>, is_target: bool) -> Result<Handle, DialError> {
+    async fn handshake(
+        &self,
+        host: &Host,
+        through: Option<&Handle>,
+        is_target: bool,
+    ) -> Result<(Handle, Banner), DialError> {
+        if let Some(setting) = host.beyond_our_client() {
+            let detail = format!("only the ssh program can honour {setting} for {host}, and it did not get in");
+            return Err(DialError::at(Step::Tcp, detail, "make `ssh DESTINATION true` work without asking anything"));
+        }
         let mut pinned = false;
         loop {
             let known = KnownKeys::load(self.node, host);
-            let config = Arc::new(self.client_config(&known));
-            let guard = Guard { known, required: if is_target { self.host_keys.clone() } else { vec![] } };
+            let mut config = client::Config::default();
+            config.preferred = algorithms::for_host(host, &known);
+            // These end a stalled copy. A relay session notices silence sooner, by itself.
+            config.keepalive_interval = Some(Duration::from_secs(30));
+            config.inactivity_timeout = Some(Duration::from_mins(5));
+            let (banner, said) = watch::channel(String::new());
+            let guard = Guard { known, required: if is_target { self.host_keys.clone() } else { vec![] }, banner };
             let stream = self.stream(host, through).await?;
-            let cause = match timeout(self.patience(), client::connect_stream(config, stream, guard)).await {
-                Ok(Ok(handle)) => return Ok(handle),
+            let cause = match timeout(self.patience(), client::connect_stream(Arc::new(config), stream, guard)).await {
+                Ok(Ok(handle)) => return Ok((handle, said)),
                 // The connection is given up before anyone is asked, so that no deadline runs while they think.
                 Ok(Err(Handshake::Untrusted(verdict, key))) if !pinned => {
                     self.vouch(host, verdict, &key, is_target)?;
@@ -182,24 +207,6 @@ impl<'a> Dialler<'a> {
         }
     }
 
-    fn client_config(&self, known: &KnownKeys) -> client::Config {
-        // Plain `ssh-rsa` signs with SHA-1.
-        let mut kinds: Vec<Algorithm> =
-            Preferred::DEFAULT.key.iter().filter(|it| **it != Algorithm::Rsa { hash: None }).cloned().collect();
-        kinds.sort_by_key(|kind| !known.has_kind(kind));
-        let certificates = if known.has_authority() { kinds.clone() } else { vec![] };
-        let mut config = client::Config::default();
-        // These end a stalled copy. A relay session notices silence sooner, by itself.
-        (config.keepalive_interval, config.inactivity_timeout) =
-            (Some(Duration::from_secs(30)), Some(Duration::from_mins(5)));
-        (config.preferred.key, config.preferred.host_key_certificates) = (Cow::Owned(kinds), Cow::Owned(certificates));
-        // Processors have instructions for these, so files pass several times as fast.
-        let quickest = [cipher::AES_256_GCM, cipher::AES_128_GCM];
-        let others: Vec<_> = Preferred::DEFAULT.cipher.iter().copied().filter(|it| !quickest.contains(it)).collect();
-        config.preferred.cipher = [&quickest[..], &others].concat().into();
-        config
-    }
-
     /// Succeeds if the user vouches for a key that no file does.
     fn vouch(
         &self,
@@ -215,6 +222,7 @@ impl<'a> Dialler<'a> {
             let answer = terminal.ask("Trust it (yes/no)? ", true).unwrap_or_default();
             answer.trim().eq_ignore_ascii_case("yes") || answer.trim() == print
         };
+        let is_distrusted = !matches!(verdict, Verdict::Unknown);
         let (detail, hint) = match verdict {
             Verdict::Revoked(place) => (
                 format!("the host key of {host}, {print}, is revoked at {place}"),
@@ -238,67 +246,6 @@ impl<'a> Dialler<'a> {
                 format!("{check}, then run `axiowl node add DESTINATION --host-key {print}`"),
             ),
         };
-        Err(DialError::at(Step::HostKey, detail, hint))
-    }
-
-    async fn stream(&self, host: &Host, through: Option<&Handle>) -> Result<Pin<Box<dyn Stream>>, DialError> {
-        let unreached = |cause: &dyn std::fmt::Display| {
-            let hint = "check that it is up and that its SSH server listens on that port";
-            DialError::at(
-                Step::Tcp,
-                format!("{host} cannot be reached: {}", text::excerpt(&cause.to_string(), 200)),
-                hint,
-            )
-        };
-        if let Some(bastion) = through {
-            let opening = bastion.channel_open_direct_tcpip(host.name.clone(), host.port.into(), "127.0.0.1", 0);
-            let channel = timeout(self.patience(), opening).await.map_err(|error| unreached(&error))?;
-            return Ok(Box::pin(
-                channel.map_err(|error| unreached(&format!("the bastion says: {error}")))?.into_stream(),
-            ));
-        }
-        if let Some(line) = host.proxy_command() {
-            let (shell, flag, line) =
-                if cfg!(windows) { ("cmd", "/C", line) } else { ("/bin/sh", "-c", format!("exec {line}")) };
-            let mut command = tokio::process::Command::new(shell);
-            // A link has few variables of its own, and a proxy may need the user's, such as a cloud profile and a PATH.
-            command.env_clear().envs(&self.node.environment().variables);
-            if self.terminal.is_none() {
-                command.envs(self.node.providers().terminal_variables());
-            }
-            command.args([flag, &line]).kill_on_drop(true);
-            let stderr = if self.terminal.is_some() { Stdio::inherit() } else { Stdio::null() };
-            let mut proxy = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(stderr)
-                .spawn()
-                .map_err(|error| unreached(&error))?;
-            let pipes = proxy
-                .stdout
-                .take()
-                .zip(proxy.stdin.take())
-                .ok_or_else(|| unreached(&"its ProxyCommand has no pipes"))?;
-            tokio::spawn(async move { proxy.wait().await });
-            return Ok(Box::pin(tokio::io::join(pipes.0, pipes.1)));
-        }
-        let found = timeout(self.patience(), tokio::net::lookup_host((host.name.as_str(), host.port))).await;
-        let addresses: Vec<_> =
-            found.unwrap_or_else(|late| Err(late.into())).map(Iterator::collect).map_err(|error| {
-                let hint = "check the spelling, the network, and HostName in ~/.ssh/config";
-                DialError::at(Step::NameLookup, format!("the name {} was not found: {error}", host.name), hint)
-            })?;
-        let mut failure = unreached(&"it has no address");
-        // An address that swallows packets, as IPv6 often does, must leave time for the next.
-        let each = self.patience() / addresses.len().clamp(1, 3) as u32;
-        for address in addresses {
-            match timeout(each, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into())) {
-                Ok(socket) => {
-                    return socket.set_nodelay(true).map(|()| Box::pin(socket) as _).map_err(|error| unreached(&error));
-                }
-                Err(error) => failure = unreached(&error),
-            }
-        }
-        Err(failure)
+        Err(DialError { is_distrusted, ..DialError::at(Step::HostKey, detail, hint) })
     }
 }

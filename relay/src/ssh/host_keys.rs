@@ -40,7 +40,7 @@ pub(super) enum Verdict {
     Revoked(String),
 }
 
-fn pins(node: &Node) -> PathBuf {
+pub(super) fn pins(node: &Node) -> PathBuf {
     node.path("keys/known_hosts")
 }
 

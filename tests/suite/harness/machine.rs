@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs,
     io::Write,
     os::unix::fs::{PermissionsExt, symlink},
@@ -13,6 +13,7 @@ use std::{
 
 use axiowl_core::text::shell_word;
 use serde_json::Value;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{eventually, until};
 
@@ -217,13 +218,11 @@ impl Machine {
 
     /// The ids of the processes that run under this home and have `word` in their command line.
     pub(crate) fn processes(&self, word: &str) -> Vec<String> {
-        let ours = format!("HOME={}", self.home.display());
-        let read = |id: &str, file: &str| fs::read(format!("/proc/{id}/{file}")).unwrap_or_default();
-        let ids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        ids.filter(|id| id.parse::<u32>().is_ok())
-            .filter(|id| read(id, "environ").split(|byte| *byte == 0).any(|variable| variable == ours.as_bytes()))
-            .filter(|id| String::from_utf8_lossy(&read(id, "cmdline")).replace('\0', " ").contains(word))
-            .collect()
+        let ours = OsString::from(format!("HOME={}", self.home.display()));
+        let all = all_processes();
+        let under_home = all.processes().values().filter(|process| process.environ().contains(&ours));
+        let matching = under_home.filter(|process| process.cmd().join(" ".as_ref()).to_string_lossy().contains(word));
+        matching.map(|process| process.pid().to_string()).collect()
     }
 
     /// `kill -9` for those processes, until they are gone.
@@ -234,6 +233,14 @@ impl Machine {
             ids.is_empty()
         });
     }
+}
+
+pub(crate) fn all_processes() -> System {
+    let details =
+        ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
+    let mut system = System::new().unwrap();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    system
 }
 
 fn program() -> PathBuf {

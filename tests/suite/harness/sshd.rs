@@ -8,7 +8,12 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use super::{Machine, Run, eventually, machine::signal, proxy::Proxy, real_program};
+use super::{
+    Machine, Run, eventually,
+    machine::{all_processes, signal},
+    proxy::Proxy,
+    real_program,
+};
 
 pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
@@ -127,13 +132,13 @@ impl Drop for Sshd {
 
 /// A process and its descendants.
 fn family(id: &str) -> Vec<String> {
-    let is_child = |child: &String| {
-        let status = fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
-        status.lines().any(|line| line == format!("PPid:\t{id}"))
-    };
-    let all = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let children = all.filter(|name| name.parse::<u32>().is_ok()).filter(is_child);
-    [id.to_owned()].into_iter().chain(children.flat_map(|child| family(&child))).collect()
+    let (all, mut family, mut next) = (all_processes(), vec![id.to_owned()], 0);
+    while let Some(parent) = family.get(next).cloned() {
+        let children = all.processes().values().filter(|it| it.parent().is_some_and(|id| id.to_string() == parent));
+        family.extend(children.map(|child| child.pid().to_string()));
+        next += 1;
+    }
+    family
 }
 
 /// Gives `client` the ordinary SSH access to `server` that a user would have, without joining the nodes.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Pair;
-use crate::harness::{Machine, tmux::Window};
+use crate::harness::{Machine, Run, tmux::Window};
 
 /// A server with no AxiOwl.
 fn bare() -> Pair {
@@ -21,7 +21,10 @@ fn is_ours(machine: &Machine, path: &str) -> bool {
 fn a_bare_server_is_set_up_in_one_command() {
     let pair = bare();
     let folder = |name: &str| crate::harness::real_program(name).parent().unwrap().display().to_string();
-    pair.gpu.write(".profile", format!("PATH={}:{}:/usr/bin:/bin\n", folder("codex"), folder("node")));
+    // Debian's own start-up files, with a version manager's line at the end of the one that only a terminal reads.
+    let stock = |name: &str| fs::read_to_string(format!("/etc/skel/{name}")).unwrap();
+    pair.gpu.write(".profile", stock(".profile"));
+    pair.gpu.write(".bashrc", format!("{}PATH={}:{}:$PATH\n", stock(".bashrc"), folder("codex"), folder("node")));
     let command = format!("axiowl node add {} --name gpu --install; echo exit=$?; exec cat", pair.sshd.destination());
     let window = Window::open(&pair.laptop, &pair.laptop.home, &["sh", "-c", &command]);
     window.shows("exit=");
@@ -29,10 +32,7 @@ fn a_bare_server_is_set_up_in_one_command() {
         assert!(window.screen().contains(words), "{words}");
     }
     assert!(is_ours(&pair.gpu, ".local/bin/axiowl"));
-    assert!(
-        pair.gpu.read(".codex/config.toml").contains(".local/bin/axiowl"),
-        "only the login shell has codex on its PATH"
-    );
+    assert!(pair.gpu.read(".codex/config.toml").contains(".local/bin/axiowl"), "only a terminal has codex on its PATH");
     pair.works();
     assert!(pair.add(&["--install"]).ok().stderr.contains("is there already"));
 }
@@ -64,4 +64,84 @@ fn another_platform_gets_the_commands_or_the_given_file() {
     pair.add(&["--install"]).refused("unsupported", &["Linux riscv64", "--from FILE", "cargo install --path node"]);
     pair.add(&["--install", "--name", "gpu", "--from", env!("CARGO_BIN_EXE_axiowl")]).ok();
     pair.works();
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_copy_that_cannot_be_written_or_stalls_ends_with_the_cause() {
+    let pair = bare();
+    let blocker = pair.gpu.write(".local", "");
+    pair.add(&["--install"]).refused("node_unreachable", &["install step", "127.0.0.1", "Not a directory"]);
+    fs::remove_file(blocker).unwrap();
+    pair.gpu.script("cat", "exec /bin/cat >/dev/full");
+    pair.add(&["--install"]).refused("node_unreachable", &["No space left", "free some disk space there"]);
+    assert_eq!(fs::read_dir(pair.gpu.home.join(".local/bin")).unwrap().count(), 0);
+
+    pair.gpu.script("cat", "exec sleep 1000");
+    let config = pair.laptop.state("config.toml");
+    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    pair.add(&["--install"]).refused("node_unreachable", &["copying AxiOwl", "nothing happened for 5s"]);
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn what_was_set_up_is_reported_and_a_read_only_file_is_named_with_what_to_add() {
+    let pair = Pair::new();
+    let nothing = pair.add(&["--install"]).ok();
+    assert!(nothing.one()["providers"] == serde_json::json!([]) && nothing.stderr.contains("no provider was set up"));
+
+    pair.gpu.script("codex", "exit 1");
+    let protect = |path: &str| drop(Run::of(pair.gpu.command("chmod").args(["a-w", path]), b"").ok());
+    std::os::unix::fs::symlink(
+        pair.gpu.write("store/config.toml", "# mine\n"),
+        pair.gpu.write(".codex/x", "").with_file_name("config.toml"),
+    )
+    .unwrap();
+    protect("store/config.toml");
+    let words = ["/.codex/config.toml on gpu is read-only", "by hand", "+[mcp_servers.axiowl]"];
+    let refused = pair.add(&["--install"]);
+    let hint = refused.one()["hint"].as_str().unwrap().to_owned();
+    refused.refused("io_error", &words);
+    let lines = hint.rsplit("by hand").next().unwrap().lines().filter_map(|line| line.strip_prefix('+'));
+    fs::remove_file(pair.gpu.home.join("store/config.toml")).unwrap();
+    pair.gpu.write("store/config.toml", lines.fold("# mine\n".to_owned(), |file, line| file + line + "\n"));
+    protect("store/config.toml");
+    assert!(pair.add(&["--install"]).ok().one()["providers"].as_array().unwrap().contains(&"codex_cli".into()));
+
+    pair.laptop.axiowl(&["node", "remove", "gpu"]).ok();
+    protect(".ssh/authorized_keys");
+    pair.add(&[]).refused("io_error", &["pairing step", "authorized_keys on gpu is read-only", "restrict,command="]);
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_link_into_a_versioned_folder_is_what_is_recorded() {
+    let pair = bare();
+    let (link, home) = (pair.gpu.home.join("bin/axiowl"), &pair.gpu.home);
+    fs::create_dir_all(home.join("Cellar/1")).unwrap();
+    Run::of(pair.gpu.command("cp").args([env!("CARGO_BIN_EXE_axiowl"), "Cellar/1"]), b"").ok();
+    std::os::unix::fs::symlink("../Cellar/1/axiowl", &link).unwrap();
+    pair.gpu.script("codex", "exit 1");
+    pair.add(&["--install", "--name", "gpu"]).ok();
+    for file in [".codex/config.toml", ".ssh/authorized_keys"] {
+        let text = pair.gpu.read(file);
+        assert!(text.contains(link.to_str().unwrap()) && !text.contains("Cellar"), "{text}");
+    }
+    fs::rename(home.join("Cellar/1"), home.join("Cellar/2")).unwrap();
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink("../Cellar/2/axiowl", &link).unwrap();
+    pair.works();
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_mac_gets_its_own_binary_and_needs_no_gnu_tools() {
+    let pair = bare();
+    pair.gpu.script("uname", "echo Darwin arm64");
+    pair.gpu.script("sha256sum", "exit 127");
+    pair.add(&["--install"]).refused("unsupported", &["Darwin arm64"]);
+    // This system's binary stands in for the Mac's, which cannot be built here.
+    pair.laptop.upgrade();
+    fs::copy(env!("CARGO_BIN_EXE_axiowl"), pair.laptop.write("lib/axiowl/axiowl-macos-aarch64", "")).unwrap();
+    assert!(pair.add(&["--install", "--name", "gpu"]).ok().stderr.contains("axiowl-macos-aarch64"));
 }

@@ -142,7 +142,6 @@ fn pairing_adds_one_restricted_line_and_removal_takes_it_out() {
     laptop.axiowl(&["node", "add", &sshd.destination()]).ok();
     assert_eq!(gpu.read(".ssh/authorized_keys"), paired);
     assert_eq!(laptop.json(&["node", "verify"]).ok().one()["ok"], true);
-    laptop.json(&["node", "name", "other"]).refused("invalid_input", &["already knows this node as laptop"]);
 
     let mut ssh = laptop.command(real_program("ssh"));
     ssh.args(["-F", "none", "-o", "IdentitiesOnly=yes", "-o", "BatchMode=yes", "-i"])
@@ -234,4 +233,27 @@ fn a_server_cannot_take_another_peers_place_by_its_name_or_key() {
     let key = pair.gpu.axiowl(&["node", "key"]).ok().stdout;
     pair.laptop.write(registry, format!("node_id\tpublic_key\ndesk\t{key}"));
     pair.add(&[]).refused("invalid_input", &["key of the node desk"]);
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_host_answers_to_what_was_typed_whatever_it_calls_itself() {
+    let laptop = Machine::unnamed();
+    // The first has the laptop's host name, and the last the name of the second.
+    let machines = [("ci", Machine::unnamed()), ("a", Machine::named("ubuntu")), ("b", Machine::named("ubuntu"))];
+    let mut servers = vec![];
+    for (host, machine) in &machines {
+        let sshd = Sshd::start(machine);
+        give_access(&laptop, machine, &sshd);
+        let block = format!("Host {host}\nHostName 127.0.0.1\nUser dev\nPort {}\n", sshd.port);
+        laptop.write(".ssh/config", laptop.read(".ssh/config") + &block);
+        laptop.axiowl(&["node", "add", host]).ok();
+        servers.push(sshd);
+    }
+    laptop.axiowl(&["node", "add", "b"]).ok();
+    for (host, machine) in &machines {
+        laptop.send_and_wait(&format!("me@{host}"), host).ok();
+        assert_eq!(machine.mail(1)[0]["body"], *host);
+    }
+    assert_eq!(laptop.json(&["list", "nodes"]).ok().lines().len(), 3);
 }

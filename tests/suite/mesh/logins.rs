@@ -76,7 +76,7 @@ fn an_encrypted_key_is_asked_for_once_and_the_link_then_needs_no_prompt() {
     }
 }
 
-fn start_agent(laptop: &mut Machine, keys: &[&str]) {
+pub(super) fn start_agent(laptop: &mut Machine, keys: &[&str]) {
     let socket = laptop.home.join("agent");
     Run::of(laptop.command(real_program("ssh-agent")).arg("-a").arg(&socket), b"").ok();
     laptop.env.insert("SSH_AUTH_SOCK".into(), socket.display().to_string());
@@ -173,6 +173,36 @@ fn a_second_factor_is_named_and_node_connect_holds_that_link() {
     assert_eq!(pair.gpu.mail(1)[0]["id"], id);
     pair.laptop.axiowl(&["create", "--provider", "mailbox", "--name", "box", "--node", "gpu"]).ok();
     assert!(pair.laptop.json(&["list", "nodes"]).ok().one()["last_error"].is_null());
+}
+
+#[test]
+#[ignore = "needs OpenSSH, pam_wrapper and tmux"]
+fn a_login_address_in_the_banner_is_shown_while_the_server_waits_for_the_visit() {
+    let gpu = Machine::named("gpu");
+    let (home, address) = (gpu.home.display().to_string(), "https://login.example/a/1f2e");
+    let wait = gpu.script("await-visit", &format!("until [ -e {home}/visited ]; do /bin/sleep 0.1; done"));
+    let permit = ["auth", "account", "session"].map(|stage| format!("{stage} required pam_permit.so\n")).concat();
+    gpu.write("pam/sshd", format!("auth required pam_exec.so {}\n{permit}", wait.display()));
+    gpu.write("banner", format!("To authenticate, visit: {address}\n"));
+    let folder = format!("{home}/pam");
+    let env = [
+        ("LD_PRELOAD", "libpam_wrapper.so libnss_wrapper.so"),
+        ("PAM_WRAPPER", "1"),
+        ("PAM_WRAPPER_SERVICE_DIR", &folder),
+    ];
+    let settings = format!("UsePAM yes\nPasswordAuthentication yes\nPermitEmptyPasswords yes\nBanner {home}/banner");
+    let pair = Pair::with(gpu, &settings, &env);
+    let config = pair.laptop.read(pair.laptop.state("config.toml"));
+    pair.laptop.write(pair.laptop.state("config.toml"), format!("{config}connect = \"3s\"\n"));
+    pair.add(&[]).refused("node_unreachable", &["login step", "needs a person", address]);
+
+    pair.laptop.write(pair.laptop.state("config.toml"), config);
+    let window = at_terminal(&pair.laptop, &format!("node add {}", pair.sshd.destination()), &[]);
+    window.shows(address);
+    pair.gpu.write("visited", "");
+    window.shows("exit=0");
+    assert_eq!(window.screen().matches(address).count(), 1);
+    pair.works();
 }
 
 #[test]

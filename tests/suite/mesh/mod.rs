@@ -1,6 +1,8 @@
 //! Several nodes, with real SSH servers between them.
 
 mod bad_peers;
+mod containers;
+mod differential;
 mod grants;
 mod host_keys;
 mod hub;
@@ -9,6 +11,8 @@ mod joining;
 mod listener;
 mod logins;
 mod network;
+mod renaming;
+mod upgrading;
 
 use serde_json::Value;
 

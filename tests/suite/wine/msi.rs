@@ -33,6 +33,8 @@ fn install_change_upgrade_refuse_a_downgrade_and_uninstall() {
     assert!(!profile.join(".gemini").exists());
     assert!(registry(r"HKCU\Environment").contains(r"AxiOwl\bin"));
     assert_eq!(desk.read(root.join("bin/manifest.json")), desk.read(released("manifest.json")));
+    let for_linux = root.join("bin/axiowl-linux-x86_64");
+    assert!(fs::read(&for_linux).unwrap() == fs::read(released("stage").join("axiowl-linux-x86_64")).unwrap());
     wine(&[&exe, "send", "--to", "me", "--body", "kept"]).ok();
 
     msiexec("/i", &first, &["ADDLOCAL=gemini_cli,serve"]).ok();
@@ -46,7 +48,7 @@ fn install_change_upgrade_refuse_a_downgrade_and_uninstall() {
 
     let newer = desk.home.join("newer.msi");
     let mut package = desk.command(concat!(env!("CARGO_MANIFEST_DIR"), "/../installer/msi/package"));
-    package.arg(root.join("bin/axiowl.exe")).arg(released("manifest.json")).arg("99.0.0").arg(&newer);
+    package.arg(released("stage")).arg(released("manifest.json")).arg("99.0.0").arg(&newer);
     Run::of(&mut package, wine(&[&exe, "list", "providers", "--json"]).ok().stdout.as_bytes()).ok();
     fs::create_dir(profile.join(".claude")).unwrap();
     msiexec("/i", &newer, &[]).ok();

@@ -67,13 +67,22 @@ fn the_demo_runs() {
 
 #[test]
 #[ignore = "needs Wine and OpenSSH"]
-fn windows_dials_linux() {
+fn windows_installs_on_linux_and_dials_it() {
     let (desk, gpu) = (Machine::windows("desk"), Machine::named("gpu"));
     gpu.command_agent("echo", "axiowl send --reply-to \"$AXIOWL_MESSAGE_ID\" --stdin");
+    std::fs::remove_file(gpu.home.join("bin/axiowl")).unwrap();
     let sshd = Sshd::start(&gpu);
     give_access(&desk, &gpu, &sshd);
-    let added =
-        desk.json(&["node", "add", &sshd.destination(), "--identity", ".ssh/id_ed25519", "--host-key", &sshd.host_key]);
+    let added = desk.json(&[
+        "node",
+        "add",
+        &sshd.destination(),
+        "--install",
+        "--identity",
+        ".ssh/id_ed25519",
+        "--host-key",
+        &sshd.host_key,
+    ]);
     assert_eq!(added.ok().one()["paired"], true);
     echoes(&desk, "echo@gpu", "会 é\r\nfrom Windows");
 }

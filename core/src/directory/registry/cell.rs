@@ -85,7 +85,12 @@ cells_by_json_name!(Presence, Access, Approvals, Source);
 
 impl Cell for u16 {
     fn read(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| format!("`{text}` is not a number up to {}", Self::MAX))
+        // A spreadsheet or a data frame saves a whole number as `2222.0`.
+        let whole = text.split_once(['.', ',']).filter(|(_, decimals)| matches!(*decimals, "0" | "00"));
+        whole
+            .map_or(text, |(whole, _)| whole)
+            .parse()
+            .map_err(|_| format!("`{text}` is not a number up to {}", Self::MAX))
     }
 
     fn write(&self) -> String {
@@ -164,5 +169,7 @@ mod tests {
     #[test]
     fn a_cell_that_a_person_writes_is_taken_as_meant() {
         assert_eq!(unescape(r" C:\new\table "), r"C:\new\table");
+        assert_eq!(["2222.0", "22,00", "22"].map(u16::read), [Ok(2222), Ok(22), Ok(22)]);
+        assert!(["22.5", "2.000", "22.", ".0"].map(u16::read).iter().all(Result::is_err));
     }
 }

@@ -15,7 +15,10 @@ pub(crate) use table::Row;
 use table::Table;
 
 use super::Directory;
-use crate::model::{AgentKey, MAILBOX, Party, Result};
+use crate::{
+    model::{AgentKey, MAILBOX, NodeNames, Party, Result},
+    store::Root,
+};
 
 impl Directory {
     fn registry_path<R: Row>(&self) -> std::path::PathBuf {
@@ -80,6 +83,13 @@ impl Directory {
         let _lock = self.root.lock(AgentRow::FILE)?;
         let table = self.agent_table()?;
         if table.rows.is_empty() { Ok(()) } else { table.save() }
+    }
+
+    /// A registry that cannot be read is reported by whatever needs its rows.
+    pub(crate) fn node_names(root: &Root) -> NodeNames {
+        let rows = Table::<NodeRow>::load(&root.join("registry").join(NodeRow::FILE)).map(|table| table.rows);
+        let renamed = rows.into_iter().flatten().filter_map(|row| Some((row.node_id, row.renamed_to?)));
+        NodeNames::new(root.name.clone(), renamed.collect())
     }
 
     pub fn node_rows(&self) -> Result<Vec<NodeRow>> {

@@ -9,6 +9,7 @@ use crate::{model::NodeName, os::time};
 
 row! {
     pub struct NodeRow in "nodes.tsv", requires ["node_id"];
+    /// The name with which it joined. Its mail stays filed under that.
     pub node_id: NodeName,
     pub aliases: Vec<NodeName> = vec![],
     /// As given to `ssh`. Empty for a peer that only calls us.
@@ -35,6 +36,14 @@ row! {
     pub blocked: bool = false,
     pub added_at: Option<Timestamp> = None,
     pub last_error: Option<String> = None,
+    /// Reaches it in the place of SSH, such as `docker exec -i box`.
+    pub command: Option<String> = None,
+    /// The `ssh` program makes the connection, because it gets in where our own client does not.
+    pub ssh_program: bool = false,
+    /// The name that it has taken since it joined.
+    pub renamed_to: Option<NodeName> = None,
+    /// The name with which this node joined it, if this node has been renamed since.
+    pub knows_us_as: Option<NodeName> = None,
     ; in the store:
 }
 
@@ -59,16 +68,30 @@ impl NodeRow {
             blocked: false,
             added_at: Some(time::now()),
             last_error: None,
+            command: None,
+            ssh_program: false,
+            renamed_to: None,
+            knows_us_as: None,
             foreign: vec![],
         }
     }
 
+    /// What it is called now.
+    pub fn name(&self) -> &NodeName {
+        self.renamed_to.as_ref().unwrap_or(&self.node_id)
+    }
+
     pub fn is_called(&self, name: &NodeName) -> bool {
-        self.node_id == *name || self.aliases.contains(name)
+        self.node_id == *name || self.name() == name || self.aliases.contains(name)
+    }
+
+    /// Whether we have a way to it. Otherwise it only calls us, or is behind a hub.
+    pub fn has_address(&self) -> bool {
+        self.host.is_some() || self.command.is_some()
     }
 
     pub fn may_be_dialled(&self) -> bool {
-        self.host.is_some() && self.enabled && !self.blocked
+        self.has_address() && self.enabled && !self.blocked
     }
 
     /// What SSH access to this account gave it already: every agent, and making new ones.

@@ -2,6 +2,7 @@
 
 mod add;
 mod allow;
+mod upgrade;
 mod verify;
 
 use axiowl_core::{Node, NodeName, Result};
@@ -23,7 +24,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print this node's name, or set it before it has peers
+    /// Print this node's name, or change it; its peers learn the new one, and the old one goes on working there
     #[command(after_help = "Example:\n  axiowl node name laptop")]
     Name {
         name: Option<NodeName>,
@@ -31,6 +32,7 @@ enum Action {
     Add(add::Args),
     Allow(allow::Args),
     Verify(verify::Args),
+    Upgrade(upgrade::Args),
     /// Hold the link to a peer in this terminal, where its login can ask you
     #[command(after_help = "Example:\n  axiowl node connect gpu")]
     Connect {
@@ -74,12 +76,13 @@ impl Args {
         }
         match self.action {
             Action::Name { name } => {
-                let node = name.map_or_else(|| Ok(node.clone()), |name| node.set_name(&name))?;
+                let node = name.map_or_else(|| Ok(node.clone()), |name| rename(node, &name, output))?;
                 output.item(&json!({"name": node.name()}), || node.name().to_string())?;
             }
             Action::Add(args) => return args.run(node, output),
             Action::Allow(args) => return args.run(node, output),
             Action::Verify(args) => return args.run(node, output),
+            Action::Upgrade(args) => return args.run(node, output),
             Action::Connect { node: name } => {
                 axiowl_relay::connect(node, &name, terminal::person(), |line| output.note(line))?
             }
@@ -106,6 +109,12 @@ impl Args {
     }
 }
 
+fn rename(node: &Node, name: &NodeName, output: &Output) -> Result<Node> {
+    let node = node.set_name(name)?;
+    node.directory().announce_name()?.iter().for_each(|trouble| output.warn(trouble));
+    Ok(node)
+}
+
 fn remove(node: &Node, name: &NodeName, output: &Output) -> Result<()> {
     let parted = axiowl_relay::part(node, name, terminal::person())?;
     if let Err(mut error) = parted.told.clone() {
@@ -113,6 +122,6 @@ fn remove(node: &Node, name: &NodeName, output: &Output) -> Result<()> {
         output.warn(&error.hint(format!("run `axiowl node remove {}` there", node.name())));
     }
     parted.tidied.unwrap_or_else(|error| output.warn(&error));
-    let (name, told) = (parted.row.node_id, parted.row.host.is_some() && parted.told.is_ok());
+    let (name, told) = (parted.row.name(), parted.row.has_address() && parted.told.is_ok());
     output.item(&json!({"name": name, "removed": true, "peer_told": told}), || format!("removed {name}"))
 }

@@ -19,7 +19,7 @@ pub(crate) struct Args {
 pub(crate) fn verify_all(node: &Node, peers: &[NodeRow]) -> Vec<(NodeName, Result<String, DialError>)> {
     thread::scope(|scope| {
         let checks: Vec<_> =
-            peers.iter().map(|row| scope.spawn(|| (row.node_id.clone(), axiowl_relay::verify(node, row)))).collect();
+            peers.iter().map(|row| scope.spawn(|| (row.name().clone(), axiowl_relay::verify(node, row)))).collect();
         checks.into_iter().filter_map(|check| check.join().ok()).collect()
     })
 }
@@ -27,7 +27,7 @@ pub(crate) fn verify_all(node: &Node, peers: &[NodeRow]) -> Vec<(NodeName, Resul
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         let peers: Vec<NodeRow> = match self.nodes.is_empty() {
-            true => node.directory().node_rows()?.into_iter().filter(|row| row.enabled && row.host.is_some()).collect(),
+            true => node.directory().node_rows()?.into_iter().filter(|row| row.enabled && row.has_address()).collect(),
             false => self.nodes.iter().map(|name| node.directory().enabled_peer(name)).collect::<Result<_>>()?,
         };
         if peers.is_empty() {

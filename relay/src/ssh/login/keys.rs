@@ -24,22 +24,23 @@ use super::{Attempt, Stop, TRIES};
 type Agent = AgentClient<Box<dyn AgentStream + Send + Unpin>>;
 
 impl Attempt<'_, '_> {
-    /// Keys that need no typing go first, and among those the ones that the user named.
+    /// In OpenSSH's order, since a server hangs up after a few: the configured keys that the agent holds, the agent's
+    /// others, and then the files. The key that the user named for this node goes before all, and locked files go last.
     pub(super) async fn users_keys(&mut self, first: Option<&Path>) -> Result<(), Stop> {
         let first = first.map(|path| self.host.path(path));
+        if first.is_none() && !self.host.permits("publickey", "pubkeyauthentication") {
+            return Ok(());
+        }
         if let Some(missing) = first.as_ref().filter(|path| !path.exists()) {
             self.notes.push(format!("{} does not exist", missing.display()));
         }
-        let files: Vec<PathBuf> =
-            first.iter().cloned().chain(self.host.identity_files()).filter(|path| path.exists()).collect();
-        let (mut agent, mut in_agent) = self.agent().await.unzip();
-        let mut locked = vec![];
+        let is_there = |path: &PathBuf| path.exists() || with_suffix(path, ".pub").exists();
+        let files: Vec<PathBuf> = first.iter().cloned().chain(self.host.identity_files()).filter(is_there).collect();
+        let (mut agent, in_agent) = self.agent().await.unzip();
+        let (mut in_agent, mut only_on_disk) = (in_agent.unwrap_or_default(), vec![]);
         for path in &files {
             let public = public_half(path);
-            let held: Vec<_> = in_agent
-                .iter_mut()
-                .flat_map(|all| all.extract_if(.., |it| Some(identity_key(it)) == public.as_ref()).collect::<Vec<_>>())
-                .collect();
+            let held: Vec<_> = in_agent.extract_if(.., |it| Some(identity_key(it)) == public.as_ref()).collect();
             match agent.as_mut().filter(|_| !held.is_empty()) {
                 Some(agent) => {
                     let certificates = self.certificates(path, public.as_ref()).into_iter();
@@ -49,16 +50,17 @@ impl Attempt<'_, '_> {
                         self.agent_key(agent, identity).await?;
                     }
                 }
-                None if is_locked(path) => locked.push(path),
-                None => self.key_file(path).await?,
+                None if first.as_ref() == Some(path) && !is_locked(path) => self.key_file(path).await?,
+                None => only_on_disk.push(path),
             }
         }
         if let Some(agent) = agent.as_mut().filter(|_| !self.host.identities_only()) {
-            for identity in in_agent.into_iter().flatten() {
+            for identity in in_agent {
                 self.agent_key(agent, identity).await?;
             }
         }
-        for path in locked {
+        only_on_disk.sort_by_cached_key(|path| is_locked(path));
+        for path in only_on_disk {
             self.key_file(path).await?;
         }
         Ok(())
@@ -133,6 +135,11 @@ impl Attempt<'_, '_> {
     }
 
     fn unlock(&mut self, path: &Path) -> Result<PrivateKey, String> {
+        // The server would accept such a key, and the login would then end for want of its signature.
+        let kind = public_half(path).map(|key| key.algorithm());
+        if matches!(kind, Some(Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)) {
+            return Err("is on a security key, and not in ssh-agent".into());
+        }
         let source = text::read(path).map_err(|error| format!("cannot be read: {}", error.detail))?;
         if !is_locked(path) {
             return russh::keys::decode_secret_key(&source, None)

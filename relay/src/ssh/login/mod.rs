@@ -3,19 +3,22 @@
 mod keys;
 mod typed;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, pin::pin, time::Duration};
 
+use axiowl_core::text;
 use russh::{MethodKind, MethodSet, client::AuthResult, keys::ssh_key::public::KeyData};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     DialError, Step,
     config::Host,
-    dial::{Dialler, Handle},
+    dial::{Banner, Dialler, Handle},
 };
 use crate::node_key;
 
 const TRIES: usize = 3;
+/// How long a person gets to visit the address that a server's banner names.
+const BROWSER_PATIENCE: Duration = Duration::from_mins(4);
 
 pub(crate) enum Keys {
     /// This file, and after it only what the server demands as a second factor.
@@ -28,6 +31,7 @@ pub(crate) enum Keys {
 struct Attempt<'a, 'b> {
     dialler: &'a mut Dialler<'b>,
     handle: &'a mut Handle,
+    banner: Banner,
     host: &'a Host,
     /// What the server will still consider.
     methods: MethodSet,
@@ -49,12 +53,13 @@ impl Dialler<'_> {
     pub(super) async fn authenticate(
         &mut self,
         handle: &mut Handle,
+        banner: Banner,
         host: &Host,
         keys: &Keys,
     ) -> Result<bool, DialError> {
         let (methods, our_key) = (MethodSet::empty(), node_key::key_path(self.node));
         let mut attempt =
-            Attempt { dialler: self, handle, host, methods, partial: false, offered: vec![], notes: vec![] };
+            Attempt { dialler: self, handle, banner, host, methods, partial: false, offered: vec![], notes: vec![] };
         let mut used_our_key = matches!(keys, Keys::Only(_));
         let mut outcome = attempt.run(keys).await;
         if outcome.is_ok() && matches!(keys, Keys::Users { then_ours: true, .. }) {
@@ -65,10 +70,17 @@ impl Dialler<'_> {
         let who = format!("{}@{host}", host.user);
         let notes =
             if attempt.notes.is_empty() { "there was no key to offer".into() } else { attempt.notes.join("; ") };
-        match outcome {
-            Err(Stop::Accepted) => Ok(used_our_key),
+        let banner = attempt.banner.borrow().clone();
+        let address = login_address(&banner).filter(|_| attempt.offered.is_empty() && attempt.methods.is_empty());
+        match (outcome, address) {
+            (Err(Stop::Accepted), _) => Ok(used_our_key),
+            (_, Some(address)) => Err(DialError::at(
+                Step::Login,
+                format!("the login to {who} needs a person: it asks for a visit to {}", text::excerpt(address, 300)),
+                "run the command at a terminal, or hold the link there with `axiowl node connect NODE`",
+            )),
             // A server that hangs up after many refusals has refused us; a line that breaks at once has not.
-            Err(Stop::Broken(cause)) if attempt.offered.len() < TRIES => Err(DialError::at(
+            (Err(Stop::Broken(cause)), _) if attempt.offered.len() < TRIES => Err(DialError::at(
                 Step::Tcp,
                 format!("the connection to {host} broke during the login: {cause}"),
                 "try again",
@@ -100,6 +112,10 @@ impl Dialler<'_> {
     }
 }
 
+fn login_address(banner: &str) -> Option<&str> {
+    banner.split_whitespace().find(|word| word.starts_with("https://") || word.starts_with("http://"))
+}
+
 impl Attempt<'_, '_> {
     fn allows(&self, method: MethodKind) -> bool {
         self.methods.contains(&method)
@@ -113,9 +129,7 @@ impl Attempt<'_, '_> {
 
     /// `Ok` means that everything was tried in vain.
     async fn run(&mut self, keys: &Keys) -> Result<(), Stop> {
-        let patience = self.dialler.patience();
-        let asked = timeout(patience, self.handle.authenticate_none(&self.host.user)).await;
-        self.judge(asked, None)?;
+        self.ask_for_methods().await?;
         match keys {
             Keys::Only(path) => self.key_file(path).await?,
             Keys::Users { first, .. } => self.users_keys(first.as_deref()).await?,
@@ -124,6 +138,33 @@ impl Attempt<'_, '_> {
             self.typed().await?;
         }
         Ok(())
+    }
+
+    /// A server sends its banner now. Some name an address in it, and let the user in once that has been visited.
+    async fn ask_for_methods(&mut self) -> Result<(), Stop> {
+        let mut deadline = Instant::now() + self.dialler.patience();
+        let answer = {
+            let mut asking = pin!(self.handle.authenticate_none(&self.host.user));
+            let mut shown = 0;
+            loop {
+                tokio::select! {
+                    biased;
+                    Ok(()) = self.banner.changed() => {}
+                    answer = timeout_at(deadline, &mut asking) => break answer,
+                }
+                let said = self.banner.borrow_and_update().get(shown..).unwrap_or_default().to_owned();
+                shown += said.len();
+                let Some(terminal) = self.dialler.terminal else { continue };
+                if login_address(&said).is_some() {
+                    deadline = Instant::now() + BROWSER_PATIENCE;
+                }
+                if !self.dialler.banners.contains(&said) {
+                    terminal.tell(said.trim_end());
+                    self.dialler.banners.push(said);
+                }
+            }
+        };
+        self.judge(answer, None)
     }
 
     fn judge<E: std::fmt::Display>(

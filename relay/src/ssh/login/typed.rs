@@ -19,11 +19,13 @@ impl Attempt<'_, '_> {
 
     pub(super) async fn typed(&mut self) -> Result<(), Stop> {
         let label = format!("password of {}@{}", self.host.user, self.host.key_name());
+        let may_converse = self.host.permits("keyboard-interactive", "kbdinteractiveauthentication");
+        let may_send_password = self.host.permits("password", "passwordauthentication");
         for round in 0..=TRIES {
             let mut password = None;
-            let outcome = if self.allows(MethodKind::KeyboardInteractive) {
+            let outcome = if may_converse && self.allows(MethodKind::KeyboardInteractive) {
                 self.dialogue(&label, round, &mut password).await
-            } else if self.allows(MethodKind::Password) {
+            } else if may_send_password && self.allows(MethodKind::Password) {
                 password = self.secret(&label, round);
                 let Some(password) = &password else { continue };
                 let result =

@@ -1,25 +1,25 @@
 //! The Unix side of `os`.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
+
 use std::{
     ffi::OsStr,
     io,
-    os::{
-        fd::AsRawFd,
-        unix::{
-            fs::{MetadataExt, PermissionsExt},
-            net::{UnixDatagram, UnixStream},
-            process::CommandExt,
-        },
+    os::unix::{
+        fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+        net::{UnixDatagram, UnixStream},
+        process::CommandExt,
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::LazyLock,
     time::Duration,
 };
 
 use nix::{libc, sys::signal, unistd};
-
-const LONGEST_SOCKET_PATH: usize = 107;
+pub(crate) use system::{boot_id, is_on_network, machine_id};
+pub(super) use system::{open_files, terminal_of};
 
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     fs_err::File::open(folder)?.sync_all()
@@ -47,40 +47,6 @@ pub(crate) fn file_identity(file: &std::fs::Metadata) -> u64 {
     file.ino()
 }
 
-/// Whether the folder is on NFS, SMB, Lustre, GPFS, Ceph, AFS, 9P or a FUSE file system.
-#[cfg(target_os = "linux")]
-pub(crate) fn is_on_network(folder: &Path) -> bool {
-    const KINDS: [u32; 9] = [
-        0x6969,
-        0xff53_4d42,
-        0xfe53_4d42,
-        0x0bd0_0bd0,
-        0x4750_4653,
-        0x00c3_6400,
-        0x5346_414f,
-        0x0102_1997,
-        0x6573_5546,
-    ];
-    nix::sys::statfs::statfs(folder).is_ok_and(|found| KINDS.contains(&(found.filesystem_type().0 as u32)))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn is_on_network(_folder: &Path) -> bool {
-    false
-}
-
-pub(crate) fn machine_id() -> String {
-    let id = fs_err::read_to_string("/etc/machine-id").ok().filter(|id| !id.trim().is_empty());
-    id.map_or_else(|| gethostname::gethostname().to_string_lossy().into_owned(), |id| id.trim().into())
-}
-
-/// Differs after each start of the system.
-pub(crate) fn boot_id() -> Option<&'static str> {
-    static ID: LazyLock<Option<String>> =
-        LazyLock::new(|| fs_err::read_to_string("/proc/sys/kernel/random/boot_id").ok());
-    ID.as_deref()
-}
-
 /// The user's name and home as the account database has them, which is where `ssh` looks.
 pub fn account() -> (String, Option<PathBuf>) {
     let user = unistd::User::from_uid(unistd::getuid()).ok().flatten();
@@ -104,6 +70,18 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
         });
     }
     command.spawn()?.wait().map(drop)
+}
+
+/// Nobody is an administrator here without asking for it, so there is nothing to give up.
+pub fn rerun_without_elevation(_serves_peers: bool) -> io::Result<Option<u8>> {
+    Ok(None)
+}
+
+/// A line of the user's SSH configuration, to be started as `ssh` starts it.
+pub fn command_of_line(line: &str, shell: Option<&OsStr>) -> Command {
+    let mut command = Command::new(shell.unwrap_or("/bin/sh".as_ref()));
+    command.args(["-c", &format!("exec {line}")]);
+    command
 }
 
 pub(super) fn in_own_group(command: &mut Command) {
@@ -139,49 +117,11 @@ pub(super) fn end_group(leader: u32, by_force: bool) {
 /// Runs `act` with a path to the same place that fits a socket address.
 fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if path.as_os_str().len() > LONGEST_SOCKET_PATH => {
-            let folder = fs_err::File::open(folder)?;
-            act(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+        (Some(folder), Some(name)) if path.as_os_str().len() > system::LONGEST_SOCKET_PATH => {
+            system::with_shortcut(folder, |folder| act(&folder.join(name)))
         }
         _ => act(path),
     }
-}
-
-/// A process's status, from its state on.
-fn status(id: u32) -> Option<String> {
-    let stat = fs_err::read(format!("/proc/{id}/stat")).ok()?;
-    // The name comes before these, in brackets, and may hold anything.
-    Some(str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.trim().into())
-}
-
-/// Whether a signal, such as that of Ctrl-Z, has stopped the process.
-pub(super) fn is_stopped(id: u32) -> bool {
-    status(id).is_some_and(|status| status.starts_with('T'))
-}
-
-/// Fields of a running process's status, counted from its state.
-fn status_fields<const N: usize>(id: u32, places: [usize; N]) -> Option<[u64; N]> {
-    let status = status(id)?;
-    let fields: Vec<&str> = status.split_whitespace().collect();
-    fields.first().filter(|state| !matches!(**state, "Z" | "X"))?;
-    places.iter().map(|place| fields.get(*place)?.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
-}
-
-/// A running process's start time and parent.
-pub(super) fn process_facts(id: u32) -> Option<(u64, u32)> {
-    let [started, parent] = status_fields(id, [19, 1])?;
-    Some((started, parent.try_into().ok()?))
-}
-
-/// The device number of a process's controlling terminal, if it has one.
-pub(super) fn terminal_of(id: u32) -> Option<u64> {
-    status_fields(id, [4]).map(|[terminal]| terminal).filter(|terminal| *terminal != 0)
-}
-
-/// Whether a process was started with this value of a variable.
-pub(super) fn started_with(id: u32, name: &str, value: &OsStr) -> bool {
-    let entry = [name.as_bytes(), b"=", value.as_encoded_bytes()].concat();
-    fs_err::read(format!("/proc/{id}/environ")).is_ok_and(|all| all.split(|byte| *byte == 0).any(|it| it == entry))
 }
 
 pub type Socket = UnixStream;
@@ -212,22 +152,18 @@ pub(super) fn ring(path: &Path, byte: u8) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     match with_short_path(path, |path| socket.send_to(&[byte], path)) {
         // A full queue has a listener with plenty to wake for.
-        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
-        _ => Ok(()),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::ENOBUFS)) => Ok(()),
+        sent => sent.map(drop),
     }
 }
 
-/// Opens a file without waiting, should it be a pipe, and says where it really is. On Linux that is learned from the
-/// open file, so that a link which changes meanwhile cannot mislead us.
+/// Opens a file without waiting, should it be a pipe, and says where it really is. That is learned from the open file,
+/// so that a link which changes meanwhile cannot mislead us.
 pub(crate) fn open_and_locate(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
-    use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
     let mut options = fs_err::OpenOptions::new();
-    options.read(true).options_mut().custom_flags(nix::libc::O_NONBLOCK);
+    options.read(true).options_mut().custom_flags(libc::O_NONBLOCK);
     let file = std::fs::File::from(options.open(path)?);
-    let real = match cfg!(target_os = "linux") {
-        true => fs_err::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?,
-        false => fs_err::canonicalize(path)?,
-    };
+    let real = system::path_of(&file)?;
     Ok((file, real))
 }
 

@@ -1,0 +1,99 @@
+//! A machine that is reached through a program of this one: the user's `--command`, or `ssh` itself.
+
+use std::{ffi::OsString, fmt, path::PathBuf, process::Command, time::Duration};
+
+use axiowl_core::{
+    Error, Node, Result,
+    os::{self, Ending, Piped, terminal},
+    text,
+};
+
+use crate::{
+    failure::{DialError, Step},
+    machine::{Machine, Remote},
+    ssh::{self, Address},
+};
+
+/// How `ssh` ends when the fault is its own, and not the remote command's.
+const SSH_FAILED: Option<i64> = Some(255);
+
+pub(crate) struct Launcher {
+    program: OsString,
+    arguments: Vec<OsString>,
+    by_hand: String,
+    is_ssh: bool,
+    variables: terminal::Variables,
+    home: PathBuf,
+}
+
+impl Launcher {
+    /// The line is split into words, and meets no shell.
+    pub(crate) fn of_command(node: &Node, line: &str) -> Result<Self> {
+        let mut words = os::split_command(line).into_iter().flatten().map(OsString::from);
+        let program = words.next().ok_or_else(|| {
+            Error::invalid(format!("the command `{}` is empty, or leaves a quote open", text::excerpt(line, 80)))
+                .hint("write it as in --command 'docker exec -i box'")
+        })?;
+        Ok(Self::new(node, program, words.collect(), line.into()))
+    }
+
+    /// `ssh`, with nobody to ask.
+    pub(crate) fn of_ssh(node: &Node, address: &Address, identity: Option<&std::path::Path>) -> Result<Self> {
+        let by_hand = format!("ssh {}", text::shell_word(&address.to_string()));
+        Ok(Self {
+            is_ssh: true,
+            ..Self::new(node, "ssh".into(), ssh::batch_arguments(node, address, identity)?, by_hand)
+        })
+    }
+
+    /// It gets what a link would give it whoever started that, so what works for `node add` works later.
+    fn new(node: &Node, program: OsString, arguments: Vec<OsString>, by_hand: String) -> Self {
+        let environment = node.environment();
+        let mut kept = environment.kept_by_workers();
+        if environment.variable("SSH_AUTH_SOCK").is_none() {
+            kept.extend(node.directory().last_ssh_agent().map(|agent| ("SSH_AUTH_SOCK".into(), agent.into())));
+        }
+        let variables = terminal::on_top_of(kept, node.providers().terminal_variables());
+        Self { program, arguments, by_hand, is_ssh: false, variables, home: environment.home.clone() }
+    }
+
+    /// Whether it logs in. Every shell knows `exit`.
+    pub(crate) fn gets_in(&self, patience: Duration) -> bool {
+        let Ok(remote) = self.start(&["exit"], patience) else { return false };
+        drop(remote.stdin);
+        remote.ending.recv_timeout(patience).is_ok_and(|ending| ending.code.is_some() && ending.code != SSH_FAILED)
+    }
+}
+
+impl fmt::Display for Launcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the machine behind `{}`", text::excerpt(&self.by_hand, 200))
+    }
+}
+
+impl Machine for Launcher {
+    fn start(&self, words: &[&str], _patience: Duration) -> Result<Remote, DialError> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).args(words).env_clear().envs(&self.variables).current_dir(&self.home);
+        let Piped { stdin, stdout, ending, reaper } = Piped::spawn(&mut command).map_err(|error| {
+            let detail = format!("{} could not be started: {error}", self.program.display());
+            DialError::at(Step::Command, detail, "see that it is on the PATH of a new terminal, or give its whole path")
+        })?;
+        Ok(Remote { stdout: Box::new(stdout), stdin: Box::new(stdin), ending, reaper: Some(reaper) })
+    }
+
+    fn by_hand(&self) -> String {
+        self.by_hand.clone()
+    }
+
+    fn was_not_reached(&self, ending: &Ending) -> Option<DialError> {
+        let step = match &ending.stderr {
+            _ if !self.is_ssh || ending.code != SSH_FAILED => return None,
+            said if said.contains("Permission denied") || said.contains("authentication failures") => Step::Login,
+            said if said.contains("Host key verification failed") => Step::HostKey,
+            _ => Step::Tcp,
+        };
+        let detail = format!("`{}` failed: {}", self.by_hand, text::excerpt(&ending.stderr, 400));
+        Some(DialError::at(step, detail, format!("make `{} true` work without asking anything", self.by_hand)))
+    }
+}
