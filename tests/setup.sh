@@ -17,8 +17,9 @@ need_debian() {
   ((${#missing[@]})) || return 0
   command -v apt-get >/dev/null || { say "these Debian packages are needed, and there is no apt-get: ${missing[*]}"; return 1; }
   say "installing ${missing[*]}"
-  as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # Two scripts may want packages at once, and apt does not wait for its own lock.
+  as_root flock "$cache/apt.lock" apt-get update -qq
+  as_root flock "$cache/apt.lock" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # need_npm PACKAGE@VERSION: prints the folder that holds its programs.

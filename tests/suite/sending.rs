@@ -27,7 +27,7 @@ fn a_message_to_a_mailbox_is_delivered_at_once_and_read_once() {
     let message = node.json(&["inbox"]).ok().one();
     let expected = json!({
         "id": id, "from": "me@laptop", "to": "me@laptop", "identity": "claimed", "reply_to": null, "body": "hello",
-        "sent_at": message["sent_at"], "kind": "request", "captured": false,
+        "sent_at": message["sent_at"], "kind": "request", "captured": false, "attachments": [],
     });
     assert_eq!(message, expected);
     assert_eq!(node.json(&["inbox"]).ok().stdout, "");

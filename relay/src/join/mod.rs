@@ -105,6 +105,8 @@ pub fn join(
 impl Join {
     fn run(&self, mut dialler: Dialler, install: Option<Provision>) -> Result<Joined, DialError> {
         let node = dialler.node;
+        // This makes the key if there is none yet, so that the login can offer it.
+        node_key::public_key(node).map_err(Step::Login.failed())?;
         let known = node
             .directory()
             .node_rows()

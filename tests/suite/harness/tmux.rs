@@ -55,7 +55,12 @@ impl<'a> Window<'a> {
             // A key that inserts nothing ends the burst.
             self.tmux(&["send-keys", "-l", "--", text, ";", "send-keys", "End"]).ok();
         }
-        self.shows(text);
+        // A long text is wrapped, or folded into a label.
+        let unwrapped = |text: &str| String::from_iter(text.split_whitespace());
+        until(&format!("the window shows `{text}`"), || {
+            let screen = self.screen();
+            unwrapped(&screen).contains(&unwrapped(text)) || screen.contains("[Pasted text")
+        });
     }
 
     /// A key, by tmux's name for it.

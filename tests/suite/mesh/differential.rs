@@ -22,7 +22,13 @@ use Gets::{ByProgram, Nobody, Paired};
 const FORWARD: &str = "exec bash -c 'exec 3<>/dev/tcp/$0/$1; cat <&3 & cat >&3; kill $!' \"$@\"";
 
 fn real_ssh(pair: &Pair, arguments: &[&str]) -> Run {
-    Run::of(with_test_users(&pair.laptop, "ssh").args(["-oBatchMode=yes", "-oRemoteCommand=none"]).args(arguments), b"")
+    // Naming the configuration leaves out this machine's own.
+    Run::of(
+        with_test_users(&pair.laptop, "ssh")
+            .args(["-F.ssh/config", "-oBatchMode=yes", "-oRemoteCommand=none"])
+            .args(arguments),
+        b"",
+    )
 }
 
 /// `server` goes into `sshd_config`, and `client` into the block of the host `box`.

@@ -176,22 +176,20 @@ fn a_second_factor_is_named_and_node_connect_holds_that_link() {
 }
 
 #[test]
-#[ignore = "needs OpenSSH, pam_wrapper and tmux"]
+#[ignore = "needs OpenSSH and tmux"]
 fn a_login_address_in_the_banner_is_shown_while_the_server_waits_for_the_visit() {
     let gpu = Machine::named("gpu");
     let (home, address) = (gpu.home.display().to_string(), "https://login.example/a/1f2e");
-    let wait = gpu.script("await-visit", &format!("until [ -e {home}/visited ]; do /bin/sleep 0.1; done"));
-    let permit = ["auth", "account", "session"].map(|stage| format!("{stage} required pam_permit.so\n")).concat();
-    gpu.write("pam/sshd", format!("auth required pam_exec.so {}\n{permit}", wait.display()));
+    let wait = gpu.script(
+        "await-visit",
+        &format!("until [ -e {home}/visited ]; do /bin/sleep 0.1; done; /bin/cat {home}/.ssh/authorized_keys"),
+    );
     gpu.write("banner", format!("To authenticate, visit: {address}\n"));
-    let folder = format!("{home}/pam");
-    let env = [
-        ("LD_PRELOAD", "libpam_wrapper.so libnss_wrapper.so"),
-        ("PAM_WRAPPER", "1"),
-        ("PAM_WRAPPER_SERVICE_DIR", &folder),
-    ];
-    let settings = format!("UsePAM yes\nPasswordAuthentication yes\nPermitEmptyPasswords yes\nBanner {home}/banner");
-    let pair = Pair::with(gpu, &settings, &env);
+    let lookup = format!(
+        "AuthorizedKeysFile none\nAuthorizedKeysCommandUser dev\nAuthorizedKeysCommand /bin/sh {}",
+        wait.display()
+    );
+    let pair = Pair::with(gpu, &format!("{lookup}\nBanner {home}/banner"), &[]);
     let config = pair.laptop.read(pair.laptop.state("config.toml"));
     pair.laptop.write(pair.laptop.state("config.toml"), format!("{config}connect = \"3s\"\n"));
     pair.add(&[]).refused("node_unreachable", &["login step", "needs a person", address]);

@@ -20,6 +20,10 @@ pub(crate) trait Powers: Vendor {
     const ASKS: &str;
     /// On the screen once a prompt waits to join the running turn.
     const HAS_QUEUED: &str;
+    /// Whether a prompt has really been queued, for a window that shows it sooner.
+    fn has_taken(_machine: &Machine, _prompt: &str) -> bool {
+        true
+    }
 
     /// The words that make the model write a file.
     fn write_call(file: &Path) -> String;
@@ -219,6 +223,7 @@ pub(super) fn a_turn_that_its_user_joined_is_not_captured<V: Powers>(rig: &mut R
     rig.model.hears("HOLD");
     window.submit("my private words");
     window.shows(V::HAS_QUEUED);
+    until("the prompt has been taken", || V::has_taken(&rig.machine, "my private words"));
     rig.model.release();
     until("the turn ends", || window.screen().matches(DONE).count() == 2);
     is_not_captured(rig, question);

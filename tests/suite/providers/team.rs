@@ -41,7 +41,11 @@ fn a_lead_hands_out_three_long_jobs_is_woken_with_their_results_and_removes_its_
         (worker["node"], worker["cwd"]) = (json!("gpu"), json!("api"));
         window.submit(&call("create_agent", worker.clone()));
         window.shows(Claude::ASKS);
-        window.press("Enter");
+        // A dialog may ignore keys for its first moment.
+        until("it takes the yes", || {
+            window.press("Enter");
+            !window.screen().contains(Claude::ASKS)
+        });
         assert!(lead.model.tool_result(&format!("\"name\":{}", worker["name"])).contains("accepted_by"));
         lead.becomes("lead", "idle");
     }

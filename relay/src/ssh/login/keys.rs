@@ -93,7 +93,7 @@ impl Attempt<'_, '_> {
         self.offered.push(identity_key(&identity).clone());
         let hash = self.rsa_hash(identity_key(&identity).algorithm()).await;
         // The agent may be asking its user to confirm.
-        let (user, patience) = (&self.host.user, self.dialler.patience().saturating_mul(4));
+        let (user, patience) = (&self.host.user, self.patience.saturating_mul(4));
         let result = match identity {
             AgentIdentity::PublicKey { key, .. } => {
                 timeout(patience, self.handle.authenticate_publickey_with(user, key, hash, agent)).await
@@ -124,7 +124,7 @@ impl Attempt<'_, '_> {
         };
         self.offered.push(key.public_key().key_data().clone());
         let signer = PrivateKeyWithHashAlg::new(Arc::clone(&key), self.rsa_hash(key.algorithm()).await);
-        let (user, patience, what) = (&self.host.user, self.dialler.patience(), path.display().to_string());
+        let (user, patience, what) = (&self.host.user, self.patience, path.display().to_string());
         for certificate in self.certificates(path, Some(key.public_key().key_data())) {
             let result =
                 timeout(patience, self.handle.authenticate_openssh_cert(user, signer.clone(), certificate)).await;

@@ -32,6 +32,8 @@ struct Attempt<'a, 'b> {
     dialler: &'a mut Dialler<'b>,
     handle: &'a mut Handle,
     banner: Banner,
+    /// How long the server may take over each answer.
+    patience: Duration,
     host: &'a Host,
     /// What the server will still consider.
     methods: MethodSet,
@@ -46,6 +48,7 @@ struct Attempt<'a, 'b> {
 enum Stop {
     Accepted,
     Broken(String),
+    Unanswered,
 }
 
 impl Dialler<'_> {
@@ -58,8 +61,18 @@ impl Dialler<'_> {
         keys: &Keys,
     ) -> Result<bool, DialError> {
         let (methods, our_key) = (MethodSet::empty(), node_key::key_path(self.node));
-        let mut attempt =
-            Attempt { dialler: self, handle, banner, host, methods, partial: false, offered: vec![], notes: vec![] };
+        let patience = self.patience();
+        let mut attempt = Attempt {
+            dialler: self,
+            handle,
+            banner,
+            patience,
+            host,
+            methods,
+            partial: false,
+            offered: vec![],
+            notes: vec![],
+        };
         let mut used_our_key = matches!(keys, Keys::Only(_));
         let mut outcome = attempt.run(keys).await;
         if outcome.is_ok() && matches!(keys, Keys::Users { then_ours: true, .. }) {
@@ -71,13 +84,19 @@ impl Dialler<'_> {
         let notes =
             if attempt.notes.is_empty() { "there was no key to offer".into() } else { attempt.notes.join("; ") };
         let banner = attempt.banner.borrow().clone();
-        let address = login_address(&banner).filter(|_| attempt.offered.is_empty() && attempt.methods.is_empty());
+        let address = login_address(&banner).map(|address| text::excerpt(address, 300));
+        let notes = address.iter().fold(notes, |notes, address| format!("{notes}; its banner names {address}"));
         match (outcome, address) {
             (Err(Stop::Accepted), _) => Ok(used_our_key),
-            (_, Some(address)) => Err(DialError::at(
+            (Err(Stop::Unanswered), Some(address)) => Err(DialError::at(
                 Step::Login,
-                format!("the login to {who} needs a person: it asks for a visit to {}", text::excerpt(address, 300)),
+                format!("the login to {who} needs a person: it asks for a visit to {address}"),
                 "run the command at a terminal, or hold the link there with `axiowl node connect NODE`",
+            )),
+            (Err(Stop::Unanswered), None) => Err(DialError::at(
+                Step::Tcp,
+                format!("the connection to {host} broke during the login: the server did not answer"),
+                "try again",
             )),
             // A server that hangs up after many refusals has refused us; a line that breaks at once has not.
             (Err(Stop::Broken(cause)), _) if attempt.offered.len() < TRIES => Err(DialError::at(
@@ -142,7 +161,7 @@ impl Attempt<'_, '_> {
 
     /// A server sends its banner now. Some name an address in it, and let the user in once that has been visited.
     async fn ask_for_methods(&mut self) -> Result<(), Stop> {
-        let mut deadline = Instant::now() + self.dialler.patience();
+        let mut deadline = Instant::now() + self.patience;
         let answer = {
             let mut asking = pin!(self.handle.authenticate_none(&self.host.user));
             let mut shown = 0;
@@ -156,7 +175,7 @@ impl Attempt<'_, '_> {
                 shown += said.len();
                 let Some(terminal) = self.dialler.terminal else { continue };
                 if login_address(&said).is_some() {
-                    deadline = Instant::now() + BROWSER_PATIENCE;
+                    (self.patience, deadline) = (BROWSER_PATIENCE, Instant::now() + BROWSER_PATIENCE);
                 }
                 if !self.dialler.banners.contains(&said) {
                     terminal.tell(said.trim_end());
@@ -186,7 +205,7 @@ impl Attempt<'_, '_> {
                 Ok(())
             }
             Ok(Err(error)) => Err(Stop::Broken(error.to_string())),
-            Err(_) => Err(Stop::Broken("the server did not answer".into())),
+            Err(_) => Err(Stop::Unanswered),
         }
     }
 }

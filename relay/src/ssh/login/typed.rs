@@ -28,9 +28,7 @@ impl Attempt<'_, '_> {
             } else if may_send_password && self.allows(MethodKind::Password) {
                 password = self.secret(&label, round);
                 let Some(password) = &password else { continue };
-                let result =
-                    timeout(self.dialler.patience(), self.handle.authenticate_password(&self.host.user, password))
-                        .await;
+                let result = timeout(self.patience, self.handle.authenticate_password(&self.host.user, password)).await;
                 self.judge(result, Some("the password"))
             } else {
                 break;
@@ -55,7 +53,7 @@ impl Attempt<'_, '_> {
         if known.is_none() && (round == 0 || terminal.is_none()) {
             return Ok(());
         }
-        let (patience, mut asked) = (self.dialler.patience(), false);
+        let (patience, mut asked) = (self.patience, false);
         let mut turn =
             timeout(patience, self.handle.authenticate_keyboard_interactive_start(&self.host.user, None)).await;
         for _ in 0..16 {

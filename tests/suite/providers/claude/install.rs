@@ -70,7 +70,7 @@ fn odd_paths_and_a_moved_folder_work_for_the_server_and_the_hook() {
     let program = rig.machine.write("Zoë's \"own\" tools/.keep", "").with_file_name("axiowl");
     crate::harness::Run::of(rig.machine.command("cp").arg(built).arg(&program), b"").ok();
     fs::remove_file(home.join("bin/axiowl")).unwrap();
-    std::os::unix::fs::symlink(&program, home.join("bin/axiowl")).unwrap();
+    rig.machine.script("axiowl", &format!("exec {} \"$@\"", axiowl_core::text::shell_word(program.to_str().unwrap())));
     fs::rename(home.join(".claude"), home.join("ailleurs é")).unwrap();
     fs::rename(home.join(CONFIG), home.join("ailleurs é").join(CONFIG)).unwrap();
     let moved = [("CLAUDE_CONFIG_DIR", "ailleurs é"), ("AXIOWL_HOME", "my état")];

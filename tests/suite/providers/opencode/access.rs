@@ -18,6 +18,10 @@ impl<const NUMBER: u8> Powers for Release<NUMBER> {
     const UNRESTRICTED: &[&str] = &["opencode", "run", "--auto"];
     const ASKS: &str = "Permission required";
     const HAS_QUEUED: &str = if NUMBER == 2 { "my private words" } else { "QUEUED" };
+    fn has_taken(machine: &Machine, prompt: &str) -> bool {
+        let search = ["-rqF", "--include=*.db*", prompt, ".local/share/opencode"];
+        crate::harness::Run::of(machine.command("grep").args(search), b"").code == Some(0)
+    }
 
     fn use_default_rules(machine: &Machine) {
         edit_config(machine, |config| config["permission"] = json!({}));
