@@ -22,16 +22,17 @@ need_debian() {
   as_root flock "$cache/apt.lock" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# need_npm PACKAGE@VERSION: prints the folder that holds its programs.
+# need_npm PACKAGE@VERSION [OPTION...]: prints the folder that holds its programs.
 need_npm() {
-  local folder=$cache/npm/${1//\//-} settings=${npm_config_userconfig:-$HOME/.npmrc}
+  local name="$*"
+  local folder=$cache/npm/${name//[\/ ]/-} settings=${npm_config_userconfig:-$HOME/.npmrc}
   if [[ ! -e $folder/installed ]]; then
     command -v npm >/dev/null || need_debian nodejs npm
     say "installing $1"
     mkdir -p "$folder/home"
     # Install scripts may run the program, which must not see the real home.
     npm_config_userconfig=$settings HOME=$folder/home \
-      npm install --prefix "$folder" --no-audit --no-fund --loglevel=error "$1" >&2 || return
+      npm install --prefix "$folder" --no-audit --no-fund --loglevel=error "$@" >&2 || return
     rm -rf "${folder:?}/home"
     touch "$folder/installed"
   fi

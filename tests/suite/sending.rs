@@ -22,7 +22,7 @@ fn a_message_to_a_mailbox_is_delivered_at_once_and_read_once() {
         "revision": 1, "method": "mailbox", "reason": null, "detail": null, "replies": [], "turn": null, "denied": [],
     });
     assert_eq!(receipt, expected);
-    assert_eq!(node.processes("axiowl"), [""; 0], "a mailbox needs no worker");
+    assert_eq!(node.processes("--queue"), [""; 0], "a mailbox needs no worker");
 
     let message = node.json(&["inbox"]).ok().one();
     let expected = json!({

@@ -126,6 +126,10 @@ mod tests {
         assert!(listener.topic == topic && listener.ring(Signal::Yield) && listener.stopped_owner().is_none());
         assert_eq!(bell.wait(Duration::from_secs(30)), Some(Signal::Yield));
         drop(bell);
-        assert!(!listener.ring(Signal::Wake));
+        // On Windows the thread that accepts takes a moment to end.
+        let deadline = crate::os::time::deadline(Duration::from_secs(30));
+        while listener.ring(Signal::Wake) {
+            assert!(!crate::os::time::left(deadline).is_zero());
+        }
     }
 }

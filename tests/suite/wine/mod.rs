@@ -1,4 +1,5 @@
 //! `axiowl.exe` and the MSI under Wine. `tests/run windows` builds them, and starts Wine with a throwaway prefix.
 
+mod codex;
 mod msi;
 mod node;

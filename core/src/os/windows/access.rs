@@ -126,16 +126,32 @@ pub(crate) fn is_private(folder: &Path) -> io::Result<bool> {
 
 #[cfg(test)]
 mod tests {
+    use windows_sys::Win32::Security::SetFileSecurityW;
+
     use super::*;
+
+    /// Sets a list as it is. Through `set_list`, Wine would add the parent's entries to it.
+    fn give(folder: &Path, sddl: &str) {
+        let (name, sddl) = (U16CString::from_os_str_truncate(folder), U16CString::from_str_truncate(sddl));
+        let mut descriptor = Allocated(null_mut());
+        // SAFETY: the name and the descriptor outlive the calls.
+        unsafe {
+            let convert = ConvertStringSecurityDescriptorToSecurityDescriptorW;
+            check(convert(sddl.as_ptr(), SDDL_REVISION_1, &mut descriptor.0, null_mut())).unwrap();
+            check(SetFileSecurityW(name.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0)).unwrap();
+        }
+    }
 
     #[test]
     fn a_folder_that_everyone_may_read_is_made_private() {
-        let folder = tempfile::tempdir().unwrap();
-        let open = for_this_user("OICI").unwrap().to_string_lossy() + "(A;OICI;GRGX;;;WD)";
-        set_list(folder.path(), &U16CString::from_str_truncate(open)).unwrap();
-        assert!(!is_private(folder.path()).unwrap());
-        make_private(folder.path()).unwrap();
-        assert!(is_private(folder.path()).unwrap());
-        fs_err::write(folder.path().join("key"), "still ours").unwrap();
+        let (parent, ours) = (tempfile::tempdir().unwrap(), for_this_user("OICI").unwrap().to_string_lossy());
+        let folder = parent.path().join("root");
+        fs_err::create_dir(&folder).unwrap();
+        give(parent.path(), &ours);
+        give(&folder, &format!("{ours}(A;OICI;GRGX;;;WD)"));
+        assert!(!is_private(&folder).unwrap());
+        make_private(&folder).unwrap();
+        assert!(is_private(&folder).unwrap());
+        fs_err::write(folder.join("key"), "still ours").unwrap();
     }
 }
