@@ -1,5 +1,7 @@
 //! A short session in the foreground that asks a few questions and carries no mail.
 
+use std::time::Duration;
+
 use axiowl_core::{
     MessageId, Node, NodeName, Result,
     peer::{AgentList, Caller, Request},
@@ -14,8 +16,8 @@ use crate::{
 
 impl Connection {
     /// Sends the frame that `question` makes of a new id, and returns the answer with the directories that came first.
-    fn ask(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<(Frame, Vec<AgentList>)> {
-        let (asked, deadline) = (MessageId::fresh(), time::deadline(node.limits().link_silence));
+    fn ask(&self, patience: Duration, question: impl FnOnce(MessageId) -> Frame) -> Result<(Frame, Vec<AgentList>)> {
+        let (asked, deadline) = (MessageId::fresh(), time::deadline(patience));
         self.wire.send(&question(asked))?;
         let mut directories = vec![];
         loop {
@@ -38,7 +40,7 @@ impl Connection {
 
     /// Asks a question that the peer answers by introducing itself.
     pub(crate) fn meet(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<Introduction> {
-        match self.ask(node, question)?.0 {
+        match self.ask(node.limits().connect, question)?.0 {
             Frame::Introduction { introduction, .. } => Ok(introduction),
             _ => Err(unreachable("the peer did not introduce itself")),
         }
@@ -46,8 +48,10 @@ impl Connection {
 
     /// Brings our list of the peer's agents up to date.
     pub(crate) fn fetch_directory(&self, node: &Node, peer: &NodeName) -> Result<()> {
-        let (_, directories) =
-            self.ask(node, |id| Frame::Call(Call { request: Request::Discover { beyond: false, name: None }, id }))?;
+        // The peer looks for its chats first, which may take longer than connecting.
+        let (_, directories) = self.ask(node.limits().link_silence, |id| {
+            Frame::Call(Call { request: Request::Discover { beyond: false, name: None }, id })
+        })?;
         let caller = Caller { peer: peer.clone(), is_owner: false };
         for directory in directories {
             // One for a node behind it that we have not accepted is no fault of this peer's.
