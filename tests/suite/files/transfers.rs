@@ -175,7 +175,7 @@ fn a_peer_that_is_too_old_is_refused_by_name() {
     sh(&laptop, "", "git init -q api; echo 1 > api/file").ok();
     laptop
         .json(&["send", "--to", "me@old", "--body", "x", "--attach", "api"])
-        .refused("unsupported", &["old", "attachments", "--install"]);
+        .refused("unsupported", &["old", "attachments", "node upgrade old"]);
     let create = ["create", "--provider", "codex_cli", "--name", "w", "--node", "old", "--cwd", "api", "--workspace"];
     laptop.json(&create).refused("unsupported", &["old", "workspace"]);
     assert_eq!(old.json(&["inbox"]).ok().stdout, "");

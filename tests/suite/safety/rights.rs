@@ -60,7 +60,7 @@ fn a_peer_that_cannot_enforce_access_is_not_asked_to() {
     old.say(json!({"type": "hello", "protocol": 1, "node": "gpu"}));
     crate::harness::until("it is connected", || node.json(&["list", "nodes"]).ok().stdout.contains("\"up\""));
     let create = ["create", "--provider", "codex_cli", "--name", "x", "--node", "gpu", "--access", "read"];
-    node.json(&create).refused("unsupported", &["too old", "--install"]);
+    node.json(&create).refused("unsupported", &["too old", "node upgrade"]);
 }
 
 #[test]
