@@ -18,4 +18,4 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
       # Some tests mount disks and install packages, so all run as root.
-      - run: sudo --preserve-env=PATH env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" .ci/run
+      - run: sudo --preserve-env=PATH env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" bash -ec '.ci/run; tests/run editors; tests/run packages'

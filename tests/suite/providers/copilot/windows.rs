@@ -14,7 +14,10 @@ fn name_follows(rig: &Rig<Copilot>, window: &Window, command: &str) {
     until("the name has moved", || rig.session_of("worker") != old);
     let body = format!("after {}", &command[1..]);
     let id = rig.deliver("worker", &format!("REPLY {body}"));
-    assert_eq!(rig.machine.mail(1)[0]["from"], "worker@desk");
+    // An earlier turn's last words may be unread too.
+    let unread = || rig.machine.json(&["inbox"]).ok().lines();
+    let reply = crate::harness::eventually("the reply comes", || unread().into_iter().find(|it| it["reply_to"] == id));
+    assert_eq!(reply["from"], "worker@desk");
     rig.ran(&id);
     window.shows(&body);
     assert_eq!(rig.model.hears(&body).whole.matches("<current_datetime>2").count(), 1, "it has the old history");
