@@ -216,12 +216,13 @@ impl Machine {
         self.env.insert(name.into(), value.to_string());
     }
 
-    /// The ids of the processes that run under this home and have `word` in their command line.
+    /// The ids of the processes that run under this home and have `word` in their command line, where a space ends each argument.
     pub(crate) fn processes(&self, word: &str) -> Vec<String> {
         let ours = OsString::from(format!("HOME={}", self.home.display()));
         let all = all_processes();
         let under_home = all.processes().values().filter(|process| process.environ().contains(&ours));
-        let matching = under_home.filter(|process| process.cmd().join(" ".as_ref()).to_string_lossy().contains(word));
+        let matching =
+            under_home.filter(|process| format!("{} ", process.cmd().join(" ".as_ref()).display()).contains(word));
         matching.map(|process| process.pid().to_string()).collect()
     }
 
