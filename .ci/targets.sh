@@ -11,7 +11,8 @@ macos=aarch64-apple-darwin
 build_sysroot() {
   local work=$1 target=$2 source verb=build object
   local libraries=$work/sysroot/lib/rustlib/$target/lib
-  source=$(need_conda "rust-src=$3" --no-deps)/../lib/rustlib/src/rust/library
+  source=$(need_conda "rust-src=$3" --no-deps)
+  source=${source%/bin}/lib/rustlib/src/rust/library
   say "building the standard library for $target"
   rm -rf "$work"
   mkdir -p "$libraries" "$work/empty/src"
@@ -22,7 +23,7 @@ build_sysroot() {
   (
     cd "$work/empty" || exit
     export RUSTC_BOOTSTRAP=1
-    __CARGO_TESTS_ONLY_SRC_ROOT=$(realpath "$source") RUSTFLAGS=-Cembed-bitcode=yes cargo "$verb" --quiet --release \
+    __CARGO_TESTS_ONLY_SRC_ROOT=$source RUSTFLAGS=-Cembed-bitcode=yes cargo "$verb" --quiet --release \
       --target "$target" --target-dir target -Zbuild-std=std,panic_unwind,panic_abort,test
     find "target/$target/release/deps" -name '*.r[lm]*' ! -name 'libempty-*' -exec cp -t "$libraries" {} +
     [[ $target == "$windows" ]] || exit 0
