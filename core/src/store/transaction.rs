@@ -173,6 +173,11 @@ impl Tx<'_> {
 
     /// The one way in which a message's state changes. `stored` must have been read in this transaction.
     pub(crate) fn apply(&mut self, stored: &mut Stored, event: Event) -> Result<()> {
+        // Saving a new reason for waiting would overwrite the damaged state with a guess, and hide the damage.
+        if stored.is_damaged && matches!(event, Event::Tried(_)) {
+            self.set_aside(stored.id())?;
+            return self.known(stored.id()).map(|ended| *stored = ended);
+        }
         let age = if let Event::Reported(report) = &event { report.age_ms.unwrap_or_default() } else { 0 };
         let at = time::ago(Duration::from_millis(age)).max(stored.envelope.stored_at.min(time::now()));
         let (next, effects) = life::step(&stored.life, &stored.envelope, event);

@@ -61,6 +61,21 @@ fn a_damaged_message_is_set_aside_and_its_sender_is_told() {
 }
 
 #[test]
+fn damage_is_not_overwritten_while_a_message_waits() {
+    let node = Machine::named("laptop");
+    node.limits("first_retry = '20ms'");
+    node.command_agent("bot", GATED);
+    let ids = ["1", "2"].map(|body| node.send("bot", body));
+    node.axiowl(&["shutdown"]).ok();
+    node.alter(&format!("UPDATE messages SET life = x'00' WHERE id = '{}'", ids[1]));
+    let last = node.send("bot", "3");
+    assert_eq!(node.mail(1)[0]["notice_of"], ids[1]);
+    node.write("open", "");
+    node.receipt_with(&last, "state", "accepted_by_provider");
+    assert_eq!(node.read("got"), "1\n3\n");
+}
+
+#[test]
 #[ignore = "needs OpenSSH"]
 fn a_message_that_is_damaged_on_a_peer_is_told_at_its_origin() {
     let (_sshd, laptop, gpu) = pair("");
