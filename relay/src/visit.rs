@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axiowl_core::{
-    MessageId, Node, NodeName, Result,
+    Error, MessageId, Node, NodeName, Result,
     peer::{AgentList, Caller, Request},
     time,
 };
@@ -16,8 +16,14 @@ use crate::{
 
 impl Connection {
     /// Sends the frame that `question` makes of a new id, and returns the answer with the directories that came first.
-    fn ask(&self, patience: Duration, question: impl FnOnce(MessageId) -> Frame) -> Result<(Frame, Vec<AgentList>)> {
-        let (asked, deadline) = (MessageId::fresh(), time::deadline(patience));
+    /// Returns `None` if the peer has not answered in time.
+    fn ask(
+        &self,
+        patience: Duration,
+        question: impl FnOnce(MessageId) -> Frame,
+    ) -> Result<Option<(Frame, Vec<AgentList>)>> {
+        let asked = MessageId::fresh();
+        let deadline = time::deadline(patience);
         self.wire.send(&question(asked))?;
         let mut directories = vec![];
         loop {
@@ -29,10 +35,10 @@ impl Connection {
                 Ok(Event::Frame(frame @ (Frame::Answer { id, .. } | Frame::Introduction { id, .. })))
                     if id == asked =>
                 {
-                    return Ok((frame, directories));
+                    return Ok(Some((frame, directories)));
                 }
                 Ok(Event::Closed(None)) => return Err(unreachable("the peer hung up before it answered")),
-                _ if time::left(deadline).is_zero() => return Err(unreachable("the peer did not answer")),
+                _ if time::left(deadline).is_zero() => return Ok(None),
                 _ => {}
             }
         }
@@ -40,7 +46,7 @@ impl Connection {
 
     /// Asks a question that the peer answers by introducing itself.
     pub(crate) fn meet(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<Introduction> {
-        match self.ask(node.limits().connect, question)?.0 {
+        match self.ask(node.limits().connect, question)?.ok_or_else(no_answer)?.0 {
             Frame::Introduction { introduction, .. } => Ok(introduction),
             _ => Err(unreachable("the peer did not introduce itself")),
         }
@@ -49,15 +55,26 @@ impl Connection {
     /// Brings our list of the peer's agents up to date.
     pub(crate) fn fetch_directory(&self, node: &Node, peer: &NodeName) -> Result<()> {
         // The peer looks for its chats first, which may take longer than connecting.
-        let (_, directories) = self.ask(node.limits().link_silence, |id| {
-            Frame::Call(Call { request: Request::Discover { beyond: false, name: None }, id })
-        })?;
+        let has_listed = self.fetch_directory_within(node, peer, node.limits().link_silence)?;
+        if has_listed { Ok(()) } else { Err(no_answer()) }
+    }
+
+    /// Returns whether the peer has listed its agents in time.
+    pub(crate) fn fetch_directory_within(&self, node: &Node, peer: &NodeName, patience: Duration) -> Result<bool> {
+        let discover = |id| Frame::Call(Call { request: Request::Discover { beyond: false, name: None }, id });
+        let answer = self.ask(patience, discover)?;
+        let has_listed = answer.is_some();
         let caller = Caller { peer: peer.clone(), is_owner: false };
-        for directory in directories {
-            // One for a node behind it that we have not accepted is no fault of this peer's.
+        for directory in answer.into_iter().flat_map(|(_, directories)| directories) {
+            // The list of a node behind the peer is refused if we have not accepted that node, which is not the peer's fault.
             node.directory().take_agent_list(&caller, directory).ok();
         }
         node.directory().note_release(peer, &self.theirs.version, &self.theirs.features)?;
-        node.directory().saw_peer(peer)
+        node.directory().saw_peer(peer)?;
+        Ok(has_listed)
     }
+}
+
+fn no_answer() -> Error {
+    unreachable("the peer did not answer")
 }

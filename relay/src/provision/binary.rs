@@ -10,7 +10,7 @@ use ring::digest::{SHA256, digest};
 
 use super::{
     Progress,
-    script::{Job, LONGEST_WORK, Shell},
+    script::{Job, PROGRESS, Shell},
 };
 use crate::{
     failure::{DialError, Step},
@@ -48,10 +48,13 @@ pub(super) fn built_for(node: &Node, uname: &str, machine: &dyn Machine) -> Resu
 pub(super) fn copy(shell: &Shell, source: &Path, place: &str, progress: &dyn Progress) -> Result<(), DialError> {
     let input = fs_err::read(source).map_err(|error| DialError::new(Step::Install, error.into()))?;
     let sum: String = digest(&SHA256, &input).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    // On a slow link much of the binary is still on its way after our last write, so a watcher reports that the file grows.
     // A Mac has `shasum` and no `sha256sum`.
     let script = format!(
-        r#"p={}; t="$p.new.$$"; trap 'rm -f "$t"' EXIT; trap 'exit 1' HUP PIPE TERM; set -e
-        mkdir -p "$(dirname "$p")"; cat > "$t"
+        r#"p={}; t="$p.new.$$"; w=; trap 'rm -f "$t"; [ -z "$w" ] || kill "$w" 2>/dev/null' EXIT; trap 'exit 1' HUP PIPE TERM; set -e
+        mkdir -p "$(dirname "$p")"
+        (was=0; while sleep 1 >/dev/null && n=$(wc -c < "$t"); do [ $n = $was ] || echo {PROGRESS}; was=$n; done) 2>/dev/null &
+        w=$!; cat > "$t"; kill "$w" 2>/dev/null || :; w=
         s=$(sha256sum < "$t" 2>/dev/null || shasum -a 256 < "$t")
         [ "${{s%% *}}" = {sum} ] || {{ echo the checksum differs >&2; exit 1; }}
         chmod 755 "$t"
@@ -59,8 +62,9 @@ pub(super) fn copy(shell: &Shell, source: &Path, place: &str, progress: &dyn Pro
         mv -f "$t" "$p""#,
         text::shell_word(place)
     );
-    let (length, what) = (input.len() as u64, format!("copying AxiOwl to {place}"));
-    let job = Job { what: &what, script: &script, input, work: LONGEST_WORK };
+    let length = input.len() as u64;
+    let what = format!("copying AxiOwl to {place}");
+    let job = Job { what: &what, script: &script, input };
     shell.expect(job, &|sent| progress.copied(sent as u64, length))?;
     progress.step(&format!("copied {} to {place} (SHA-256 {sum})", source.display()));
     Ok(())

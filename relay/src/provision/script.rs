@@ -17,14 +17,14 @@ use crate::{
 /// Starts the lines of our own among whatever a shell's start-up files print.
 pub(super) const MARK: &str = "axiowl:";
 const READY: &str = "axiowl:ready";
+/// A script prints this line to show that its work goes on.
+pub(super) const PROGRESS: &str = "axiowl:progress";
 const OUTPUT_KEPT: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-/// For a script that has real work to do once it has its input.
-pub(super) const LONGEST_WORK: Duration = Duration::from_mins(2);
 
 pub(super) struct Shell<'a> {
     pub machine: &'a dyn Machine,
-    /// How long the machine may take to start a script, or to take more of its input.
+    /// How long a script may go without starting, taking more of its input, reporting progress or ending.
     pub patience: Duration,
 }
 
@@ -33,8 +33,6 @@ pub(super) struct Job<'a> {
     pub what: &'a str,
     pub script: &'a str,
     pub input: Vec<u8>,
-    /// How long it may be silent after the last of its input.
-    pub work: Duration,
 }
 
 enum News {
@@ -60,7 +58,7 @@ impl Shell<'_> {
 
     /// The lines that a quick script prints.
     pub(super) fn ask(&self, what: &str, script: &str) -> Result<Vec<String>, DialError> {
-        self.expect(Job { what, script, input: vec![], work: self.patience }, &|_| {})
+        self.expect(Job { what, script, input: vec![] }, &|_| {})
     }
 
     pub(super) fn expect(&self, job: Job, on_sent: &dyn Fn(usize)) -> Result<Vec<String>, DialError> {
@@ -75,33 +73,40 @@ impl Shell<'_> {
         let Remote { stdout, stdin, ending, reaper: _reaper } = self.machine.start_script(&script, self.patience)?;
         let (sender, news) = mpsc::channel();
         read_in_thread(stdout, sender.clone());
-        let (length, mut unsent) = (job.input.len(), Some((stdin, job.input)));
-        let (mut lines, mut patience) = (vec![], self.patience);
-        let mut deadline = time::deadline(patience);
-        let stalled = |patience| self.failure(job.what, &format!("nothing happened for {}", time::span(patience)));
+        let mut unsent = Some((stdin, job.input));
+        let mut lines = vec![];
+        let mut deadline = time::deadline(self.patience);
         loop {
-            let sent = match news.recv_timeout(time::left(deadline)).map_err(|_| stalled(patience))? {
+            match news.recv_timeout(time::left(deadline)).map_err(|_| self.stalled(job.what))? {
                 News::Line(line) if unsent.is_none() => {
+                    // Other lines may come from a program that the shell's start-up files left running.
+                    let shows_progress = line == PROGRESS || line.starts_with('{');
                     lines.push(line);
-                    continue;
+                    if !shows_progress {
+                        continue;
+                    }
                 }
                 News::Line(line) => {
                     let Some((stdin, input)) = unsent.take_if(|_| line == READY) else { continue };
                     write_in_thread(stdin, input, sender.clone());
-                    0
+                    on_sent(0);
                 }
-                News::Sent(bytes) => bytes,
+                News::Sent(bytes) => on_sent(bytes),
                 News::Closed => break,
-            };
-            on_sent(sent);
-            patience = if sent == length { job.work } else { self.patience };
-            deadline = time::deadline(patience);
+            }
+            deadline = time::deadline(self.patience);
         }
-        let ending = ending.recv_timeout(self.patience).map_err(|_| stalled(self.patience))?;
+        let ending = ending.recv_timeout(self.patience).map_err(|_| self.stalled(job.what))?;
         match unsent {
             None => Ok((lines, ending)),
             Some(_) => Err(self.machine.was_not_reached(&ending).unwrap_or_else(|| self.no_shell(&ending))),
         }
+    }
+
+    fn stalled(&self, what: &str) -> DialError {
+        let detail = format!("{what} on {} failed: nothing happened for {}", self.machine, time::span(self.patience));
+        let hint = "see what hangs there, or raise `limits.connect` if it is only slow; then run the same command again";
+        DialError::at(Step::Install, detail, hint)
     }
 
     fn no_shell(&self, ending: &Ending) -> DialError {

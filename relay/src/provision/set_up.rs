@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     Progress, Providers, VERSION,
-    script::{Job, LONGEST_WORK, Shell},
+    script::{Job, Shell},
 };
 use crate::failure::{DialError, Step};
 
@@ -34,7 +34,7 @@ pub(super) fn providers(
     let refresh = if which == Providers::AlreadySetUp { " --refresh" } else { "" };
     let script = format!("exec {} --json install --new-terminal{refresh}", text::shell_word(program));
     let what = "`axiowl install`";
-    let (lines, ending) = shell.run(Job { what, script: &script, input: vec![], work: LONGEST_WORK }, &|_| {})?;
+    let (lines, ending) = shell.run(Job { what, script: &script, input: vec![] }, &|_| {})?;
     let (mut done, mut failures) = (vec![], vec![]);
     for report in lines.iter().filter_map(|line| serde_json::from_str(line).ok()) {
         match report {
@@ -87,7 +87,7 @@ pub(super) fn probe(shell: &Shell, program: &str) -> Result<(), DialError> {
     ];
     let (what, script) = ("starting the MCP server", format!("exec {} mcp-server", text::shell_word(program)));
     let input = requests.map(|request| format!("{request}\n")).concat().into();
-    let answers = shell.expect(Job { what, script: &script, input, work: shell.patience }, &|_| {})?;
+    let answers = shell.expect(Job { what, script: &script, input }, &|_| {})?;
     match answers.iter().any(|answer| answer.contains("\"name\":\"axiowl_send_message\"")) {
         true => Ok(()),
         false => Err(shell.failure(what, "it lists no axiowl_send_message")),

@@ -85,6 +85,46 @@ fn a_copy_that_cannot_be_written_or_stalls_ends_with_the_cause() {
 
 #[test]
 #[ignore = "needs OpenSSH"]
+fn a_check_or_a_set_up_that_stalls_ends_within_the_time_to_connect() {
+    let pair = bare();
+    let config = pair.laptop.state("config.toml");
+    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    let stalled = |what| ["install step", what, "127.0.0.1", "nothing happened for 5s", "limits.connect"];
+    pair.gpu.script("sha256sum", "exec sleep 1000");
+    pair.add(&["--install"]).refused("node_unreachable", &stalled("copying AxiOwl"));
+    pair.gpu.script("axiowl", "[ $1 = --version ] || while sleep 1; do echo noise; done; echo axiowl 99.0.0");
+    pair.add(&["--install"]).refused("node_unreachable", &stalled("`axiowl install`"));
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_copy_that_is_slow_to_arrive_is_waited_for() {
+    let pair = bare();
+    let config = pair.laptop.state("config.toml");
+    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    // It takes all of its input at once, as the buffers of a link do, and writes for longer than the time to connect.
+    pair.gpu.script("cat", "/bin/cat > ~/whole; for n in 1 2 3 4 5 6 7 8; do sleep 1; head -c 1; done < ~/whole; tail -c +9 ~/whole");
+    pair.gpu.write("small", "#!/bin/sh\necho axiowl 0.2.0\n");
+    let small = pair.gpu.home.join("small");
+    pair.add(&["--install", "--from", small.to_str().unwrap()]).refused("node_unreachable", &["starting the MCP server"]);
+    assert_eq!(pair.gpu.read(".local/bin/axiowl"), pair.gpu.read("small"));
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_join_does_not_wait_for_a_peer_that_is_slow_to_find_its_chats() {
+    let pair = Pair::with(Machine::named("gpu"), "", &[]);
+    let config = pair.laptop.state("config.toml");
+    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    let discovery = fs::File::create(pair.gpu.write(pair.gpu.state("runtime/locks/discover-codex_cli"), "")).unwrap();
+    discovery.lock().unwrap();
+    assert!(pair.add(&[]).ok().stderr.contains("gpu is still looking for its chats"));
+    drop(discovery);
+    pair.laptop.send_and_wait("me@gpu", "hello").ok();
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
 fn what_was_set_up_is_reported_and_a_read_only_file_is_named_with_what_to_add() {
     let pair = Pair::new();
     let nothing = pair.add(&["--install"]).ok();

@@ -133,6 +133,9 @@ impl Args {
                 &cause.hint(format!("`axiowl node connect {name}` holds it in a terminal, where it can ask you")),
             );
         }
+        if !joined.has_listed {
+            output.note(&format!("note: {name} is still looking for its chats; `axiowl discover` lists them later"));
+        }
         let link = match &joined.row.command {
             Some(command) => format!("runs through `{command}`"),
             None if joined.paired => "logs in with this node's own key, which can run only the relay".into(),
