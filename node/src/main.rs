@@ -53,7 +53,7 @@ struct Cli {
 }
 
 impl Cli {
-    /// With every command's options and description. Parsing builds only those of the command that is run.
+    /// The whole command tree, for help and completion. Ordinary parsing builds only the command that is run, which is quicker.
     fn whole() -> clap::Command {
         let mut command = Self::command();
         command.build();
@@ -77,7 +77,7 @@ fn main() -> ExitCode {
     }
     let outcome = setup::environment(cli.state_dir).and_then(|environment| {
         let filter = environment.variable("AXIOWL_LOG").map(|filter| filter.to_string_lossy());
-        // A hook must not fail, and no command should for the sake of its diagnostics.
+        // A bad `AXIOWL_LOG` is only a warning, since it must not make a command or a vendor's hook fail.
         if let Err(error) = logging::start(cli.verbose, filter.as_deref(), cli.command.is_background()) {
             output.warn(&error);
             logging::start(0, None, cli.command.is_background())?;

@@ -21,7 +21,7 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
-    /// The outcome of two things that were both asked for.
+    /// The exit code of a command that did two things: the worse of the two.
     pub(crate) fn and(self, other: Self) -> Self {
         if self == Self::Done || other == Self::Failed { other } else { self }
     }
@@ -45,7 +45,7 @@ pub(crate) struct Output {
 /// Up to this many rows may wrap. A longer table has one line for each.
 const FEW_ROWS: usize = 5;
 
-/// Text that cannot steer a terminal. Line ends and tabs stay.
+/// Escapes the characters that could control a terminal. Line ends and tabs stay.
 pub(crate) fn harmless(text: &str) -> String {
     let shown = |c: char| {
         if text::is_unprintable(c) && !"\n\t".contains(c) { c.escape_unicode().to_string() } else { c.into() }
@@ -66,12 +66,12 @@ impl Output {
         Self { json, colour: io::stdout().is_terminal() && setup::allows_colour(), pipe_closed: AtomicBool::new(false) }
     }
 
-    /// The terminal's, if standard output is one.
+    /// The terminal's width, if standard output is a terminal.
     pub(crate) fn width(&self) -> Option<u16> {
         Table::new().width()
     }
 
-    /// A reader that has gone, as `head` does, is no failure of the command, which goes on to its true exit code.
+    /// A closed pipe, as after `| head`, is not an error here, so that the command goes on to its true exit code.
     fn write(&self, line: &str) -> Result<()> {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(format!("{line}\n").as_bytes()).and_then(|()| stdout.flush()) {
@@ -81,7 +81,7 @@ impl Output {
         Ok(())
     }
 
-    /// Fails if the reader has gone, for a command that must not take what it printed for seen.
+    /// Fails if the pipe has closed. A command calls it before it marks what it printed as read.
     pub(crate) fn was_shown(&self) -> Result<()> {
         if self.pipe_closed.load(Ordering::Relaxed) { Err(reader_gone()) } else { Ok(()) }
     }
@@ -91,7 +91,7 @@ impl Output {
         if self.json { Ok(()) } else { self.write(&harmless(text)) }
     }
 
-    /// A message's body: byte for byte into a pipe, and disarmed on a terminal.
+    /// A message's body: byte for byte into a pipe, and with control characters escaped on a terminal.
     pub(crate) fn body(&self, body: &str) -> Result<()> {
         let body = body.strip_suffix('\n').unwrap_or(body);
         if io::stdout().is_terminal() { self.text(body) } else { self.write(body) }

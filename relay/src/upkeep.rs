@@ -49,7 +49,8 @@ pub fn upgrade(
     node: &Node,
     row: &NodeRow,
     checked: Result<String, DialError>,
-    (install, identity): (Provision, Option<PathBuf>),
+    install: Provision,
+    identity: Option<PathBuf>,
     terminal: Option<&dyn Terminal>,
 ) -> Result<Upgraded> {
     let failed = |failure: DialError| failure.about(row).naming_step(&format!("upgrading {}", row.name()));

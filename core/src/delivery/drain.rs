@@ -8,20 +8,22 @@ use std::{
 };
 
 use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail};
-use crate::store::migration;
 use crate::{
     mail::{Gate, Mail, POLL, Stop},
     model::{Claim, Claimer, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
     os::time,
-    store::{Backlog, Db, Due, Installed, SOON, Stored, Topic},
+    store::{Backlog, Db, Due, Installed, SOON, Stored, Topic, migration},
 };
 
 /// Each turn that we watch costs a thread and a connection.
 const MOST_TURNS: usize = 32;
-/// A busy or sleeping chat is no failure, so we keep looking often.
-const LONGEST_LOOK: Duration = Duration::from_secs(5);
-/// Notices wait for more of their kind until none has come for the first time, and no longer than the second.
-const NOTICES_GATHER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(15)];
+/// The longest back-off for a chat that is only busy or asleep, which is no failure.
+const LONGEST_RECHECK: Duration = Duration::from_secs(5);
+/// Notices go in together. A batch leaves once no new notice has come for this long.
+const NOTICE_QUIET: Duration = Duration::from_secs(1);
+/// The first notice of a batch waits no longer than this.
+const LONGEST_NOTICE_DELAY: Duration = Duration::from_secs(15);
+/// The most text that one batch of notices puts into a chat.
 const NOTICE_BYTES: i64 = 192 << 10;
 
 enum News {
@@ -29,7 +31,7 @@ enum News {
     Stop,
     /// The provider has the message. `true` if we host its turn.
     Handed(MessageId, bool),
-    /// With its status if it still waits.
+    /// The thread for this message has ended. The status is there if the message still waits.
     Ended(MessageId, Result<Option<Status>>),
 }
 
@@ -49,6 +51,7 @@ pub(super) struct Drain {
     news: mpsc::Receiver<News>,
     /// The messages that a thread of ours is busy with, each with the first of its batch.
     running: HashMap<MessageId, MessageId>,
+    /// The message whose turn we host. No other goes until that turn ends.
     hosted: Option<MessageId>,
     pause: Option<Pause>,
     /// The first waiting message's place in the line for `limits.programs`.
@@ -65,7 +68,8 @@ impl Drain {
     /// Delivers a chat's messages in order until none is left. Says whether `shutdown` ended it before that.
     pub(super) fn run(mail: &Mail, queue: &Destination, installed: &Installed) -> Result<bool> {
         let (sender, news) = mpsc::channel();
-        let (woken, stopped) = (sender.clone(), sender.clone());
+        let woken = sender.clone();
+        let stopped = sender.clone();
         let _bell = mail.root.listen(&Topic::Queue(queue.clone()))?.subscribe(move |_| _ = woken.send(News::Woken));
         let _stop = mail.root.listen(&Topic::Background)?.subscribe(move |_| _ = stopped.send(News::Stop));
         migration::wait_for_old_worker(&mail.store, queue)?;
@@ -84,19 +88,21 @@ impl Drain {
             has_news: false,
             is_stopping: false,
         };
-        // A turn in the chat's own window needs nothing of us, and the next worker follows it again.
+        // `shutdown` waits only for a turn that we host. One in the chat's own window goes on without us, and the next
+        // worker follows it again.
         while !drain.is_stopping || drain.hosted.is_some() {
             drain.has_news = false;
-            let next_look = match if drain.is_stopping { Ok(None) } else { drain.pass() } {
-                // We cannot leave while a turn runs, and no other worker starts while we stay.
-                Err(_) if !drain.running.is_empty() => Some(LONGEST_LOOK),
+            let passed = if drain.is_stopping { Ok(None) } else { drain.pass() };
+            let next_look = match passed {
+                // We cannot exit while a turn runs, and no other worker starts while we stay, so we try again ourselves.
+                Err(_) if !drain.running.is_empty() => Some(LONGEST_RECHECK),
                 passed => passed?,
             };
             if drain.running.is_empty() && (installed.was_replaced() || mail.store.rest(queue)?) {
                 break;
             }
             if !drain.has_news {
-                drain.wait(next_look.unwrap_or(LONGEST_LOOK * if drain.running.is_empty() { 1 } else { 60 }));
+                drain.wait(next_look.unwrap_or(LONGEST_RECHECK * if drain.running.is_empty() { 1 } else { 60 }));
             }
         }
         Ok(drain.is_stopping)
@@ -104,14 +110,16 @@ impl Drain {
 
     /// Attempts the first message that may go. Returns how soon to look again, if one has to wait.
     fn pass(&mut self) -> Result<Option<Duration>> {
-        let (mail, queue) = (self.mail.clone(), self.queue.clone());
+        let mail = self.mail.clone();
+        let queue = self.queue.clone();
         mail.store.expire(&queue, false)?;
-        if self.pick_up()? {
+        if self.recover()? {
             return Ok(Some(POLL));
         }
         let db = mail.store.read()?;
         let mut gate = Gate::new(&mail, &db, &queue, true)?;
-        let (mut first, mut throttled) = (None, vec![]);
+        let mut first = None;
+        let mut throttled = vec![];
         let start = if gate.throttled.is_some() { self.throttled_to } else { 0 };
         self.throttled_to = start;
         for stored in db.queue(&queue, Phase::Waiting, start) {
@@ -155,9 +163,11 @@ impl Drain {
         directory.end_turn(&row.key(), &turn)
     }
 
-    /// Settles the claims and follows the turns that nobody here is busy with. Says whether a reader has a claim.
-    fn pick_up(&mut self) -> Result<bool> {
-        let (mail, queue) = (self.mail.clone(), self.queue.clone());
+    /// Takes over the claims and turns that an earlier worker has left. Returns true if someone is reading a claimed
+    /// message right now, so that the queue must wait.
+    fn recover(&mut self) -> Result<bool> {
+        let mail = self.mail.clone();
+        let queue = self.queue.clone();
         let db = mail.store.read()?;
         for stored in
             [Phase::Claimed, Phase::Queued, Phase::Running].into_iter().flat_map(|phase| db.queue(&queue, phase, 0))
@@ -167,7 +177,7 @@ impl Drain {
             let is_hosts = matches!(stored.life.claim, Some(Claim { by: Claimer::Worker { hosts: true, .. }, .. }));
             match stored.life.phase {
                 _ if self.running.contains_key(&stored.id()) => {}
-                // The turn that we host has taken it in.
+                // An urgent message was steered into the turn that we host, whose thread follows it.
                 _ if is_hosts && stored.envelope.manner.urgent && self.hosted.is_some() => {}
                 Phase::Claimed if stored.is_being_read() && stored.life.claim.as_ref().is_some_and(is_recent) => {
                     return Ok(true);
@@ -181,7 +191,9 @@ impl Drain {
         Ok(false)
     }
 
-    fn throttle(&mut self, messages: &[Stored], wait: Duration, passed_some: bool) -> Result<()> {
+    /// Tells these messages that they wait for the limit on wakes. `skipped_some` says that others among them wait for
+    /// another reason, and must be looked at again.
+    fn throttle(&mut self, messages: &[Stored], wait: Duration, skipped_some: bool) -> Result<()> {
         let Some(last) = messages.last() else { return Ok(()) };
         let cause =
             format!("agents have woken this chat {} times within an hour", self.mail.root.limits().wakes_per_hour);
@@ -195,7 +207,7 @@ impl Drain {
             }
             tx.set_due(&self.queue, Some(&Due::new(time::after(time::now(), wait.min(SOON)), Some(why.clone()))))
         })?;
-        self.throttled_to = if passed_some { self.throttled_to } else { last.position };
+        self.throttled_to = if skipped_some { self.throttled_to } else { last.position };
         Ok(())
     }
 
@@ -212,13 +224,16 @@ impl Drain {
         let woken = self.sender.clone();
         let slot =
             self.slot.take().unwrap_or_else(|| Slot::new(&self.mail.root, move || _ = woken.send(News::Woken)).into());
-        let theirs = Arc::clone(&slot);
+        let threads_slot = Arc::clone(&slot);
         self.spawn(batch, move |mail, batch, on_handed| {
             let on_handed = |hosts: bool| {
-                (!hosts).then(|| theirs.release());
+                // A turn in the chat's own window runs no program of ours.
+                if !hosts {
+                    threads_slot.release();
+                }
                 on_handed(hosts);
             };
-            attempt(mail, batch, &theirs, &on_handed)
+            attempt(mail, batch, &threads_slot, &on_handed)
         });
         while self.wait(time::DAY) != Some(id) {}
         self.slot = slot.is_waiting().then_some(slot);
@@ -233,30 +248,34 @@ impl Drain {
             return Some((Status::waiting(&busy), time::DAY));
         }
         if let Some(slot) = &self.slot {
-            return slot.take().err().map(|full| (Status::waiting(&full), LONGEST_LOOK));
+            return slot.take().err().map(|full| (Status::waiting(&full), LONGEST_RECHECK));
         }
         let pause = self.pause.as_ref().filter(|pause| pause.id == id)?;
         Some((pause.status.clone(), pause.length.saturating_sub(pause.since.elapsed())))
     }
 
-    /// The message, or a notice with the others that wait, and how much longer to wait for more of those.
+    /// What goes in one attempt: the message alone, or a notice with the other waiting notices. Also returns how much
+    /// longer to wait for more notices.
     fn batch(&self, db: &Db, first: Stored) -> Result<(Vec<Stored>, Duration)> {
         let can_join = |stored: &Stored| stored.envelope.is_own_notice() && !stored.life.may_have_gone;
         if !can_join(&first) {
             return Ok((vec![first], Duration::ZERO));
         }
-        let (mut batch, mut bytes, mut is_urgent) = (vec![], 0, false);
+        let mut batch = vec![];
+        let mut bytes = 0;
+        // Waiting would hold up other mail, or the batch is full.
+        let mut must_go = false;
         for stored in db.queue(&self.queue, Phase::Waiting, first.position - 1).take(2000) {
             let stored = stored?;
             // The lines around a notice are about as long as its body.
             bytes += 2 * stored.bytes * i64::from(can_join(&stored));
-            is_urgent |= !can_join(&stored) || bytes > NOTICE_BYTES;
+            must_go |= !can_join(&stored) || bytes > NOTICE_BYTES;
             batch.extend(Some(stored).filter(|it| can_join(it) && bytes <= NOTICE_BYTES));
         }
-        let waits = [batch.last(), batch.first()].into_iter().flatten().zip(NOTICES_GATHER);
+        let waits = [batch.last(), batch.first()].into_iter().flatten().zip([NOTICE_QUIET, LONGEST_NOTICE_DELAY]);
         let wait =
             waits.map(|(notice, gather)| time::until(time::after(notice.envelope.stored_at, gather)).min(gather)).min();
-        Ok((batch, wait.filter(|wait| !is_urgent && *wait < NOTICES_GATHER[0]).unwrap_or_default()))
+        Ok((batch, wait.filter(|wait| !must_go && *wait < NOTICE_QUIET).unwrap_or_default()))
     }
 
     fn spawn(
@@ -266,13 +285,16 @@ impl Drain {
     ) {
         let Some(id) = batch.first().map(Stored::id) else { return };
         self.running.extend(batch.iter().map(|stored| (stored.id(), id)));
-        let (mail, sender) = (self.mail.clone(), self.sender.clone());
+        let mail = self.mail.clone();
+        let sender = self.sender.clone();
         thread::spawn(move || {
             // The user may have mended the configuration since this worker began.
             let mail = mail.reopen().unwrap_or(mail);
             let still_waiting = work(&mail, &batch, &|hosts| _ = sender.send(News::Handed(id, hosts)));
-            // Or a store that cannot be written would have the message picked up again without a pause.
-            still_waiting.is_err().then(|| thread::sleep(mail.root.limits().retry_after(1).min(LONGEST_LOOK)));
+            // Without this pause, a store that cannot be written would make the worker spin on the same message.
+            if still_waiting.is_err() {
+                thread::sleep(mail.root.limits().retry_after(1).min(LONGEST_RECHECK));
+            }
             sender.send(News::Ended(id, still_waiting)).ok();
         });
     }
@@ -284,10 +306,12 @@ impl Drain {
         self.has_news = true;
         match news {
             News::Stop => self.is_stopping = true,
-            // An early attempt does not count, or a burst of sends would push the back-off to its cap.
+            // New mail shortens the pause. That early attempt is not counted as a failure, or a burst of sends would push
+            // the back-off to its cap.
             News::Woken => {
                 if let Some(pause) = self.pause.as_mut().filter(|pause| pause.length > limits.retry_after(1)) {
-                    (pause.length, pause.failures) = (limits.retry_after(1), pause.failures.saturating_sub(1));
+                    pause.length = limits.retry_after(1);
+                    pause.failures = pause.failures.saturating_sub(1);
                 }
             }
             News::Handed(id, hosts) => {
@@ -301,8 +325,11 @@ impl Drain {
                 let earlier = self.pause.take_if(|pause| pause.id == id);
                 if let Some(status) = still_waiting.unwrap_or_else(|error| Some(Status::waiting(&error))) {
                     let failures = earlier.map_or(1, |it| it.failures.saturating_add(1));
-                    let length =
-                        limits.retry_after(failures).min(if status.awaits_chat() { LONGEST_LOOK } else { time::DAY });
+                    let length = limits.retry_after(failures).min(if status.awaits_chat() {
+                        LONGEST_RECHECK
+                    } else {
+                        time::DAY
+                    });
                     self.pause = Some(Pause { id, status, failures, since: Instant::now(), length });
                 }
                 return Some(id);

@@ -4,8 +4,7 @@ use std::{path::Path, thread, time::Duration};
 
 use serde_json::Value;
 
-use super::answer_hook;
-use super::drain::Drain;
+use super::{answer_hook, drain::Drain};
 use crate::{
     directory::in_parallel,
     mail::Mail,
@@ -17,7 +16,7 @@ use crate::{
 /// How often `shutdown` rings again, for a process that had not begun to listen.
 const RING_EVERY: Duration = Duration::from_millis(50);
 /// How long a worker gets to record the end of a turn that `shutdown` has ended.
-const LAST_WORDS: Duration = Duration::from_secs(15);
+const TIME_TO_RECORD: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 pub struct Workers<'a>(pub(crate) &'a Mail);
@@ -25,9 +24,10 @@ pub struct Workers<'a>(pub(crate) &'a Mail);
 impl Workers<'_> {
     /// Delivers a chat's messages in order until none is left. Returns at once if another worker is at it.
     pub fn drain(self, chat: &AgentKey) -> Result<()> {
-        let (mail, queue) = (self.0, Destination::Chat(chat.clone()));
+        let mail = self.0;
+        let queue = Destination::Chat(chat.clone());
         let installed = Installed::now(&mail.root);
-        // A sender may have rung just before we stopped listening.
+        // Look again after each drain, since a sender may have rung just before we stopped listening.
         while mail.store.read()?.due(&queue)?.is_some() {
             if installed.was_replaced() {
                 mail.root.wake(&queue);
@@ -91,7 +91,7 @@ impl Workers<'_> {
         let turns = directory.hosted_turns();
         in_parallel(&turns, |(chat, turn)| directory.end_turn(chat, turn)).into_iter().collect::<Result<()>>()?;
         let stopped = root.stopped_listener(&Topic::Background);
-        if !have_ended(if stopped.is_some() { Duration::ZERO } else { LAST_WORDS })? {
+        if !have_ended(if stopped.is_some() { Duration::ZERO } else { TIME_TO_RECORD })? {
             return Err(match stopped {
                 Some(id) => Error::new(Reason::Interrupted, format!("process {id} is stopped"))
                     .hint(format!("run `kill -CONT {id}`, then try again")),
@@ -99,7 +99,7 @@ impl Workers<'_> {
                     .hint("try again"),
             });
         }
-        // A store that is damaged, or a clone, is no reason to say that something still runs.
+        // This fails on a damaged or cloned store, but every process has ended all the same.
         store.empty_log().ok();
         Ok(turns.len())
     }

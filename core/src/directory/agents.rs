@@ -31,7 +31,7 @@ pub struct Agent {
     pub cwd: Option<PathBuf>,
     /// The most that a turn may do which AxiOwl starts in it. Only a chat has one.
     pub access: Option<Access>,
-    /// How the commands begin that such a turn may run besides.
+    /// Such a turn may also run the commands that begin with one of these.
     pub allow: Vec<AllowedCommand>,
     pub approvals: Option<Approvals>,
     pub role: Option<Role>,
@@ -87,7 +87,7 @@ impl Directory {
         }
     }
 
-    /// Whose names the commands of this process give.
+    /// Who counts as the giver of a name that this process sets.
     pub(crate) fn namer(&self) -> Namer {
         if self.is_persons() { Namer::Person } else { Namer::Model }
     }
@@ -99,12 +99,12 @@ impl Directory {
         let mut rows = self.agent_rows()?;
         rows.extend([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me));
         let prominent = |row: &AgentRow| row.has_given_name() || row.is_open() || !row.aliases.is_empty();
-        rows.sort_by_key(|row| (row.node_id.clone(), !prominent(row), std::cmp::Reverse(row.last_seen_at)));
+        rows.sort_by_cached_key(|row| (row.node_id.clone(), !prominent(row), std::cmp::Reverse(row.last_seen_at)));
 
-        let mut bearers: HashMap<(Option<&NodeName>, String), usize> = HashMap::new();
+        let mut name_counts: HashMap<(Option<&NodeName>, String), usize> = HashMap::new();
         for row in &rows {
             for name in row.names_from(Namer::Model) {
-                *bearers.entry((row.node_id.as_ref(), names::fold(name.as_str()))).or_default() += 1;
+                *name_counts.entry((row.node_id.as_ref(), names::fold(name.as_str()))).or_default() += 1;
             }
         }
         let mut recent: HashMap<Option<&NodeName>, usize> = HashMap::new();
@@ -116,7 +116,8 @@ impl Directory {
         let seen =
             nodes.iter().map(|node| Ok((&node.node_id, self.seen_at(node)?))).collect::<Result<HashMap<_, _>>>()?;
         let agents = listed.map(|row| {
-            let party = row.party(|name| bearers.get(&(row.node_id.as_ref(), names::fold(name.as_str()))) > Some(&1));
+            let party =
+                row.party(|name| name_counts.get(&(row.node_id.as_ref(), names::fold(name.as_str()))) > Some(&1));
             Agent { node_seen_at: row.node_id.as_ref().and_then(|node| *seen.get(node)?), ..self.agent(row, party) }
         });
         let agents: Vec<Agent> = agents.collect();
@@ -155,8 +156,11 @@ impl Directory {
             if let Some(row) = same.and_then(|index| rows.get_mut(index)) {
                 rename(row, new.display_name.clone(), new.namer());
                 row.removed = false;
-                (row.source, row.sendable, row.last_error) = (Source::User, true, None);
-                (row.cwd, row.model) = (new.cwd.or(row.cwd.take()), new.model.or(row.model.take()));
+                row.source = Source::User;
+                row.sendable = true;
+                row.last_error = None;
+                row.cwd = new.cwd.or(row.cwd.take());
+                row.model = new.model.or(row.model.take());
                 row.access = new.access.or(row.access);
                 row.allow.extend(new.allow);
                 row.approvals = new.approvals.or(row.approvals);
@@ -165,7 +169,7 @@ impl Directory {
                 row.created_from = new.created_from.or(row.created_from.take());
                 return Ok(row.clone());
             }
-            // Two agents may run one program, and a new mailbox may have a renamed one's old name.
+            // The derived key may be taken: two agents may run one program, and a new mailbox may have a renamed one's old name.
             if new.key() == AgentRow::me(None).key() || rows.iter().any(|row| row.is_local() && row.key() == new.key())
             {
                 new.key = Some(AgentKey::fresh());
@@ -175,7 +179,8 @@ impl Directory {
         })
     }
 
-    /// `except` is the index of the row that is to get the name. A person may take one that a model has given.
+    /// Refuses a name that is taken. `except` is the index of the row that is to get it. A person may take a name that a
+    /// model has given.
     pub(crate) fn check_name_is_free(
         &self,
         rows: &[AgentRow],
@@ -199,13 +204,13 @@ impl Directory {
             return Err(Error::invalid(format!("`{name}` could pass for another's address"))
                 .hint("choose a name without @, quotes or brackets"));
         }
-        let bears_it = |row: &AgentRow| match row.removed {
+        let has_the_name = |row: &AgentRow| match row.removed {
             true => row.handle.as_ref().is_some_and(|handle| handle.matches(name.as_str())),
             false => row.names_from(by).any(|firm| firm.matches(name.as_str())),
         };
         let mut others =
             rows.iter().enumerate().filter(|(index, row)| Some(*index) != except && row.node_id.as_ref() == node);
-        if name.matches("me") || others.any(|(_, row)| bears_it(row)) {
+        if name.matches("me") || others.any(|(_, row)| has_the_name(row)) {
             let word = text::shell_word(name.as_str());
             return Err(Error::invalid(format!("the name `{name}` is taken on {}", node.unwrap_or(&self.root.name)))
                 .hint(format!("choose another, or free it with `axiowl agent rename {word} NEW_NAME`")));
@@ -245,7 +250,7 @@ impl Directory {
     }
 }
 
-/// A model cannot take away the name that a person gave: that goes on as an alias.
+/// A model cannot take away the name that a person gave, so that name stays as an alias.
 fn rename(row: &mut AgentRow, name: AgentName, by: Namer) {
     let old = row.display_name.clone();
     if by == Namer::Model && row.namer() == Namer::Person {

@@ -50,10 +50,7 @@ impl Directory {
 
     pub(super) fn discover_among(&self, providers: Vec<&'static About>) -> Vec<Discovered> {
         // Most providers have neither a chat nor a row here, and need not each read the registry to learn that.
-        let with_rows = LazyLock::new(|| {
-            let local = self.agent_rows().ok()?.into_iter().filter(AgentRow::is_local);
-            Some(local.map(|row| row.provider).collect::<HashSet<_>>())
-        });
+        let with_rows = LazyLock::new(|| self.providers_with_rows().ok());
         let may_have_rows = |id: &str| with_rows.as_ref().is_none_or(|ids| ids.contains(id));
         let outcomes = in_parallel(providers, |provider| (provider, self.discover_one(provider, may_have_rows)));
         // A chat may have moved to another of its vendor's providers, so all of those must have answered.
@@ -73,10 +70,10 @@ impl Directory {
 
     /// Returns how many chats the provider has, and whether a row could be forgotten.
     fn discover_one(&self, provider: &'static About, may_have_rows: impl Fn(&str) -> bool) -> Result<(usize, bool)> {
-        // An older scan that merged after a newer one would downgrade the chats that it missed.
+        // Scans take turns: an older one that merged after a newer one would mark the newest chats as gone.
         let _in_turn = self.root.lock(&format!("discover-{}", provider.id))?;
-        let ((profiles, found), db): ((Vec<_>, Vec<_>), _) =
-            (self.vendors.chats(provider)?.into_iter().unzip(), self.store.read()?);
+        let (profiles, found): (Vec<_>, Vec<_>) = self.vendors.chats(provider)?.into_iter().unzip();
+        let db = self.store.read()?;
         if found.is_empty() && !may_have_rows(provider.id) {
             return Ok((0, false));
         }
@@ -91,10 +88,11 @@ impl Directory {
             give_handles(rows, provider, earlier_owner);
             Ok((found.len(), rows.iter().any(|row| can_be_forgotten(row, provider))))
         })?;
-        self.give_tools(provider, |_| false).map(|()| merged)
+        self.clear_lacks_tools(provider, |_| false).map(|()| merged)
     }
 
-    /// A row stays while mail waits for it. Its handle is remembered, so that no other chat gets that.
+    /// Drops the rows of chats that are gone, unless mail waits for them. Their handles are remembered, so that no other
+    /// chat gets one.
     fn forget_gone_chats(&self, provider: &About) -> Result<()> {
         self.update_agents(|rows| {
             self.store.write(|tx| {
@@ -123,14 +121,15 @@ fn can_be_forgotten(row: &AgentRow, provider: &About) -> bool {
     is_gone && is_untouched && row.foreign.iter().all(String::is_empty)
 }
 
+/// Refreshes the provider's rows, marks those whose chats are gone, and adds a row for each new chat.
 fn merge(rows: &mut Vec<AgentRow>, provider: &About, found: &[Found]) {
-    follow(rows, provider, found);
+    follow_new_ids(rows, provider, found);
     let mut unmatched: HashMap<&str, &Found> = found.iter().map(|chat| (chat.session_id.as_str(), chat)).collect();
     for row in rows.iter_mut().filter(|row| row.is_local() && row.provider == provider.id) {
         match unmatched.remove(row.provider_session_id.as_str()) {
             _ if row.removed => {}
             Some(chat) => refresh(row, chat),
-            None => downgrade(row, provider),
+            None => mark_gone(row, provider),
         }
     }
     let moved_keys: HashSet<AgentKey> =
@@ -139,7 +138,7 @@ fn merge(rows: &mut Vec<AgentRow>, provider: &About, found: &[Found]) {
         let untitled = AgentName::from_title("");
         let mut row = AgentRow::new(untitled.clone(), provider.id, &chat.session_id, Source::Discovery);
         row.title = Some(untitled);
-        // The chat that once had this id has moved on, and took the key along.
+        // A chat that once had this session id has a new id now, and has kept the key that is derived from the old one.
         row.key = moved_keys.contains(&row.key()).then(AgentKey::fresh);
         refresh(&mut row, chat);
         rows.push(row);
@@ -155,13 +154,15 @@ fn take_over(rows: &mut [AgentRow], provider: &About, found: &[Found], has_chats
     for row in rows.iter_mut().filter(|row| row.is_local()) {
         if new.contains(row.provider_session_id.as_str()) && has_chats(&row.provider) {
             new.remove(row.provider_session_id.as_str());
-            (row.key, row.provider) = (Some(row.key()), provider.id.into());
+            // The key is derived from the provider unless it is written down, and mail is bound to it.
+            row.key = Some(row.key());
+            row.provider = provider.id.into();
         }
     }
 }
 
 /// Moves a row to the id that its chat has now.
-fn follow(rows: &mut [AgentRow], provider: &About, found: &[Found]) {
+fn follow_new_ids(rows: &mut [AgentRow], provider: &About, found: &[Found]) {
     let position = |rows: &[AgentRow], id: &str| {
         rows.iter().position(|row| row.is_local() && row.provider == provider.id && row.provider_session_id == id)
     };
@@ -169,7 +170,8 @@ fn follow(rows: &mut [AgentRow], provider: &About, found: &[Found]) {
         let earlier = chat.earlier_ids.iter().find_map(|id| position(rows, id));
         let earlier = earlier.filter(|_| position(rows, &chat.session_id).is_none());
         if let Some(row) = earlier.and_then(|index| rows.get_mut(index)).filter(|row| !row.removed) {
-            (row.key, row.provider_session_id) = (Some(row.key()), chat.session_id.clone());
+            row.key = Some(row.key());
+            row.provider_session_id = chat.session_id.clone();
         }
     }
 }
@@ -181,14 +183,17 @@ fn refresh(row: &mut AgentRow, chat: &Found) {
     }
     row.cwd = chat.cwd.clone().or(row.cwd.take());
     if row.source == Source::Discovery && !row.sendable {
-        (row.sendable, row.last_error, row.last_verified_at) = (true, None, None);
+        row.sendable = true;
+        row.last_error = None;
+        row.last_verified_at = None;
     }
     row.last_verified_at.get_or_insert_with(time::now);
-    (row.presence, row.unstarted) = (Some(chat.presence), false);
+    row.presence = Some(chat.presence);
+    row.unstarted = false;
     row.last_seen_at = chat.updated_at.or(row.last_seen_at);
 }
 
-fn downgrade(row: &mut AgentRow, provider: &About) {
+fn mark_gone(row: &mut AgentRow, provider: &About) {
     row.presence = Some(Presence::Closed);
     if row.source == Source::Discovery {
         row.sendable = false;
@@ -196,7 +201,7 @@ fn downgrade(row: &mut AgentRow, provider: &About) {
     }
 }
 
-/// A handle is never given to a second chat. `earlier_owner` knows those of the rows that are gone.
+/// Gives each new chat a handle that no other chat has had. `earlier_owner` knows the handles of rows that were dropped.
 fn give_handles(rows: &mut [AgentRow], provider: &About, earlier_owner: impl Fn(&str) -> Option<AgentKey>) {
     let needs_one = |row: &AgentRow| row.is_local() && row.provider == provider.id && row.handle.is_none();
     if !rows.iter().any(needs_one) {

@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// How long a peer may write to an agent after that agent last wrote to it.
-const RIGHT_LASTS: Duration = time::DAY;
+const WRITE_BACK_PERIOD: Duration = time::DAY;
+
 /// An agent to which a peer may write because it has written to that peer.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -37,7 +38,7 @@ pub(crate) struct Grants {
     patterns: Vec<WildMatch>,
     /// The agents that have written to it, by key, each with the time when that right lapses.
     writers: HashMap<String, Timestamp>,
-    /// Its agents that one of ours has created, by key, each with that one's key.
+    /// From the key of each of its agents that one of ours has created, to the key of that creator.
     leads: HashMap<String, (AgentKey, Timestamp)>,
 }
 
@@ -46,6 +47,7 @@ impl Grants {
         self.is_owner || self.row.allow.iter().any(|pattern| pattern == "*")
     }
 
+    /// Whether every agent of the peer may write to this one.
     pub(crate) fn cover(&self, agent: &AgentRow) -> bool {
         let has_written = || self.writers.contains_key(agent.key().as_str());
         let is_its_own = self.row.allow_create && agent.created_from.as_ref() == Some(&self.row.node_id);
@@ -63,7 +65,7 @@ impl Grants {
         self.cover(agent) || self.leads.values().any(|(lead, _)| agent.is_local() && *lead == agent.key())
     }
 
-    /// Titles are for the person who owns the chats, and so only for a node that joined this one with their own access.
+    /// Titles are private to the chats' owner, so they go only to a node that joined this one with the owner's own access.
     pub(crate) fn show_titles(&self) -> bool {
         self.is_owner || (self.cover_everything() && !self.row.has_address() && self.row.via.is_none())
     }
@@ -88,7 +90,7 @@ pub struct GrantChange {
     pub patterns: Vec<String>,
     pub create: bool,
     pub forward: Vec<NodeName>,
-    /// Believe this peer when it speaks for the node.
+    /// The hub that may speak for the node.
     pub via: Option<NodeName>,
     pub revoke: bool,
     /// With `revoke`: also end its right to write to any agent that has written to it.
@@ -126,8 +128,9 @@ impl Directory {
     }
 
     pub fn change_grants(&self, name: &NodeName, change: &GrantChange) -> Result<NodeRow> {
-        if !change.revoke && (change.create || change.via.is_some() || change.patterns.len() + change.forward.len() > 0)
-        {
+        let names_a_right =
+            change.create || change.via.is_some() || !change.patterns.is_empty() || !change.forward.is_empty();
+        if names_a_right && !change.revoke {
             self.require_person("give a peer more rights")?;
         }
         if let Some(bad) = change.patterns.iter().find(|it| it.trim().is_empty() || it.contains(',')) {
@@ -170,14 +173,15 @@ impl Directory {
     fn recent_writers(&self, peer: &NodeName) -> Result<HashMap<String, Timestamp>> {
         let marks = self.store.read()?.marks(Mark::PeerWriter, peer.as_str())?.into_iter();
         Ok(marks
-            .map(|(key, ((), at))| (key, time::after(at, RIGHT_LASTS)))
+            .map(|(key, ((), at))| (key, time::after(at, WRITE_BACK_PERIOD)))
             .filter(|(_, until)| *until > time::now())
             .collect())
     }
 
     /// The agents to which a peer may write for now, because they wrote to it.
     pub fn writers(&self, peer: &NodeName) -> Result<Vec<Writer>> {
-        let (rows, rights) = (self.agent_rows()?, self.recent_writers(peer)?);
+        let rows = self.agent_rows()?;
+        let rights = self.recent_writers(peer)?;
         let writer = |row: &AgentRow| {
             let until = *rights.get(row.key().as_str())?;
             Some(Writer { agent: row.party_among(&rows).address(&self.root.names), until })
@@ -186,8 +190,9 @@ impl Directory {
     }
 
     fn revoke_writers(&self, peer: &NodeName, change: &GrantChange) -> Result<()> {
-        let (rows, patterns) = (self.agent_rows()?, compile(&change.patterns));
-        // To take away, any of an agent's names will do.
+        let rows = self.agent_rows()?;
+        let patterns = compile(&change.patterns);
+        // Revoking is safe, so here a pattern may match any of an agent's names.
         let is_named =
             |row: &&AgentRow| row.names().any(|name| patterns.iter().any(|it| it.matches(&names::fold(name.as_str()))));
         let mut named = rows.iter().filter(|row| row.is_local()).filter(is_named);
@@ -221,7 +226,7 @@ impl Directory {
         let Some(agent) = envelope.from.key.as_ref().filter(|_| envelope.from.node.is_none()) else { return Ok(false) };
         let last = tx.marked_at(Mark::PeerWriter, node.as_str(), agent.as_str())?;
         tx.set_mark(Mark::PeerWriter, node.as_str(), agent.as_str(), ())?;
-        Ok(last.is_none_or(|at| time::since(at) >= RIGHT_LASTS))
+        Ok(last.is_none_or(|at| time::since(at) >= WRITE_BACK_PERIOD))
     }
 
     /// Dials, in the background, each peer that may owe us a result or a reply, since it may be unable to dial us.

@@ -25,6 +25,7 @@ const MOST_ALIASES: usize = 100;
 /// A hub introduces no further nodes to a registry that has this many.
 const MOST_NODES: usize = 1000;
 
+/// One agent, as its node describes it to a peer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     name: AgentName,
@@ -125,6 +126,7 @@ impl Listing {
     }
 }
 
+/// The content of a `directory` frame.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentList {
@@ -135,7 +137,7 @@ pub struct AgentList {
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     reader: Option<NodeName>,
     agents: Vec<Listing>,
-    /// The nodes between which and the listener the speaker is a hub.
+    /// The nodes that the speaker, as a hub, connects with the listener.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     routes: Vec<NodeName>,
     /// What the speaker is called now, if it has been renamed since the two joined.
@@ -152,12 +154,15 @@ impl AgentList {
     }
 }
 
-/// The peer's word replaces ours, but for what the user set here.
+/// Replaces our row of a peer's agent with what the peer says, but keeps what the user has set here.
 fn overlay(ours: &mut AgentRow, theirs: AgentRow) {
     if ours.source == Source::Peer {
         let kept = std::mem::replace(ours, theirs);
-        (ours.aliases, ours.enabled, ours.removed) = (kept.aliases, kept.enabled, kept.removed);
-        (ours.first_seen_at, ours.foreign) = (kept.first_seen_at, kept.foreign);
+        ours.aliases = kept.aliases;
+        ours.enabled = kept.enabled;
+        ours.removed = kept.removed;
+        ours.first_seen_at = kept.first_seen_at;
+        ours.foreign = kept.foreign;
     }
 }
 
@@ -167,14 +172,15 @@ impl Directory {
         Listing { name: name.clone(), access: self.access_of(row), ..Listing::of(row) }
     }
 
-    /// All that the caller should know: our agents, and as a hub or behind one, those that pass through.
+    /// The lists to send the caller: our agents for it, ours for each node behind it, and those that we pass on as a hub.
     pub fn agent_lists(&self, caller: &Caller, frame_bytes: usize) -> Result<Vec<AgentList>> {
-        let (nodes, mut rows) = (self.node_rows()?, self.agent_rows()?);
+        let nodes = self.node_rows()?;
+        let mut rows = self.agent_rows()?;
         let wanted: HashMap<String, ((), _)> = self.store.read()?.marks(Mark::Wanted, caller.peer.as_str())?;
         let is_wanted = |row: &AgentRow| {
             let names =
                 row.names().map(ToString::to_string).chain([format!("{}:{}", row.provider, row.provider_session_id)]);
-            names.into_iter().any(|name| !wanted.is_empty() && wanted.contains_key(&names::fold(&name)))
+            !wanted.is_empty() && names.into_iter().any(|name| wanted.contains_key(&names::fold(&name)))
         };
         rows.sort_by_cached_key(|row| {
             (!is_wanted(row), !row.has_given_name() && !row.is_open(), std::cmp::Reverse(row.last_seen_at))
@@ -201,7 +207,7 @@ impl Directory {
             directories.push(listed(Some(&behind.node_id))?);
         }
         for beyond in forward {
-            let kept = fs_err::read(self.passing_path(&beyond, &caller.peer)).unwrap_or_default();
+            let kept = fs_err::read(self.forwarded_list_path(&beyond, &caller.peer)).unwrap_or_default();
             let agents = serde_json::from_slice(&kept).unwrap_or_default();
             directories.push(AgentList { node: Some(beyond), agents, ..AgentList::default() });
         }
@@ -209,7 +215,7 @@ impl Directory {
     }
 
     /// Where a hub keeps what `owner` lists for `reader`.
-    fn passing_path(&self, owner: &NodeName, reader: &NodeName) -> PathBuf {
+    fn forwarded_list_path(&self, owner: &NodeName, reader: &NodeName) -> PathBuf {
         self.root.join("runtime/directories").join(format!("{owner}+{reader}"))
     }
 
@@ -217,7 +223,8 @@ impl Directory {
         let grants = self.grants(caller, directory.node.as_ref())?;
         directory.agents.truncate(MOST_AGENTS);
         if let Some(reader) = &directory.reader {
-            let (path, listed) = (self.passing_path(&caller.peer, reader), serde_json::to_vec(&directory.agents)?);
+            let path = self.forwarded_list_path(&caller.peer, reader);
+            let listed = serde_json::to_vec(&directory.agents)?;
             let may_read = self.peer(reader).is_ok_and(|reader| reader.forward.contains(&caller.peer));
             if may_read && fs_err::read(&path).ok().as_ref() != Some(&listed) {
                 os::overwrite(&path, &listed)?;
@@ -270,8 +277,11 @@ impl Directory {
                     return true;
                 }
                 if row.source == Source::Peer {
-                    (row.sendable, row.last_error) = (false, Some(format!("{node} no longer lists it")));
-                    (row.peer_aliases, row.title) = (vec![], Some(row.display_name.clone()));
+                    row.sendable = false;
+                    row.last_error = Some(format!("{node} no longer lists it"));
+                    // Its names now have the weakest claim, so that they catch no mail for another agent.
+                    row.peer_aliases = vec![];
+                    row.title = Some(row.display_name.clone());
                 }
                 row.source != Source::Peer || row.removed || !row.enabled || !row.aliases.is_empty()
             });
@@ -280,10 +290,12 @@ impl Directory {
         })
     }
 
-    /// Makes one agent of a peer addressable now, ahead of the peer's next directory.
+    /// Makes one agent of a peer addressable now, ahead of the peer's next directory. A listing that is not complete, such
+    /// as a message's sender, never overwrites a row.
     pub(crate) fn remember_agent(&self, node: &NodeName, listing: Listing, is_complete: bool) -> Result<AgentRow> {
         let theirs = listing.row(node);
-        let (key, remembered) = (theirs.key(), theirs.clone());
+        let key = theirs.key();
+        let remembered = theirs.clone();
         let is_it = |row: &AgentRow| row.node_id == remembered.node_id && row.key() == key;
         if !is_complete && self.agent_rows_about(&[key.as_str()])?.iter().any(is_it) {
             return Ok(remembered);
@@ -302,7 +314,8 @@ impl Directory {
 
     /// Notes that an agent of this node has created one on a peer, which may from now on write to it.
     pub(crate) fn note_creator(&self, worker: &AgentRow, lead: &AgentKey) -> Result<()> {
-        let (Some(node), key) = (&worker.node_id, worker.key()) else { return Ok(()) };
+        let Some(node) = &worker.node_id else { return Ok(()) };
+        let key = worker.key();
         self.store.write(|tx| tx.set_mark(Mark::Lead, node.as_str(), key.as_str(), lead))?;
         self.root.registry_changed();
         Ok(())

@@ -37,17 +37,17 @@ pub use sender::{Author, Sender};
 pub(crate) use shell::Shell;
 pub(crate) use turns::HostedTurn;
 
-/// What the directory needs of the providers, which come after it.
+/// What the directory needs of the providers. It is a trait because they are in a later layer.
 pub(crate) trait Vendors: Send + Sync {
     fn abouts(&self) -> Vec<&'static About>;
-    /// Each with the name of its profile, unless that is the first.
+    /// The provider's chats, each with the name of its profile. The first profile has no name.
     fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>>;
     /// Checks and normalises the session id that a user gives to `agent add`.
     fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String>;
     /// The sessions in whose shells this process runs.
     fn shell_sessions(&self) -> Vec<String>;
 
-    /// By its id, or by its vendor's short name, which stands for that vendor's first provider.
+    /// Finds a provider by its id, or by its vendor's short name, which stands for that vendor's first provider.
     fn about(&self, id: &str, node: &NodeName) -> Result<&'static About> {
         let by =
             |name: fn(&About) -> &str| self.abouts().into_iter().find(|about| name(about).eq_ignore_ascii_case(id));

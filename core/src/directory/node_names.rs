@@ -15,12 +15,12 @@ impl Directory {
         self.root.config.name.is_some()
     }
 
-    /// Names this node. What is open keeps the old name.
+    /// Names this node. A `Node` that is already open keeps the old name until it is reopened.
     pub(crate) fn set_name(&self, name: &NodeName) -> Result<()> {
         if self.node_rows()?.iter().any(|peer| peer.is_called(name)) {
             return Err(Error::invalid(format!("`{name}` is a peer's name")).hint("choose another"));
         }
-        // Rows that spell out the old name would otherwise turn into a peer's.
+        // Rows that spell out the old name would otherwise be taken for a peer's agents.
         self.rewrite_agents()?;
         let is_renamed = self.is_named() && *name != self.root.name;
         if is_renamed {
@@ -40,15 +40,15 @@ impl Directory {
     pub fn announce_name(&self) -> Result<Vec<Error>> {
         let mut peers = self.node_rows()?;
         peers.retain(|row| row.via.is_none() && row.knows_us_as.is_some());
-        let mut troubles = vec![];
+        let mut problems = vec![];
         for (peer, asked) in peers.iter().zip(self.discover_peers(&peers)) {
             if let Some(error) = asked.error {
-                troubles.push(error.hint(format!("{} learns the new name when its link is next up", peer.name())));
+                problems.push(error.hint(format!("{} learns the new name when its link is next up", peer.name())));
             } else if !self.is_known_to_have(&peer.node_id, Feature::Rename)? {
-                troubles.push(Feature::too_old(peer.name(), "learn a new name, so there the old one goes on working"));
+                problems.push(Feature::too_old(peer.name(), "learn a new name, so there the old one goes on working"));
             }
         }
-        Ok(troubles)
+        Ok(problems)
     }
 
     /// Notes a peer's new name, unless that means, or once meant, another node here.

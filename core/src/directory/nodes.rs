@@ -71,7 +71,7 @@ impl Directory {
         self.upsert_peer(name, |_| Ok(()))
     }
 
-    /// The ssh-agent of the last shell that had one.
+    /// The socket of the ssh-agent that the user's last command had, for a worker whose environment has none.
     pub fn last_ssh_agent(&self) -> Option<PathBuf> {
         self.root.last_ssh_agent()
     }
@@ -97,7 +97,8 @@ impl Directory {
     /// Enabling also clears a refused login. Mail for a disabled peer waits.
     pub fn enable_peer(&self, name: &NodeName, enabled: bool) -> Result<NodeRow> {
         let row = self.change_peer(name, |row| {
-            (row.enabled, row.blocked) = (enabled, row.blocked && !enabled);
+            row.enabled = enabled;
+            row.blocked &= !enabled;
             Ok(())
         })?;
         self.resume_peer(&row.node_id).map(|()| row)
@@ -190,8 +191,8 @@ impl Directory {
         let reason = failure.map(|error| tracing::field::display(error.reason));
         tracing::info!(target: "events", event = "dial", peer = %name, reason, refused);
         self.change_peer(name, |row| {
-            (row.last_error, row.blocked) =
-                (failure.map(Error::to_string), refused || (row.blocked && failure.is_some()));
+            row.last_error = failure.map(Error::to_string);
+            row.blocked = refused || (row.blocked && failure.is_some());
             Ok(())
         })
         .map(drop)

@@ -20,7 +20,7 @@ pub(crate) enum Place {
 /// The rows that an address may mean.
 pub(crate) enum Match<'a> {
     One(&'a AgentRow),
-    /// Namesakes, of which this one is the only open chat, as far as the registry knows.
+    /// Several rows have the name, and this is the only open chat among them, as far as the registry knows.
     OnlyOpen(&'a AgentRow),
     Several(Vec<&'a AgentRow>),
     None,
@@ -95,7 +95,7 @@ impl<'a> Match<'a> {
     }
 
     /// Whether a discovery could change the answer for the better.
-    pub(crate) fn needs_repair(&self) -> bool {
+    pub(crate) fn needs_discovery(&self) -> bool {
         !matches!(self, Self::One(row) if row.sendable)
     }
 }
@@ -136,15 +136,15 @@ impl Directory {
             return Ok(Resolved::me(if let Place::Peer(peer) = query.place { Some(peer) } else { None }));
         }
         let mut rows = self.agent_rows_about(&[query.name])?;
-        let mut trouble = vec![];
-        if !query.name.is_empty() && query.find(&rows, &nodes).needs_repair() {
-            trouble = self.repair(&query, &rows, &nodes)?;
+        let mut problems = vec![];
+        if !query.name.is_empty() && query.find(&rows, &nodes).needs_discovery() {
+            problems = self.discover_for(&query, &rows, &nodes)?;
             rows = self.agent_rows()?;
         }
         self.conclude(query.find(&rows, &nodes), address, &rows, false).map_err(|mut error| {
             if error.reason == Reason::UnknownTarget {
-                trouble.extend(self.registry_problems().unwrap_or_default());
-                error.detail = [vec![error.detail], trouble].concat().join("; ");
+                problems.extend(self.registry_problems().unwrap_or_default());
+                error.detail = [vec![error.detail], problems].concat().join("; ");
                 error.hint = error.hint.into_iter().chain(self.grant_hint(&query, &nodes)).reduce(|a, b| a + "; " + &b);
             }
             error
@@ -158,12 +158,13 @@ impl Directory {
             Place::Anywhere if !nodes.is_empty() => ("a peer", "that peer"),
             _ => return None,
         };
-        let (here, name) = (&self.root.name, text::shell_word(&text::excerpt(query.name, 200)));
+        let here = &self.root.name;
+        let name = text::shell_word(&text::excerpt(query.name, 200));
         Some(format!("if {who} has it, its grants hide it, so run `axiowl node allow {here} {name}` on {there}"))
     }
 
-    /// Looks where the agent could be, and returns what got in the way.
-    fn repair(&self, query: &Query, rows: &[AgentRow], nodes: &[NodeRow]) -> Result<Vec<String>> {
+    /// Runs discovery wherever the agent could be, and returns why some providers or peers could not be asked.
+    fn discover_for(&self, query: &Query, rows: &[AgentRow], nodes: &[NodeRow]) -> Result<Vec<String>> {
         let mut outcomes = vec![];
         let known_here = |rows: &[AgentRow]| query.find(rows, nodes).rows().iter().any(|row| row.is_local());
         if !matches!(query.place, Place::Peer(_)) {
@@ -186,7 +187,7 @@ impl Directory {
         Ok(failures.collect())
     }
 
-    /// The one row, or a refusal that names only agents in `rows`.
+    /// Turns a match into its one row, or into a refusal. A refusal names no agent that is not in `rows`.
     pub(crate) fn conclude(&self, found: Match, address: &str, rows: &[AgentRow], for_peer: bool) -> Result<Resolved> {
         let address = text::excerpt(address, 200);
         match found {
@@ -207,6 +208,7 @@ impl Directory {
         }
     }
 
+    /// An address that means this row and no other.
     pub(super) fn exact_address(&self, row: &AgentRow, rows: &[AgentRow]) -> String {
         let party = row.party_among(rows);
         let same_node = rows.iter().filter(|other| other.node_id == row.node_id);
@@ -222,7 +224,7 @@ impl Directory {
             // A guess that comes near a title would tell a model what the title says.
             let weakest = if self.is_persons() && !for_peer { Namer::Title } else { Namer::Model };
             let scores = row.names_from(weakest).map(|name| names::fold(name.as_str())).map(|name| {
-                // One measure forgives a slip of the keys, the other a missing end.
+                // The first measure catches a typo, and the second a name that was cut short.
                 strsim::normalized_damerau_levenshtein(&wanted, &name).max(strsim::jaro_winkler(&wanted, &name) - 0.2)
             });
             scores.fold(0.0, f64::max)

@@ -13,7 +13,7 @@ use crate::{
 /// A message goes to no more agents than this.
 pub(crate) const MOST_TARGETS: usize = 20;
 
-/// An agent must meet each that is given.
+/// An agent must meet every criterion that is given.
 #[derive(Clone, Debug, Default)]
 pub struct Criteria {
     /// Matches a name that was set. It may end in `@NODE`.
@@ -34,7 +34,7 @@ impl Directory {
         Ok(self.select(&rows, criteria)?.into_iter().map(|row| self.agent(row, row.party_among(&rows))).collect())
     }
 
-    /// Refuses a list in which a name means no one agent.
+    /// Fails unless each address means exactly one agent.
     pub fn check_all_known(&self, addresses: &[String]) -> Result<()> {
         addresses.iter().try_for_each(|address| self.resolve(address).map(drop))
     }
@@ -81,7 +81,8 @@ impl Directory {
     fn with_other_trees(&self, folder: &Path) -> Vec<PathBuf> {
         let ask =
             |arguments: &[&str]| git::Git::new(&self.root.environment, folder).text(arguments).unwrap_or_default();
-        let (inner, list) = (ask(&["rev-parse", "--show-prefix"]), ask(&["worktree", "list", "--porcelain"]));
+        let inner = ask(&["rev-parse", "--show-prefix"]);
+        let list = ask(&["worktree", "list", "--porcelain"]);
         let trees = list.lines().filter_map(|line| line.strip_prefix("worktree "));
         let places = trees.filter_map(|tree| fs_err::canonicalize(Path::new(tree).join(&inner)).ok());
         places.chain([folder.into()]).collect()

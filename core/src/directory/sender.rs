@@ -87,6 +87,7 @@ impl Directory {
         }
     }
 
+    /// The local agent with this name, session id or key. Nothing has proved that it is the one who speaks.
     fn claimed(&self, name: &str) -> Result<Sender> {
         let query = self.query(name, &[]);
         if query.name.eq_ignore_ascii_case("me") {
@@ -110,7 +111,7 @@ impl Directory {
         })
     }
 
-    /// The chat that makes an MCP call, on its provider's word.
+    /// The chat that makes an MCP call. Its provider has supplied the session id, so the identity is verified.
     pub fn caller(&self, provider: &About, session: &str) -> Result<Sender> {
         let found = self.local_sender(&[session], |rows| {
             let is_chat = |row: &AgentRow| self.has_chats(&row.provider);
@@ -118,17 +119,18 @@ impl Directory {
             row.map_or(Match::None, Match::One)
         })?;
         let sender = found.ok_or_else(|| {
-            let (id, session) = (provider.id, text::excerpt(session, 80));
+            let id = provider.id;
+            let session = text::excerpt(session, 80);
             Error::new(Reason::UnknownSender, format!("the calling chat, {session}, is not in the registry"))
                 .hint(format!("ask your user to run `axiowl agent add NAME --provider {id} --session {session}`"))
         })?;
-        self.give_tools(provider, |row| row.provider_session_id == session)?;
+        self.clear_lacks_tools(provider, |row| row.provider_session_id == session)?;
         Ok(Sender { identity: Identity::Verified, ..sender })
     }
 
     /// The mailbox that an MCP server was started as, made if need be. Its host's configuration names it, not a model.
     pub fn mailbox_caller(&self, name: &AgentName) -> Result<Sender> {
-        // By the id that the name first gave it, so that it stays the same mailbox after `axiowl_set_name`.
+        // A mailbox's session id is its first name, so looking that up finds the same mailbox after `axiowl_set_name`.
         let existing = || {
             let id = names::fold(name.as_str());
             let rows = self.agent_rows_about(&[&id])?;
@@ -179,7 +181,7 @@ impl Directory {
     ) -> Result<Option<Sender>> {
         let mut rows = self.agent_rows_about(words)?;
         if !matches!(find(&rows), Match::One(_)) {
-            // Not only the caller's provider: its server may run in a chat that is another's.
+            // Every provider is asked, since one vendor's program may start the MCP server that was installed for another.
             self.discover(None);
             rows = self.agent_rows()?;
         }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 use super::{AGENT_VARIABLE, Author, Directory};
 use crate::model::{Error, MessageId, Party, Reason, Result, UNNAMED_CHAT};
 
-/// Who owns this process's shell, each found out when it is first needed.
+/// Who owns this process's shell. Each field is worked out when it is first needed.
 #[derive(Clone, Default)]
 pub(crate) struct Shell {
     agents: OnceLock<Vec<String>>,
@@ -21,13 +21,13 @@ impl Shell {
 }
 
 impl Directory {
-    /// The keys or session ids of the agents that may own this shell. There is none in a person's.
+    /// The keys or session ids of the agents that may own this shell. For a person's shell the list is empty.
     pub(crate) fn shell_agents(&self) -> &[String] {
         self.shell.agents.get_or_init(|| {
             if let Some((chat, _)) = self.turn_around_us() {
                 return vec![chat.to_string()];
             }
-            // A vendor's providers share one variable.
+            // A set, because several providers of one vendor report the same variable.
             let mut agents: BTreeSet<String> = self
                 .root
                 .environment
@@ -70,7 +70,8 @@ impl Directory {
             .hint("ask your user to run it in a terminal of their own"))
     }
 
-    /// Refuses the shell of a turn that nobody watches. In a window, its user approves what the shell runs.
+    /// Refuses the shell of a turn that we host, which nobody watches. A window's shell passes, since its user approves
+    /// what it runs.
     pub fn require_watched(&self, what: &str) -> Result<()> {
         match self.turn_around_us().and_then(|(_, turn)| turn.bounds) {
             Some(_) => self.require_person(what),

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Directory {
-    /// To be called when a provider has been set up for the first time. Returns its chats that are open.
+    /// Marks a provider's open chats as lacking our tools, and returns them. Call it after the provider's first set-up.
     pub fn note_open_windows(&self, provider: &'static About) -> Result<Vec<Agent>> {
         self.discover(Some(provider));
         let rows = self.agent_rows()?;
@@ -30,11 +30,11 @@ impl Directory {
 
     /// A window of this vendor has started our server in `folder`, so the chats there have been opened again.
     pub fn note_server_started(&self, vendor: &About, folder: &Path) -> Result<()> {
-        self.give_tools(vendor, |row| row.cwd.as_deref() == Some(folder))
+        self.clear_lacks_tools(vendor, |row| row.cwd.as_deref() == Some(folder))
     }
 
-    /// Takes the mark off the vendor's chats that have closed, or of which `has_tools` holds.
-    pub(super) fn give_tools(&self, vendor: &About, has_tools: impl Fn(&AgentRow) -> bool) -> Result<()> {
+    /// Removes the mark from the vendor's chats that have closed, and from those for which `has_tools` is true.
+    pub(super) fn clear_lacks_tools(&self, vendor: &About, has_tools: impl Fn(&AgentRow) -> bool) -> Result<()> {
         for key in self.store.read()?.marks::<()>(Mark::LacksTools, vendor.short)?.into_keys() {
             let is_it = |row: &AgentRow| row.is_local() && row.key().as_str() == key;
             if !self.agent_rows_about(&[&key])?.iter().any(|row| is_it(row) && row.is_open() && !has_tools(row)) {

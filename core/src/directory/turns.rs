@@ -10,7 +10,7 @@ use crate::{
     os::{self, Process},
 };
 
-/// The process that runs a turn of ours. A `command` program is its owner's own, and has no bounds.
+/// The process that runs a turn of ours. A `command` agent's program was chosen by the user, and has no `bounds`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct HostedTurn {
     #[serde(flatten)]
@@ -22,7 +22,7 @@ pub(crate) struct HostedTurn {
 }
 
 impl Directory {
-    /// Holds the `HostedTurn`. Taking it away tells the worker that the turn was stopped.
+    /// The file that holds a chat's `HostedTurn`. Deleting it tells the worker that the turn was stopped.
     pub(crate) fn turn_marker(&self, chat: &AgentKey) -> PathBuf {
         self.root.join("runtime/turns").join(chat.as_str())
     }
@@ -32,7 +32,7 @@ impl Directory {
         turn.process.is_running().then_some(turn)
     }
 
-    /// The hosted turn that this process descends from. Unlike a variable, that is nothing a model can unset.
+    /// The hosted turn that this process descends from. A model can unset a variable, but cannot change its ancestors.
     pub(crate) fn turn_around_us(&self) -> Option<(AgentKey, HostedTurn)> {
         let turns = Some(self.hosted_turns()).filter(|turns| !turns.is_empty())?;
         let ancestors: Vec<Process> =

@@ -103,7 +103,7 @@ impl Peers<'_> {
         let word = to.key.as_ref().map(AgentKey::as_str).or(to.session_id.as_deref());
         let mut rows =
             visible(self.0.directory.agent_rows_about(word.or(to.name.as_ref().map(AgentName::as_str)).as_slice()))?;
-        if to.find(&rows).needs_repair() {
+        if to.find(&rows).needs_discovery() {
             self.0.directory.discover(None);
             rows = visible(self.0.directory.agent_rows())?;
         }

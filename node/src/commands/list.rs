@@ -98,10 +98,10 @@ impl Args {
 }
 
 fn agents(node: &Node, output: &Output, all: bool, criteria: &Criteria) -> Result<()> {
-    let mut troubles: Vec<_> = node.directory().discover(None).into_iter().filter_map(|found| found.error).collect();
+    let mut problems: Vec<_> = node.directory().discover(None).into_iter().filter_map(|found| found.error).collect();
     // A registry that cannot be read stops every provider alike.
-    troubles.dedup();
-    troubles.iter().for_each(|error| output.warn(error));
+    problems.dedup();
+    problems.iter().for_each(|error| output.warn(error));
     let (listed, hidden) =
         if criteria.is_empty() { node.directory().agents(all)? } else { (node.directory().agents_by(criteria)?, 0) };
     agent_table(output, &listed)?;
@@ -154,7 +154,8 @@ fn messages(node: &Node, output: &Output, which: Messages) -> Result<()> {
     let is_narrow = output.width().is_some_and(|width| width < ROOM_FOR_IDS);
     let row = |listed @ Listed { receipt, summary }: &Listed| {
         let id = if is_narrow { receipt.id.short() } else { receipt.id.to_string() };
-        let (parties, start) = (format!("{} -> {}", receipt.from, receipt.to), text::excerpt(&summary.excerpt, 60));
+        let parties = format!("{} -> {}", receipt.from, receipt.to);
+        let start = text::excerpt(&summary.excerpt, 60);
         [id, age(Some(summary.sent_at)), parties, listed.plain_state().into(), start]
     };
     let table = |listed: &[Listed]| output.list(listed, ["ID", "SENT", "FROM -> TO", "STATE", "BEGINS"], row);

@@ -32,7 +32,11 @@ pub(super) struct Enrolment<'a> {
 
 impl Enrolment<'_> {
     /// `providers` are those that `--install` has set up.
-    pub(super) fn complete(mut self, mut dialler: Dialler, providers: Option<Vec<String>>) -> Result<Joined, DialError> {
+    pub(super) fn complete(
+        mut self,
+        mut dialler: Dialler,
+        providers: Option<Vec<String>>,
+    ) -> Result<Joined, DialError> {
         let node = self.node;
         let mut paired = self.pair(&mut dialler)?;
         let row = self.save(paired)?;
@@ -102,7 +106,8 @@ impl Enrolment<'_> {
             row.key_path = if paired { Some(KEY_FILE.into()) } else { self.request.identity.clone() };
             row.ssh_program = matches!(self.not_paired, Some(NotPaired::OnlySshProgram(_)));
             row.program = self.program.clone().or(row.program.take());
-            row.knows_us_as = Some(knows_us_as.clone()).filter(|it| it != self.node.name() || row.knows_us_as.is_some());
+            row.knows_us_as =
+                Some(knows_us_as.clone()).filter(|it| it != self.node.name() || row.knows_us_as.is_some());
             Ok(())
         });
         saved.map_err(Step::Pairing.failed())

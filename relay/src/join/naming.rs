@@ -5,7 +5,8 @@ use axiowl_core::{Error, Node, NodeName, NodeRow, Result};
 use super::Join;
 use crate::{frame::Introduction, node_key, pairing};
 
-/// Returns its name here, and its key. A server says both itself, and must not get another peer's place by that.
+/// Returns the peer's name here, and its key. The server reports both itself, so this checks that they do not let it
+/// take another peer's place.
 pub(super) fn identify(node: &Node, request: &Join, met: &Introduction) -> Result<(NodeName, String)> {
     let key = node_key::parse_public_key(&met.key)?;
     if key == node_key::public_key(node)? {
@@ -32,7 +33,7 @@ pub(super) fn identify(node: &Node, request: &Join, met: &Introduction) -> Resul
     Ok((name, key))
 }
 
-/// The peer's own name. It takes the user's word for it if it has none yet, or if its own means another node here.
+/// The peer's own name, or the name that the user typed if it has none yet or if its own means another node here.
 fn choose_name(node: &Node, request: &Join, met: &Introduction, key: &str, rows: &[NodeRow]) -> Result<NodeName> {
     let has_its_key = |row: &NodeRow| row.public_key.as_deref() == Some(key);
     // It may have been renamed since it joined, or rebuilt with a new host name.

@@ -30,7 +30,8 @@ fn platform_name(uname: &str) -> String {
 
 /// This program, or the sibling that its package carries for that platform.
 pub(super) fn built_for(node: &Node, uname: &str, machine: &dyn Machine) -> Result<PathBuf, DialError> {
-    let (platform, program) = (platform_name(uname), &node.environment().program);
+    let platform = platform_name(uname);
+    let program = &node.environment().program;
     if platform == format!("{}-{}", consts::OS, consts::ARCH) {
         return Ok(program.clone());
     }

@@ -73,7 +73,8 @@ impl Provision<'_> {
         let facts = shell.ask("looking at the machine", &survey)?;
         let fact =
             |name: &str| facts.iter().find_map(|line| line.strip_prefix(MARK)?.strip_prefix(name)?.strip_prefix(' '));
-        let (old, version) = (fact("program"), fact("version").and_then(|line| line.split(' ').nth(1)));
+        let old = fact("program");
+        let version = fact("version").and_then(|line| line.split(' ').nth(1));
 
         let program = match old.zip(version) {
             Some((program, version)) if self.from.is_none() && !is_older(version, VERSION) => {

@@ -105,7 +105,8 @@ impl Shell<'_> {
 
     fn stalled(&self, what: &str) -> DialError {
         let detail = format!("{what} on {} failed: nothing happened for {}", self.machine, time::span(self.patience));
-        let hint = "see what hangs there, or raise `limits.connect` if it is only slow; then run the same command again";
+        let hint =
+            "see what hangs there, or raise `limits.connect` if it is only slow; then run the same command again";
         DialError::at(Step::Install, detail, hint)
     }
 

@@ -35,7 +35,8 @@ pub(super) fn providers(
     let script = format!("exec {} --json install --new-terminal{refresh}", text::shell_word(program));
     let what = "`axiowl install`";
     let (lines, ending) = shell.run(Job { what, script: &script, input: vec![] }, &|_| {})?;
-    let (mut done, mut failures) = (vec![], vec![]);
+    let mut done = vec![];
+    let mut failures = vec![];
     for report in lines.iter().filter_map(|line| serde_json::from_str(line).ok()) {
         match report {
             Report::Done { provider, changes } => {
@@ -85,7 +86,8 @@ pub(super) fn probe(shell: &Shell, program: &str) -> Result<(), DialError> {
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
         json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}),
     ];
-    let (what, script) = ("starting the MCP server", format!("exec {} mcp-server", text::shell_word(program)));
+    let what = "starting the MCP server";
+    let script = format!("exec {} mcp-server", text::shell_word(program));
     let input = requests.map(|request| format!("{request}\n")).concat().into();
     let answers = shell.expect(Job { what, script: &script, input }, &|_| {})?;
     match answers.iter().any(|answer| answer.contains("\"name\":\"axiowl_send_message\"")) {

@@ -13,7 +13,7 @@ use crate::{
     os::time,
 };
 
-/// Who made a row, and so who may take it back.
+/// Who made a row. Discovery and peers may remove or overwrite only their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
@@ -61,7 +61,7 @@ row! {
     pub(crate) title: Option<AgentName> = None,
     /// The chat's user chose that title, so it holds no text of a prompt.
     pub(crate) title_chosen: bool = false,
-    /// The name that a model last gave. A `display_name` that equals it is no person's.
+    /// The name that a model last gave. A `display_name` that equals it was not set by a person.
     pub(crate) name_from_model: Option<AgentName> = None,
     pub(crate) peer_aliases: Vec<AgentName> = vec![],
     pub(crate) model: Option<String> = None,
@@ -71,11 +71,11 @@ row! {
     pub(crate) created_from: Option<NodeName> = None,
     /// `create` made it, and discovery has not seen it yet.
     pub(crate) unstarted: bool = false,
-    /// Kept, so that discovery does not bring the chat back and its handle is not given again.
+    /// A removed row is kept, so that discovery does not bring the chat back and its handle is not given again.
     pub(crate) removed: bool = false,
     /// Derived from provider and session id when empty.
     pub(crate) key: Option<AgentKey> = None,
-    /// Which of the user's accounts with its vendor it is in, unless that is the first.
+    /// Which of the user's profiles with its vendor holds the chat. Empty for the first.
     pub(crate) profile: Option<String> = None,
     pub(crate) allow: Vec<AllowedCommand> = vec![],
     pub(crate) approvals: Option<Approvals> = None,
@@ -150,7 +150,7 @@ impl AgentRow {
         self.access.or((!was_created).then_some(Access::Read))
     }
 
-    /// The agent that ran `create` for it, under no particular name.
+    /// The agent that ran `create` for it. Only the node and key are right; the name is a placeholder.
     pub(crate) fn creator(&self) -> Option<Party> {
         let key = self.created_by.clone()?;
         Some(Party { node: self.created_from.clone(), key: Some(key), ..Party::named(self.display_name.clone()) })
@@ -207,7 +207,7 @@ impl AgentRow {
         self.ranked_names().filter(move |(_, namer)| *namer >= weakest).map(|(name, _)| name)
     }
 
-    /// Its name for anyone but its owner.
+    /// The name that anyone but its owner is shown. A title made from a prompt is private, so the handle stands in.
     pub(crate) fn public_name(&self) -> &AgentName {
         self.handle.as_ref().filter(|_| self.namer() == Namer::Title).unwrap_or(&self.display_name)
     }
@@ -222,20 +222,21 @@ impl AgentRow {
         }
     }
 
-    /// This row as a party, under a name that anyone may see and that `has_namesake` tells us is enough to find it again.
+    /// This row as a party, under a name that anyone may see and that finds it again. That is its handle if the display
+    /// name is private, or if `has_namesake` says that another agent shares it.
     pub(crate) fn party(&self, has_namesake: impl FnOnce(&AgentName) -> bool) -> Party {
         let name = &self.display_name;
         let is_short = || name.as_str().chars().count() <= 32 && name.as_str().matches(' ').count() < 3;
-        let means_another =
+        let looks_like_another_address =
             || name.matches("me") || name.as_str().split_once(':').is_some_and(|it| !it.1.starts_with(' '));
-        let will_do = match self.namer() {
+        let is_usable = match self.namer() {
             Namer::Person => true,
-            Namer::Window => is_short() && !means_another() && !has_namesake(name),
+            Namer::Window => is_short() && !looks_like_another_address() && !has_namesake(name),
             Namer::Model => !has_namesake(name),
             Namer::Title => false,
         };
         Party {
-            name: self.handle.clone().filter(|_| !will_do).unwrap_or_else(|| name.clone()),
+            name: self.handle.clone().filter(|_| !is_usable).unwrap_or_else(|| name.clone()),
             node: self.node_id.clone(),
             provider: Some(self.provider.clone()),
             // A hand-written row for a peer's agent may give only its name.

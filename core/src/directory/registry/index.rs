@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use super::{AgentRow, Namer, Row, Table};
+use super::{AgentRow, Namer, Row, Table, registry_path};
 use crate::{
     directory::Directory,
     model::{Result, names},
@@ -31,7 +31,8 @@ fn word_hash(word: &str) -> [u8; 4] {
 }
 
 fn build(stamp: u64, table: &Table<AgentRow>, text: &str) -> Vec<u8> {
-    let (mut pairs, mut offset) = (vec![], 0);
+    let mut pairs = vec![];
+    let mut offset = 0;
     for (line_before, row) in text.split_inclusive('\n').zip(&table.rows) {
         offset += line_before.len() as u32;
         let key = row.key();
@@ -48,7 +49,8 @@ struct Index {
 
 impl Index {
     fn open(path: &Path, stamp: u64) -> Option<Self> {
-        let (mut file, mut head) = (fs_err::File::open(path).ok()?, [[0; 8]; 2]);
+        let mut file = fs_err::File::open(path).ok()?;
+        let mut head = [[0; 8]; 2];
         file.read_exact(head.as_flattened_mut()).ok()?;
         let [found, count] = head.map(u64::from_le_bytes);
         let is_sound = found == stamp && count <= file.metadata().ok()?.len() / 8;
@@ -58,7 +60,9 @@ impl Index {
     }
 
     fn rows(&mut self, words: &[&str]) -> Option<Vec<AgentRow>> {
-        let (mut offsets, mut lines) = (BTreeSet::from([0]), String::new());
+        // The header is at offset 0.
+        let mut offsets = BTreeSet::from([0]);
+        let mut lines = String::new();
         for wanted in words.iter().map(|word| word_hash(word)) {
             let pairs = self.pairs.as_chunks::<4>().0.as_chunks::<2>().0.iter();
             offsets.extend(pairs.filter(|[hash, _]| *hash == wanted).map(|[_, offset]| u32::from_le_bytes(*offset)));
@@ -72,9 +76,11 @@ impl Index {
 }
 
 impl Directory {
-    /// At least the agents that have one of `words` as a name, a session id or a key, and their namesakes.
+    /// The agents that have one of `words` as a name, a session id or a key, and those that share a name with them. Others
+    /// may come too.
     pub(crate) fn agent_rows_about(&self, words: &[&str]) -> Result<Vec<AgentRow>> {
-        let registry = self.registry_path::<AgentRow>().metadata().ok().filter(|file| file.len() >= WORTH_INDEXING);
+        let registry =
+            registry_path::<AgentRow>(&self.root).metadata().ok().filter(|file| file.len() >= WORTH_INDEXING);
         let Some(registry) = registry else { return self.agent_rows() };
         let stamp = hash((registry.len(), registry.modified()?, &self.root.name, AgentRow::COLUMNS));
         let path = self.root.join("runtime/agents.index");

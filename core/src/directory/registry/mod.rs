@@ -9,6 +9,8 @@ mod nodes;
 mod presence;
 mod table;
 
+use std::{collections::HashSet, path::PathBuf};
+
 pub(crate) use agents::{AgentRow, Namer, Source};
 pub use nodes::NodeRow;
 pub(crate) use table::Row;
@@ -20,13 +22,13 @@ use crate::{
     store::Root,
 };
 
-impl Directory {
-    fn registry_path<R: Row>(&self) -> std::path::PathBuf {
-        self.root.join("registry").join(R::FILE)
-    }
+fn registry_path<R: Row>(root: &Root) -> PathBuf {
+    root.join("registry").join(R::FILE)
+}
 
+impl Directory {
     fn table<R: Row>(&self) -> Result<Table<R>> {
-        Table::load(&self.registry_path::<R>())
+        Table::load(&registry_path::<R>(&self.root))
     }
 
     /// Rewrites a registry if `before` differs from it in any cell, and says whether it did.
@@ -56,7 +58,12 @@ impl Directory {
         Ok(rows)
     }
 
-    /// At least the row of a party to a message, if it still has one, and its namesakes.
+    /// The ids of the providers that have a row, on any node.
+    pub(super) fn providers_with_rows(&self) -> Result<HashSet<String>> {
+        Table::<AgentRow>::values_in(&registry_path::<AgentRow>(&self.root), "provider")
+    }
+
+    /// The row of a party to a message, if it still has one, and the rows that share its name. Others may come too.
     pub(crate) fn agent_rows_of(&self, party: &Party) -> Result<Vec<AgentRow>> {
         self.agent_rows_about(party.key.as_ref().map(AgentKey::as_str).as_slice())
     }
@@ -66,28 +73,30 @@ impl Directory {
         Ok(self.agent_rows_of(party)?.into_iter().find(|row| row.is_local() && Some(row.key()) == party.key))
     }
 
-    /// `change` also sees removed rows.
+    /// Changes the agents under their lock. `change` also sees the removed rows.
     pub(crate) fn update_agents<T>(&self, change: impl FnOnce(&mut Vec<AgentRow>) -> Result<T>) -> Result<T> {
         let _lock = self.root.lock(AgentRow::FILE)?;
         let mut table = self.agent_table()?;
         let before = table.rows.clone();
         let outcome = change(&mut table.rows)?;
-        if self.save_presence(&before, &table.rows)? | Self::save(&table, &before)? {
+        let presence_changed = self.save_presence(&before, &table.rows)?;
+        let file_changed = Self::save(&table, &before)?;
+        if presence_changed || file_changed {
             self.root.registry_changed();
         }
         Ok(outcome)
     }
 
-    /// Saves the rows as they are understood, with this node's own name left out.
+    /// Writes the file again, with an empty `node_id` wherever a row spells out this node's name.
     pub(crate) fn rewrite_agents(&self) -> Result<()> {
         let _lock = self.root.lock(AgentRow::FILE)?;
         let table = self.agent_table()?;
         if table.rows.is_empty() { Ok(()) } else { table.save() }
     }
 
-    /// A registry that cannot be read is reported by whatever needs its rows.
+    /// What this node and its peers are called now. An unreadable registry is left for whatever needs its rows to report.
     pub(crate) fn node_names(root: &Root) -> NodeNames {
-        let rows = Table::<NodeRow>::load(&root.join("registry").join(NodeRow::FILE)).map(|table| table.rows);
+        let rows = Table::<NodeRow>::load(&registry_path::<NodeRow>(root)).map(|table| table.rows);
         let renamed = rows.into_iter().flatten().filter_map(|row| Some((row.node_id, row.renamed_to?)));
         NodeNames::new(root.name.clone(), renamed.collect())
     }

@@ -22,7 +22,7 @@ row! {
     pub program: Option<String> = None,
     /// The peer's own public key, which tells it from another node of the same name.
     pub public_key: Option<String> = None,
-    /// That key may log in to our own listener.
+    /// Whether its public key may log in to `serve --listen`.
     pub trusted: bool = false,
     /// The hub through which this node is reached.
     pub via: Option<NodeName> = None,
@@ -36,7 +36,7 @@ row! {
     pub blocked: bool = false,
     pub added_at: Option<Timestamp> = None,
     pub last_error: Option<String> = None,
-    /// Reaches it in the place of SSH, such as `docker exec -i box`.
+    /// The command that reaches it instead of SSH, such as `docker exec -i box`.
     pub command: Option<String> = None,
     /// The `ssh` program makes the connection, because it gets in where our own client does not.
     pub ssh_program: bool = false,
@@ -94,9 +94,10 @@ impl NodeRow {
         self.has_address() && self.enabled && !self.blocked
     }
 
-    /// What SSH access to this account gave it already: every agent, and making new ones.
+    /// Lets it write to every agent and create new ones, which its SSH access to this account allowed already.
     pub fn grant_everything(&mut self) {
-        (self.allow, self.allow_create) = (vec!["*".into()], true);
+        self.allow = vec!["*".into()];
+        self.allow_create = true;
     }
 
     pub(crate) fn next_hop(&self) -> &NodeName {

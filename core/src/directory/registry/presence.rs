@@ -14,6 +14,10 @@ use crate::{
     store::{Mark, Tx},
 };
 
+/// Up to this many rows are looked up one by one. For more, one query for each node is quicker.
+const FEW_ROWS: usize = 64;
+
+/// A chat's presence, and when it was last active.
 type Seen = (Option<Presence>, Option<Timestamp>);
 
 fn node_of(row: &AgentRow) -> &str {
@@ -32,16 +36,30 @@ fn waiting<K: Eq + Hash>(seen: &HashMap<K, Seen>) -> HashSet<&K> {
 impl Directory {
     pub(super) fn add_presence(&self, rows: &mut [AgentRow]) -> Result<()> {
         let db = self.store.read()?;
+        let mut by_node = HashMap::new();
+        if rows.len() > FEW_ROWS {
+            for node in rows.iter().map(node_of).collect::<HashSet<_>>() {
+                by_node.insert(node.to_owned(), db.marks::<Seen>(Mark::Presence, node)?);
+            }
+        }
         for row in rows.iter_mut().filter(|row| !row.is_mailbox()) {
-            let seen = db.mark::<Seen>(Mark::Presence, node_of(row), row.key().as_str())?;
-            (row.presence, row.last_seen_at) = seen.map(|(seen, _)| seen).unwrap_or_default();
+            let key = row.key();
+            let mark = match by_node.get(node_of(row)) {
+                Some(marks) => marks.get(key.as_str()).copied(),
+                None => db.mark(Mark::Presence, node_of(row), key.as_str())?,
+            };
+            (row.presence, row.last_seen_at) = mark.map(|(seen, _)| seen).unwrap_or_default();
         }
         Ok(())
     }
 
-    /// Says whether a chat has opened, closed, or begun or ended a turn.
+    /// Stores what differs between two states of the rows. Says whether a chat has opened, closed, or begun or ended a turn.
     pub(super) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
-        let (before, after) = (seen_by_agent(before), seen_by_agent(after));
+        if before == after {
+            return Ok(false);
+        }
+        let before = seen_by_agent(before);
+        let after = seen_by_agent(after);
         let save = |tx: &mut Tx| {
             let mut gone = before.keys().filter(|agent| !after.contains_key(agent));
             gone.try_for_each(|(node, key)| tx.unmark(Mark::Presence, node, Some(key.as_str())))?;
@@ -57,17 +75,14 @@ impl Directory {
         Ok(after.iter().any(|(agent, (presence, _))| before.get(agent).and_then(|seen| seen.0) != *presence))
     }
 
-    /// Moves these columns out of registries that still have them. One that cannot be read keeps them, unused.
+    /// Moves the columns `presence` and `last_seen_at` of format 1 into the store. An unreadable registry keeps them, unused.
     pub(crate) fn take_presence_columns(&self) -> Result<()> {
         let _locks = (self.root.lock(AgentRow::FILE)?, self.root.lock(NodeRow::FILE)?);
         if let Ok(mut agents) = self.agent_table() {
             let [presences, times] = ["presence", "last_seen_at"].map(|column| agents.take_column(column));
-            agents
-                .rows
-                .iter_mut()
-                .zip(&presences)
-                .filter(|(_, cell)| !cell.is_empty())
-                .for_each(|(row, cell)| row.presence = Cell::read(cell).ok());
+            for (row, cell) in agents.rows.iter_mut().zip(&presences).filter(|(_, cell)| !cell.is_empty()) {
+                row.presence = Cell::read(cell).ok();
+            }
             agents.rows.iter_mut().zip(&times).for_each(|(row, cell)| row.last_seen_at = Cell::read(cell).ok());
             if !presences.is_empty() || !times.is_empty() {
                 self.save_presence(&[], &agents.rows).and_then(|_| agents.save())?;

@@ -1,7 +1,7 @@
 //! A TSV file that people edit: one row a line, columns found by name, and nothing dropped by a rewrite.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     io::{Cursor, SeekFrom},
     path::{Path, PathBuf},
 };
@@ -46,8 +46,8 @@ impl Cells {
     }
 }
 
-/// Declares a row once: its fields are its columns, and `= value` is what an empty cell means. Those after
-/// `in the store:` change too often for a file.
+/// Declares a row once: its fields are its columns, and `= value` is what an empty cell means. The fields after
+/// `in the store:` are no columns, because they change too often to be kept in a file.
 macro_rules! row {
     (
         $(#[$doc:meta])*
@@ -93,7 +93,7 @@ pub(super) use row;
 pub(crate) struct Table<R> {
     path: PathBuf,
     header: Vec<String>,
-    /// For each column of the file, its place among `Cells`.
+    /// For each column of the file, its index in `Cells`.
     places: Vec<usize>,
     pub rows: Vec<R>,
     unreadable: Vec<Unreadable>,
@@ -105,10 +105,17 @@ struct Unreadable {
     cause: String,
 }
 
-/// The lines of each cell that a spreadsheet quoted because it holds a tab or a line break. None of them is a row. A
-/// quote that nothing closes costs only its own line.
+/// The lines that are not blank, each with its number in the file.
+fn numbered_lines(source: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
+    let line_end = if source.contains('\n') { '\n' } else { '\r' };
+    (1..).zip(source.split(line_end)).filter(|(_, line)| !line.trim().is_empty())
+}
+
+/// The numbers of the lines over which a quoted cell runs. A spreadsheet quotes a cell that holds a tab or a line break,
+/// and no part of such a cell may be read as a row. A quote that nothing closes spoils only its own line.
 fn in_broken_cells<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> BTreeSet<usize> {
-    let (mut broken, mut opened_at) = (BTreeSet::new(), None);
+    let mut broken = BTreeSet::new();
+    let mut opened_at = None;
     for (number, line) in lines.filter(|(_, line)| line.contains('"')) {
         for cell in line.split('\t').map(str::trim).filter(|cell| cell.matches('"').count() % 2 == 1) {
             match opened_at {
@@ -128,21 +135,24 @@ fn in_broken_cells<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> BTreeSe
 }
 
 /// Splits one physical line at a time into cells, so that a stray quote can never swallow the lines after it.
-struct Splitter(csv::Reader<Cursor<Vec<u8>>>);
+struct Splitter {
+    reader: csv::Reader<Cursor<Vec<u8>>>,
+    /// Kept between lines, so that its buffers are allocated once.
+    record: csv::StringRecord,
+}
 
 impl Splitter {
     fn new() -> Self {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(b'\t').terminator(csv::Terminator::Any(b'\n')).has_headers(false).flexible(true);
-        Self(builder.from_reader(Cursor::default()))
+        Self { reader: builder.from_reader(Cursor::default()), record: csv::StringRecord::new() }
     }
 
     fn cells(&mut self, line: &str) -> Result<Vec<String>, String> {
-        let mut record = csv::StringRecord::new();
-        *self.0.get_mut() = Cursor::new(line.into());
-        let rewound = self.0.seek_raw(SeekFrom::Start(0), csv::Position::new());
-        rewound.and_then(|()| self.0.read_record(&mut record)).map_err(|error| error.to_string())?;
-        Ok(record.iter().map(|cell| cell::unescape(cell).into_owned()).collect())
+        *self.reader.get_mut() = Cursor::new(line.into());
+        let rewound = self.reader.seek_raw(SeekFrom::Start(0), csv::Position::new());
+        rewound.and_then(|()| self.reader.read_record(&mut self.record)).map_err(|error| error.to_string())?;
+        Ok(self.record.iter().map(|cell| cell::unescape(cell).into_owned()).collect())
     }
 }
 
@@ -153,8 +163,7 @@ impl<R: Row> Table<R> {
 
     pub(super) fn parse(path: &Path, source: &str) -> Result<Self> {
         let mut table = Self { path: path.into(), header: vec![], places: vec![], rows: vec![], unreadable: vec![] };
-        let line_end = if source.contains('\n') { '\n' } else { '\r' };
-        let mut lines = (1..).zip(source.split(line_end)).filter(|(_, line)| !line.trim().is_empty());
+        let mut lines = numbered_lines(source);
         let mut splitter = Splitter::new();
         if let Some((number, header)) = lines.next() {
             splitter.cells(header).and_then(|names| table.read_header(names)).map_err(|cause| {
@@ -164,12 +173,11 @@ impl<R: Row> Table<R> {
         }
         let broken = in_broken_cells(lines.clone());
         for (number, line) in lines {
-            let is_broken = broken.contains(&number);
-            match if is_broken {
-                Err("a quoted cell runs over a tab or a line break".into())
-            } else {
-                splitter.cells(line).and_then(|cells| table.read_row(cells))
-            } {
+            let row = match broken.contains(&number) {
+                true => Err("a quoted cell runs over a tab or a line break".into()),
+                false => splitter.cells(line).and_then(|cells| table.read_row(cells)),
+            };
+            match row {
                 Ok(row) => table.rows.push(row),
                 Err(cause) => {
                     table.unreadable.push(Unreadable { number, line: line.trim_end_matches('\r').into(), cause });
@@ -177,6 +185,16 @@ impl<R: Row> Table<R> {
             }
         }
         Ok(table)
+    }
+
+    /// The distinct values of one column, in lower case. It is much quicker than reading the rows.
+    pub(super) fn values_in(path: &Path, column: &str) -> Result<HashSet<String>> {
+        let source = text::read(path)?;
+        let mut lines = numbered_lines(&source).map(|(_, line)| line);
+        let header = Self::parse(path, lines.next().unwrap_or_default())?.header;
+        let Some(index) = header.iter().position(|name| name == column) else { return Ok(HashSet::new()) };
+        let cells: HashSet<&str> = lines.filter_map(|line| line.split('\t').nth(index)).collect();
+        Ok(cells.iter().map(|cell| cell::unescape(cell.trim().trim_matches('"')).to_ascii_lowercase()).collect())
     }
 
     fn read_header(&mut self, names: Vec<String>) -> Result<(), String> {
@@ -217,7 +235,7 @@ impl<R: Row> Table<R> {
         self.unreadable.iter().map(|row| format!("{}:{}: {}", self.path.display(), row.number, row.cause))
     }
 
-    /// Fails if a row that cannot be read has one of `words` in a cell: it may be the one that is looked for.
+    /// Fails if an unreadable row has one of `words` in a cell, since it may be the row that the caller looks for.
     pub(crate) fn check_none_unreadable(&self, words: &[&str]) -> Result<()> {
         let mentions = |row: &Unreadable| {
             row.line.split(['\t', ',']).any(|cell| {
@@ -260,7 +278,8 @@ impl<R: Row> Table<R> {
     pub(super) fn take_column(&mut self, name: &str) -> Vec<String> {
         let index = self.header.iter().position(|column| column.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
         let Some(index) = index else { return vec![] };
-        let (_, place) = (self.header.remove(index), self.places.remove(index));
+        self.header.remove(index);
+        let place = self.places.remove(index);
         self.places.iter_mut().filter(|later| **later > place).for_each(|later| *later -= 1);
         for row in &mut self.unreadable {
             let kept = row.line.split('\t').enumerate().filter(|(column, _)| *column != index).map(|(_, cell)| cell);
@@ -319,6 +338,16 @@ mod tests {
     fn a_problem_names_its_value_and_cannot_move_the_cursor() {
         let problem = parse("node_id\tenabled\ngpu\t\x1b[2Jno\n").problems().next().unwrap();
         assert_eq!(problem, "nodes.tsv:2: enabled: ` [2Jno` is neither true nor false");
+    }
+
+    #[test]
+    fn a_columns_values_are_found_however_the_file_was_saved() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("nodes.tsv");
+        let values = || Table::<NodeRow>::values_in(&path, "host").unwrap();
+        assert!(values().is_empty());
+        fs_err::write(&path, "\u{feff}Node ID\tHOST\r\n\r\na\t\"One\"\r\nb\t two \r\nc\tone\r\nd").unwrap();
+        assert_eq!(values(), HashSet::from(["one".into(), "two".into()]));
     }
 
     #[test]

@@ -39,7 +39,9 @@ impl Args {
         let mut change = GrantChange { patterns, create, forward, via, revoke, writers: false };
         if revoke && change.patterns.is_empty() && !create && change.forward.is_empty() {
             let row = node.directory().peer(&self.node)?;
-            (change.patterns, change.create, change.forward) = (row.allow, true, row.forward);
+            change.patterns = row.allow;
+            change.create = true;
+            change.forward = row.forward;
             change.writers = true;
         }
         let row = node.directory().change_grants(&self.node, &change)?;

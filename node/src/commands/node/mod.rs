@@ -122,6 +122,7 @@ fn remove(node: &Node, name: &NodeName, output: &Output) -> Result<()> {
         output.warn(&error.hint(format!("run `axiowl node remove {}` there", node.name())));
     }
     parted.tidied.unwrap_or_else(|error| output.warn(&error));
-    let (name, told) = (parted.row.name(), parted.row.has_address() && parted.told.is_ok());
+    let name = parted.row.name();
+    let told = parted.row.has_address() && parted.told.is_ok();
     output.item(&json!({"name": name, "removed": true, "peer_told": told}), || format!("removed {name}"))
 }

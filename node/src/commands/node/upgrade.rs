@@ -39,11 +39,12 @@ impl Args {
             output.note("there is no peer; `axiowl node add DESTINATION` joins one");
         }
         let (dialled, others): (Vec<_>, Vec<_>) = peers.into_iter().partition(NodeRow::has_address);
-        let (identity, mut exit) = (lasting_path(self.identity)?, Exit::Done);
+        let identity = lasting_path(self.identity)?;
+        let mut exit = Exit::Done;
         // One at a time, since a login may ask the user.
         for (row, (_, checked)) in dialled.iter().zip(verify_all(node, &dialled)) {
             let install = Provision { from: self.from.as_deref(), progress: &Installing::new(output) };
-            let outcome = axiowl_relay::upgrade(node, row, checked, (install, identity.clone()), terminal::person());
+            let outcome = axiowl_relay::upgrade(node, row, checked, install, identity.clone(), terminal::person());
             exit = exit.and(report(output, row, outcome)?);
         }
         for row in &others {
@@ -54,7 +55,8 @@ impl Args {
 }
 
 fn without_a_way_there(node: &Node, row: &NodeRow) -> Result<Upgraded> {
-    let (name, version) = (row.name(), node.views().summarise(row.clone()).version);
+    let name = row.name();
+    let version = node.views().summarise(row.clone()).version;
     version.clone().and_then(Upgraded::if_current).ok_or_else(|| {
         let runs = version.map_or("an unknown version".into(), |version| format!("AxiOwl {version}"));
         Error::new(Reason::NodeUnreachable, format!("{name} runs {runs}, and this node has no way to log in there"))
