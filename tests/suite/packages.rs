@@ -52,7 +52,7 @@ fn files_under(machine: &Machine, folder: &str) -> String {
 
 #[track_caller]
 fn is_the_release(machine: &Machine, program: &Path) {
-    assert!(run(machine, program, &["demo"]).ok().stdout.contains("From reviewer@gpu"));
+    assert!(run(machine, program, &["demo"]).ok().stdout.contains("From worker@gpu"));
     let manifest: Value = serde_json::from_slice(&fs::read(released("manifest.json")).unwrap()).unwrap();
     let status = run(machine, program, &["--json", "status"]).ok().one();
     assert_eq!([&status["version"], &status["commit"]], [&manifest["version"], &manifest["commit"]]);
@@ -182,7 +182,7 @@ fn emulator(machine: &Machine) -> PathBuf {
 fn the_other_processors_binary_runs_the_demo_under_qemu() {
     let machine = bare();
     run(&machine, "tar", &["-xf", released(&format!("{OTHER}.tar.gz")).to_str().unwrap(), "--strip-components=1"]).ok();
-    assert!(run(&machine, emulator(&machine), &["bin/axiowl", "demo"]).ok().stdout.contains("From reviewer@gpu"));
+    assert!(run(&machine, emulator(&machine), &["bin/axiowl", "demo"]).ok().stdout.contains("From worker@gpu"));
 }
 
 #[test]

@@ -103,10 +103,14 @@ fn a_copy_that_is_slow_to_arrive_is_waited_for() {
     let config = pair.laptop.state("config.toml");
     pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
     // It takes all of its input at once, as the buffers of a link do, and writes for longer than the time to connect.
-    pair.gpu.script("cat", "/bin/cat > ~/whole; for n in 1 2 3 4 5 6 7 8; do sleep 1; head -c 1; done < ~/whole; tail -c +9 ~/whole");
+    pair.gpu.script(
+        "cat",
+        "/bin/cat > ~/whole; for n in 1 2 3 4 5 6 7 8; do sleep 1; head -c 1; done < ~/whole; tail -c +9 ~/whole",
+    );
     pair.gpu.write("small", "#!/bin/sh\necho axiowl 0.2.0\n");
     let small = pair.gpu.home.join("small");
-    pair.add(&["--install", "--from", small.to_str().unwrap()]).refused("node_unreachable", &["starting the MCP server"]);
+    pair.add(&["--install", "--from", small.to_str().unwrap()])
+        .refused("node_unreachable", &["starting the MCP server"]);
     assert_eq!(pair.gpu.read(".local/bin/axiowl"), pair.gpu.read("small"));
 }
 

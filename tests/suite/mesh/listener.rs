@@ -105,7 +105,8 @@ fn the_demo_needs_nothing_installed_and_leaves_nothing_behind() {
             .map(|step| step["output"].clone())
             .collect::<Vec<Value>>()
     };
-    assert!(printed("inbox")[1].as_str().unwrap().contains("From reviewer@gpu"));
+    let [job, result] = [0, 1].map(|step| printed("inbox")[step].to_string());
+    assert!(job.contains("stats.py") && result.contains("From worker@gpu") && result.contains("changes.patch"));
     assert_eq!(
         printed("trace").iter().filter(|trace| trace.as_str().unwrap().contains("accepted_by_provider")).count(),
         2

@@ -62,7 +62,7 @@ fn powershells_encodings_are_read_and_others_are_refused() {
 #[test]
 #[ignore = "needs Wine"]
 fn the_demo_runs() {
-    assert!(Machine::windows("desk").axiowl(&["demo"]).ok().stdout.contains("From reviewer@gpu"));
+    assert!(Machine::windows("desk").axiowl(&["demo"]).ok().stdout.contains("From worker@gpu"));
 }
 
 #[test]
