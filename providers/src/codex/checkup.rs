@@ -1,4 +1,4 @@
-//! What Codex itself says of its version, its login and our server.
+//! The checks of `doctor`: what Codex itself reports about its version, its login and our MCP server.
 
 use axiowl_core::{
     Error, Reason, Result,

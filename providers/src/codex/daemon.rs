@@ -12,7 +12,7 @@ use tungstenite::{Message, WebSocket};
 
 pub(super) struct Socket(WebSocket<UnixStream>);
 
-/// A timeout of zero would be refused.
+/// The time left until `deadline`, but at least a millisecond, since a socket refuses a timeout of zero.
 fn timeout(deadline: Instant) -> Option<Duration> {
     Some(time::left(deadline).max(Duration::from_millis(1)))
 }
@@ -32,7 +32,7 @@ impl Socket {
         self.0.send(Message::text(text)).map_err(io::Error::other)
     }
 
-    /// The next text, or `None` at the deadline.
+    /// The next text message, or `None` at the deadline.
     pub(super) fn receive(&mut self, deadline: Instant) -> io::Result<Option<String>> {
         while Instant::now() < deadline {
             self.0.get_ref().set_read_timeout(timeout(deadline))?;

@@ -1,55 +1,49 @@
-//! Puts a message into a thread's queue. Any server can add to it; the one that holds the thread runs it.
+//! Puts a message into a thread's queue. Any Codex server can add to the queue; the server that holds the thread runs
+//! what is in it.
 
 use std::time::Duration;
 
 use axiowl_core::{
-    Error, Reason, Result,
+    Result,
     provider::{Delivery, Host, Presence, Undelivered},
     time,
 };
 use serde_json::json;
 
 use super::{
-    access, approvals, errors, exec, follow,
-    home::Home,
+    access,
+    errors::{self, busy},
+    exec, follow,
+    holder::{self, Holder},
+    home::{Home, thread_id},
     moves,
-    permissions::Sandbox,
     progress::Progress,
     rollout::{self, Turn},
     server::{Failure, Server, Thread},
-    skills, steer, thread_id,
+    skills, steer,
 };
 use crate::kit;
 
-/// How long `codex exec` may keep a thread after its turn. A holder that stays longer is a window.
-const EXEC_LINGERS: Duration = Duration::from_secs(15);
-
-/// Who holds a thread, and so will run what is queued.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Holder {
-    /// A private server of ours. The thread was closed.
-    LoadedByUs,
-    /// The daemon that we talk to, for a user's window.
-    Daemon,
-    /// A process that we cannot talk to, such as `codex --no-daemon` or an editor.
-    Other,
-}
+/// How long `codex exec` may keep holding a thread after its turn. A process that holds it for longer is taken for a
+/// window.
+const EXEC_EXIT_TIME: Duration = Duration::from_secs(15);
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
-    let (home, id) = (Home::of(host), thread_id(&delivery.chat.session_id)?);
+    let home = Home::of(host);
+    let id = thread_id(&delivery.chat.session_id)?;
     if moves::is_left_behind(host, &id).map_err(Undelivered::Retry)? {
         return Err(busy("its window has gone on to a new thread, which has had no message yet", "type one there"));
     }
     let mut server = match Server::daemon(host, delivery.accept_by) {
         Some(daemon) => daemon,
         None => {
-            // Also asked below; here it spares us starting a server at every look.
-            wait_for_exec(&home, &id)?;
+            // `enqueue` checks this too. Checking here avoids starting a server on every retry.
+            check_no_exec(&home, &id)?;
             Server::private(host, &host.program()?, delivery.accept_by).map_err(Undelivered::Retry)?
         }
     };
 
-    // Unlike `thread/read`, this tells an archived thread from an unknown one.
+    // Listing the queue comes first because, unlike `thread/read`, it tells an archived thread from an unknown one.
     let has_queue = match server.call("thread/queue/list", json!({"threadId": id, "limit": 1})) {
         Ok(_) => true,
         Err(failure) if failure.is_unknown_method() => false,
@@ -60,7 +54,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     };
     let thread = server.thread(&id).map_err(Failure::before_offer)?;
     kit::check_folder(&thread.cwd)?;
-    let text = skills::defuse(&mut server, &thread.cwd, &delivery.text).map_err(Failure::before_offer)?;
+    let text = skills::escape_mentions(&mut server, &thread.cwd, &delivery.text).map_err(Failure::before_offer)?;
     if !thread.is_loaded() && !home.is_locked(&id) {
         check_login(host, &mut server, &thread, has_queue)?;
     }
@@ -69,15 +63,16 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         drop(server);
         return exec::resume(host, delivery, &id, &thread, &config, text);
     }
-    let outcome = queue(host, delivery, server, &id, &thread, text);
+    let outcome = enqueue(host, delivery, server, &id, &thread, text);
     if !home.is_locked(&id) {
-        // If this fails the thread stays as our turn had it, and the next turn of ours puts it back.
+        // If restoring fails, the thread keeps our turn's permissions until our next turn restores its own.
         access::restore(host, &id).ok();
     }
     outcome
 }
 
-fn queue(
+/// Queues the message, or steers the running turn with it if it is urgent, and follows it until its turn ends.
+fn enqueue(
     host: &Host,
     delivery: &Delivery,
     mut server: Server,
@@ -85,10 +80,10 @@ fn queue(
     thread: &Thread,
     text: String,
 ) -> Result<(), Undelivered> {
-    let in_turn = access::lock(host, id)?;
-    let holder = take_up(host, delivery, &mut server, id, thread).map_err(Failure::before_offer)?;
+    let lock = access::lock(host, id)?;
+    let holder = holder::find_or_load(host, delivery, &mut server, id, thread).map_err(Failure::before_offer)?;
     if holder == Holder::Other {
-        wait_for_exec(&Home::of(host), id)?;
+        check_no_exec(&Home::of(host), id)?;
     }
     let mut progress = Progress::begin(delivery.id, id, thread)?;
     if holder == Holder::LoadedByUs {
@@ -100,12 +95,12 @@ fn queue(
     if let Some(turn) = may_steer.then(|| progress.running_turn()).flatten() {
         match steer::offer(&mut server, id, &turn, delivery.id, &text) {
             Ok(()) => {
-                drop(in_turn);
+                drop(lock);
                 steer::await_record(host, delivery, &mut progress, &turn)?;
                 if !progress.in_history {
                     return Ok(());
                 }
-                return follow::to_its_end(host, delivery, progress, Some((server, holder)));
+                return follow::until_turn_ends(host, delivery, progress, Some((server, holder)));
             }
             Err(Failure::Refused(_)) => {}
             Err(Failure::Broken(error)) => return Err(Undelivered::Fault(error)),
@@ -114,9 +109,9 @@ fn queue(
     let input = json!([{"type": "text", "text": text}]);
     let added =
         server.call("thread/queue/add", json!({"threadId": id, "clientUserMessageId": delivery.id, "input": input}));
-    drop(in_turn);
+    drop(lock);
     match added {
-        Ok(_) => follow::to_its_end(host, delivery, progress, Some((server, holder))),
+        Ok(_) => follow::until_turn_ends(host, delivery, progress, Some((server, holder))),
         Err(full) if full.says("queue cannot contain more") => {
             Err(busy("its queue in Codex is full", "let it catch up"))
         }
@@ -125,47 +120,15 @@ fn queue(
     }
 }
 
-/// Has a private server load the thread, unless someone holds it. Codex's lock settles a race, so there is never a
-/// second writer.
-pub(super) fn take_up(
-    host: &Host,
-    delivery: &Delivery,
-    server: &mut Server,
-    id: &str,
-    thread: &Thread,
-) -> Result<Holder, Failure> {
-    if thread.is_loaded() {
-        return Ok(Holder::Daemon);
-    }
-    if Home::of(host).is_locked(id) {
-        return Ok(Holder::Other);
-    }
-    if !server.is_private() {
-        // The daemon has the variables of whichever window started it.
-        *server =
-            host.program().and_then(|it| Server::private(host, &it, server.answer_by)).map_err(Failure::Broken)?;
-    }
-    server.child().map(|child| delivery.runs_in(child)).transpose().map_err(Failure::Broken)?;
-    match access::resume(host, server, id, thread, delivery.chat.access) {
-        Ok(sandbox) => {
-            if sandbox == Sandbox::Workspace {
-                approvals::announce(server, id, &delivery.chat.allow);
-            }
-            Ok(Holder::LoadedByUs)
-        }
-        Err(failure) if failure.says("active writer") => Ok(Holder::Other),
-        Err(failure) => Err(failure),
-    }
-}
-
-/// `codex exec` takes a queued message into the history as it exits, and never shows it to the model.
-fn wait_for_exec(home: &Home, id: &str) -> Result<(), Undelivered> {
+/// Asks for a retry while `codex exec` holds the thread. As it exits, `codex exec` would move a queued message into the
+/// history without ever showing it to the model.
+fn check_no_exec(home: &Home, id: &str) -> Result<(), Undelivered> {
     if !home.is_locked(id) {
         return Ok(());
     }
     let Some(path) = home.rollout(id)? else { return Ok(()) };
     let is_recent = match rollout::last_turn(&path)? {
-        Some(Turn::Ended { at, .. }) => at.is_some_and(|at| time::since(at) < EXEC_LINGERS),
+        Some(Turn::Ended { at, .. }) => at.is_some_and(|at| time::since(at) < EXEC_EXIT_TIME),
         _ => true,
     };
     if is_recent && rollout::last_turn_was_by_exec(&path)? {
@@ -174,9 +137,10 @@ fn wait_for_exec(home: &Home, id: &str) -> Result<(), Undelivered> {
     Ok(())
 }
 
-/// Codex itself finds out only after the message is in the history, where it cannot be sent again.
+/// Fails if Codex is not logged in. Codex itself would notice only once the message is in the history, when it can no
+/// longer be sent again.
 fn check_login(host: &Host, server: &mut Server, thread: &Thread, has_queue: bool) -> Result<()> {
-    // Only `exec` reads a key from the environment.
+    // Only `codex exec`, which is used when there is no queue, reads an API key from the environment.
     if thread.model_provider != "openai" || (!has_queue && host.variable("CODEX_API_KEY").is_some()) {
         return Ok(());
     }
@@ -186,8 +150,4 @@ fn check_login(host: &Host, server: &mut Server, thread: &Thread, has_queue: boo
         }
         _ => Ok(()),
     }
-}
-
-pub(super) fn busy(cause: &str, hint: &str) -> Undelivered {
-    Undelivered::Retry(Error::new(Reason::TargetBusy, cause).hint(hint))
 }

@@ -12,40 +12,37 @@ use axiowl_core::{
 };
 
 use super::{
-    Codex,
+    about::Codex,
     home::{self, Home},
     moves::{self, Move, Stage},
-    rollout::{self, Opening, Turn},
-    server::{DAEMON_PATIENCE, Server, Thread},
+    opening::Opening,
+    rollout::{self, Turn},
+    server::{DAEMON_TIMEOUT, Server, Thread},
 };
-use crate::kit::{self, summaries};
+use crate::kit::{
+    self,
+    summaries::{self, Transcript},
+};
 
 pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     let home = Home::of(host);
     let held = home.held_threads()?;
-    // Asked before the rollouts are listed, so that a thread whose first message comes in between is in one or both.
+    // The daemon is asked before the rollouts are listed, so that a thread whose first message comes in between is not
+    // missed by both.
     let mut in_daemon = ask_daemon(host, held.iter());
     let mut names = home.names()?;
     let rollouts = summaries::scan::<Opening>(&host.profile_folder().join("rollouts.json"), home.rollouts()?);
 
-    let mut threads = BTreeMap::<String, summaries::Transcript<Opening>>::new();
-    for mut rollout in rollouts {
-        // Until its first line is written, nothing says where it began.
-        let Some(id) = home::thread_of(&rollout.path).filter(|_| rollout.summary.cwd.is_some()) else { continue };
-        if let Some(earlier) = threads.remove(&id) {
-            (rollout.summary.title, rollout.summary.by_app) = (earlier.summary.title, earlier.summary.by_app);
-        }
-        threads.insert(id, rollout);
-    }
     let mut found = vec![];
-    for (id, rollout) in threads {
+    for (id, rollout) in latest_by_thread(rollouts) {
         let presence = match in_daemon.remove(&id) {
             _ if rollout.summary.internal || rollout.summary.by_app != (began_in == Codex::App) => continue,
             Some(thread) => thread.status.presence(),
             None if held.contains(&id) => presence_in(&rollout.path),
             None => Presence::Closed,
         };
-        // Codex names a thread after its first prompt by itself, and records that as it does a `/rename`.
+        // The title is private, because Codex makes a name from the first prompt by itself and records it just like a
+        // `/rename`.
         let title = names.remove(&id).or(rollout.summary.title).map(Title::Private);
         found.push(Found {
             session_id: id,
@@ -56,7 +53,7 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
             earlier_ids: vec![],
         });
     }
-    // What is left are windows with no message yet, which have no rollout.
+    // The daemon's remaining threads belong to windows that have had no message yet, and so have no rollout.
     found.extend(in_daemon.into_iter().filter(|_| began_in == Codex::Cli).map(|(id, thread)| Found {
         title: names.remove(&id).map(Title::Chosen),
         cwd: Some(thread.cwd),
@@ -64,17 +61,35 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
         ..kit::bare_chat(id)
     }));
     if began_in == Codex::Cli {
-        // Last, so that a new thread is never listed without the move that explains it.
+        // Moves are read last, so that a new thread is never listed without the move that explains it.
         let held = home.held_threads()?;
-        moves::note(host, &held)?;
-        moves::of(host, None)?.into_iter().for_each(|it| apply(&mut found, it));
-        moves::forget_old(host, &held)?;
+        moves::record_starts(host, &held)?;
+        for chat_move in moves::list(host, None)? {
+            apply_move(&mut found, chat_move);
+        }
+        moves::expire_records(host, &held)?;
     }
     Ok(found)
 }
 
-fn apply(found: &mut Vec<Found>, Move { to, from, stage }: Move) {
-    let (now, before) = match stage {
+/// The latest of each thread's `rollouts`, which come oldest first. The title and the product are those of the first.
+fn latest_by_thread(rollouts: Vec<Transcript<Opening>>) -> BTreeMap<String, Transcript<Opening>> {
+    let mut threads = BTreeMap::<String, Transcript<Opening>>::new();
+    for mut rollout in rollouts {
+        // A rollout whose first line is not written yet is skipped, since nothing says which product began it.
+        let Some(id) = home::thread_of(&rollout.path).filter(|_| rollout.summary.cwd.is_some()) else { continue };
+        if let Some(earlier) = threads.remove(&id) {
+            rollout.summary.title = earlier.summary.title;
+            rollout.summary.by_app = earlier.summary.by_app;
+        }
+        threads.insert(id, rollout);
+    }
+    threads
+}
+
+/// Lists a chat's earlier ids on the thread that the chat is in now, so that its name and mail follow it there.
+fn apply_move(found: &mut Vec<Found>, Move { to, from, stage }: Move) {
+    let (current_id, earlier_ids) = match stage {
         Stage::OutOfReach => return,
         Stage::Undone => {
             found.retain(|chat| chat.session_id != to);
@@ -82,21 +97,24 @@ fn apply(found: &mut Vec<Found>, Move { to, from, stage }: Move) {
         }
         Stage::Empty if !found.iter().any(|chat| chat.session_id == to) => return,
         Stage::Empty => {
-            // An earlier thread that had a row of its own could not take the name back.
+            // The earlier threads are not listed yet. With a registry row of its own, one could not get the name back
+            // if the move is undone.
             found.retain(|chat| !from.contains(&chat.session_id));
             (Some(to), from)
         }
         Stage::Begun => (Some(to), from),
     };
-    if let Some(chat) = found.iter_mut().find(|chat| Some(&chat.session_id) == now.as_ref()) {
-        chat.earlier_ids.extend(before);
+    if let Some(chat) = found.iter_mut().find(|chat| Some(&chat.session_id) == current_id.as_ref()) {
+        chat.earlier_ids.extend(earlier_ids);
     }
 }
 
-/// Those of `threads` that the daemon has loaded. Only it knows of a wait for approval.
+/// Those of `threads` that the daemon has loaded. Only the daemon can tell that a thread waits for an approval.
 fn ask_daemon<'a>(host: &Host, threads: impl ExactSizeIterator<Item = &'a String>) -> HashMap<String, Thread> {
-    let daemon = (threads.len() > 0).then(|| Server::daemon(host, time::deadline(DAEMON_PATIENCE)));
-    let Some(mut daemon) = daemon.flatten() else { return HashMap::new() };
+    if threads.len() == 0 {
+        return HashMap::new();
+    }
+    let Some(mut daemon) = Server::daemon(host, time::deadline(DAEMON_TIMEOUT)) else { return HashMap::new() };
     let known = threads.filter_map(|id| Some((id.clone(), daemon.thread(id).ok()?)));
     known.filter(|(_, thread)| thread.is_loaded() && !thread.ephemeral).collect()
 }

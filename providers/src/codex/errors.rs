@@ -1,15 +1,16 @@
-//! What Codex's error messages mean, and what to do next. Its error codes tell too little apart.
+//! What Codex's error messages mean, and what to do next. The text is matched because Codex's error codes are too
+//! coarse.
 
 use std::{io, process::ExitStatus};
 
-use axiowl_core::{Error, Reason, text};
+use axiowl_core::{Error, Reason, provider::Undelivered, text};
 
 use crate::kit::errors::{self, Meaning, PICK_ANOTHER, look_up};
 
 pub(super) const UPDATE: &str = "update Codex with `npm install -g @openai/codex`";
 const LOG_IN: &str = "run `codex login` on that node, then send again";
 
-/// The first match wins: "Reconnecting" also precedes a refused login.
+/// The first match wins. A refused login is listed before network errors, because Codex reports both as "Reconnecting".
 const MEANINGS: &[Meaning] = &[
     Meaning {
         words: &["is archived"],
@@ -60,6 +61,10 @@ pub(super) fn explain(message: &str) -> Error {
     look_up(MEANINGS, message).unwrap_or_else(|| ANYTHING_ELSE.error(message))
 }
 
+pub(super) fn busy(cause: &str, hint: &str) -> Undelivered {
+    Undelivered::Retry(Error::new(Reason::TargetBusy, cause).hint(hint))
+}
+
 pub(super) fn not_logged_in() -> Error {
     Error::new(Reason::AuthBlocked, "Codex is not logged in").hint(LOG_IN)
 }
@@ -70,12 +75,12 @@ pub(super) fn not_started(error: io::Error) -> Error {
 }
 
 pub(super) fn exited(status: ExitStatus, stderr: &str) -> Error {
-    Error::new(Reason::ProviderUnavailable, format!("`codex` ended early ({status}): {}", last_words(stderr)))
+    Error::new(Reason::ProviderUnavailable, format!("`codex` ended early ({status}): {}", fatal_error(stderr)))
         .hint("check that it runs, then run `axiowl install --provider codex_cli` from a login shell")
 }
 
-/// The fatal error, which follows any log lines.
-pub(super) fn last_words(stderr: &str) -> String {
+/// The fatal error in Codex's stderr, without the log lines before it.
+pub(super) fn fatal_error(stderr: &str) -> String {
     let start = stderr.rfind("Error:").or_else(|| stderr.rfind('\n')).unwrap_or(0);
     text::excerpt(stderr.get(start..).unwrap_or_default(), 300)
 }
@@ -119,7 +124,7 @@ mod tests {
 
     #[test]
     fn the_fatal_error_is_picked_from_the_log() {
-        assert_eq!(last_words("WARN x\nError: bad config\n  line 3"), "Error: bad config line 3");
-        assert_eq!(last_words("WARN x\nenv: node: not found"), "env: node: not found");
+        assert_eq!(fatal_error("WARN x\nError: bad config\n  line 3"), "Error: bad config line 3");
+        assert_eq!(fatal_error("WARN x\nenv: node: not found"), "env: node: not found");
     }
 }

@@ -1,4 +1,5 @@
-//! `codex exec resume`, for a Codex without the queue. It reaches only a closed thread.
+//! Delivers through `codex exec resume`, for a Codex too old to have a message queue. This reaches only a closed
+//! thread.
 
 use std::{process::Command, time::Instant};
 
@@ -12,11 +13,10 @@ use serde_json::{Value, json};
 
 use super::{
     access,
-    deliver::busy,
-    errors::{self, UPDATE},
-    follow::LOOK,
+    errors::{self, UPDATE, busy},
     home::Home,
     permissions::{Permissions, Sandbox},
+    progress::POLL_INTERVAL,
     rollout,
     server::Thread,
 };
@@ -51,13 +51,14 @@ pub(super) fn resume(
     let outcome = follow(&mut child, delivery, id, thread);
     let is_cut_short = matches!(&outcome, Err(Undelivered::Rejected(error)) if error.reason == Reason::Interrupted);
     if !is_cut_short && !matches!(&outcome, Err(Undelivered::Fault(_))) {
-        // It holds the thread until it exits.
+        // The program holds the thread until it exits, so its exit is awaited.
         child.finish(delivery.finish_by.min(time::deadline(host.limits().acceptance)));
     }
     outcome
 }
 
-/// Such a Codex may take no lock, and would let us be a second writer.
+/// Fails unless the thread is known to be closed. An old Codex may take no lock, and would let us become a second
+/// writer.
 fn check_closed(home: &Home, id: &str) -> Result<(), Undelivered> {
     let Some(open) = home.threads_with_open_rollouts() else {
         let cause = "this Codex has no message queue, and on this system we cannot tell whether the chat is open";
@@ -69,13 +70,14 @@ fn check_closed(home: &Home, id: &str) -> Result<(), Undelivered> {
     Ok(())
 }
 
-/// Left alone, `exec resume` takes model and sandbox from the configuration. Such a Codex lets none of this stick.
+/// Passes the thread's model and the turn's sandbox, which `exec resume` would otherwise take from the configuration.
+/// An old Codex keeps none of these options for the thread, so nothing needs restoring.
 fn keep_settings(command: &mut Command, chat: &Chat, thread: &Thread, config: &Value) -> Result<()> {
     let rollout = thread.path.as_deref();
     let last = rollout.map(rollout::last_settings).transpose()?.flatten().unwrap_or_default();
     command.args(last["model"].as_str().or(chat.model.as_deref()).map(|model| format!("--model={model}")));
 
-    // A later turn of ours may have been narrower than its user wants the thread to be.
+    // The thread's own sandbox is that of the user's last turn, since a later turn of ours may have had a narrower one.
     let own = rollout.map(Permissions::of_users_last_turn).transpose()?.flatten().map(|own| own.sandbox);
     let is_configured_wide = config["sandbox_mode"] == Sandbox::Unrestricted.mode();
     let mut overrides = access::overrides(config, &thread.cwd, chat.access);
@@ -88,43 +90,55 @@ fn keep_settings(command: &mut Command, chat: &Chat, thread: &Thread, config: &V
     Ok(())
 }
 
-/// TOML spells strings and switches as JSON does.
+/// A value in TOML's inline syntax. Only tables need converting: strings and booleans are written as in JSON.
 fn as_toml(value: &Value) -> String {
     let Some(table) = value.as_object() else { return value.to_string() };
     let entries: Vec<String> = table.iter().map(|(key, value)| format!("{}={}", json!(key), as_toml(value))).collect();
     format!("{{{}}}", entries.join(","))
 }
 
+/// Fails if an urgent message waits. `codex exec` cannot be steered, so its turn has to end for that message to go
+/// next.
+fn yield_to_urgent(delivery: &Delivery) -> Result<(), Undelivered> {
+    let Some(urgent) = delivery.take_urgent() else { return Ok(()) };
+    delivery.not_steered(urgent.id);
+    let ended = Error::new(Reason::Interrupted, "its turn was ended by an urgent message");
+    Err(Undelivered::Rejected(ended.hint("send it again, if it is still wanted")))
+}
+
+fn not_started_in_time(id: &str) -> Error {
+    Error::new(Reason::Interrupted, "`codex exec` did not start the turn in time")
+        .hint(format!("`codex resume {id}` shows whether the message is there"))
+}
+
+/// Reads the events that `codex exec` prints, and updates the receipt, until the turn ends.
 fn follow(child: &mut Child, delivery: &Delivery, id: &str, thread: &Thread) -> Result<(), Undelivered> {
     let is_in_history =
         || thread.path.as_deref().is_some_and(|path| rollout::has_message(path, delivery.id).unwrap_or(false));
     let mut is_recorded = false;
-    let (mut resumed, mut started, mut trouble) = (false, false, None);
+    let mut resumed = false;
+    let mut started = false;
+    // The error that Codex is retrying, if any.
+    let mut trouble = None;
     loop {
-        // `codex exec` cannot be steered, so its turn makes way.
-        if let Some(urgent) = is_recorded.then(|| delivery.take_urgent()).flatten() {
-            delivery.not_steered(urgent.id);
-            let ended = Error::new(Reason::Interrupted, "its turn was ended by an urgent message");
-            return Err(Undelivered::Rejected(ended.hint("send it again, if it is still wanted")));
+        if is_recorded {
+            yield_to_urgent(delivery)?;
         }
         let deadline = if started { delivery.finish_by } else { delivery.accept_by };
-        let event: Value = match child.next(deadline.min(time::deadline(LOOK))) {
+        let event: Value = match child.next(deadline.min(time::deadline(POLL_INTERVAL))) {
             Output::TimedOut if Instant::now() < deadline => {
                 is_recorded = is_recorded || (started && is_in_history());
                 continue;
             }
             Output::Line(line) => serde_json::from_str(&line).unwrap_or_default(),
             Output::TimedOut if started => return Err(Undelivered::Rejected(trouble.unwrap_or_else(errors::overran))),
-            Output::TimedOut => {
-                let late = Error::new(Reason::Interrupted, "`codex exec` did not start the turn in time");
-                return Err(late.hint(format!("`codex resume {id}` shows whether the message is there")).into());
-            }
+            Output::TimedOut => return Err(not_started_in_time(id).into()),
             Output::Exited(status) if started => {
                 return Err(Undelivered::Rejected(errors::exited(status, &child.stderr())));
             }
             Output::Exited(status) if resumed => return Err(errors::exited(status, &child.stderr()).into()),
             Output::Exited(_) => {
-                return Err(Undelivered::Rejected(errors::explain(&errors::last_words(&child.stderr()))));
+                return Err(Undelivered::Rejected(errors::explain(&errors::fatal_error(&child.stderr()))));
             }
         };
         match event["type"].as_str().unwrap_or_default() {
@@ -141,9 +155,8 @@ fn follow(child: &mut Child, delivery: &Delivery, id: &str, thread: &Thread) -> 
                 delivery.accepted_despite(METHOD, trouble.insert(cause));
             }
             "turn.failed" => {
-                return Err(Undelivered::Rejected(errors::explain(
-                    event["error"]["message"].as_str().unwrap_or_default(),
-                )));
+                let message = event["error"]["message"].as_str().unwrap_or_default();
+                return Err(Undelivered::Rejected(errors::explain(message)));
             }
             "turn.completed" => {
                 delivery.accepted(METHOD);

@@ -1,4 +1,5 @@
-//! Stays with a queued message until its turn ends: keeps its receipt true, and runs it if nobody else will.
+//! Follows a queued message until its turn ends. It keeps the receipt up to date, and hosts the turn if no other
+//! process will run it.
 
 use std::{
     thread,
@@ -16,24 +17,24 @@ use serde_json::json;
 use super::{
     access,
     approvals::Approver,
-    deliver::{self, Holder},
     errors,
+    holder::{self, Holder},
     home::Home,
     moves,
-    progress::{Progress, Standing},
+    progress::{METHOD, POLL_INTERVAL, Progress, ReceiptState},
     rollout::End,
     server::Server,
     steer,
 };
 
-pub(super) const METHOD: &str = "app_server_queue";
-/// How often the rollout is read when no notification comes. The message has been accepted by then.
-pub(super) const LOOK: Duration = Duration::from_millis(200);
-/// A server that is idle this long is not about to run the message.
-const LONGEST_IDLE: Duration = Duration::from_secs(20);
-/// Codex retries an unreachable model for ever. In a turn that we host, no user is there to stop it.
-const LONGEST_TROUBLE: Duration = Duration::from_mins(10);
-const STEER_AGAIN: Duration = Duration::from_secs(5);
+/// A server that has been idle for this long is not about to run the message.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long Codex may retry an unreachable model. It would go on for ever, and a turn that we host has no user to stop
+/// it.
+const RETRY_TIMEOUT: Duration = Duration::from_mins(10);
+/// How long to wait after Codex has refused an urgent message, before offering one again.
+const STEER_RETRY_DELAY: Duration = Duration::from_secs(5);
+/// How many holders of the thread are followed, one after another, before the message is left in the queue.
 const MOST_TAKEOVERS: usize = 5;
 
 struct Follower<'a> {
@@ -41,22 +42,24 @@ struct Follower<'a> {
     delivery: &'a Delivery<'a>,
     progress: Progress,
     approver: Approver,
-    reported: Option<Standing>,
-    since: Timestamp,
+    /// What the receipt was last set to.
+    reported: Option<ReceiptState>,
+    started_at: Timestamp,
 }
 
-/// Without a server, the thread is taken to be another process's until it is seen to be closed.
-pub(super) fn to_its_end(
+/// Follows the message until its turn ends. If `connected` is `None`, another process is assumed to hold the thread
+/// until the thread is seen to be closed.
+pub(super) fn until_turn_ends(
     host: &Host,
     delivery: &Delivery,
     progress: Progress,
     mut connected: Option<(Server, Holder)>,
 ) -> Result<(), Undelivered> {
     let mut follower =
-        Follower { host, delivery, progress, approver: Approver::default(), reported: None, since: time::now() };
+        Follower { host, delivery, progress, approver: Approver::default(), reported: None, started_at: time::now() };
     for _ in 0..MOST_TAKEOVERS {
         if let Some((server, Holder::LoadedByUs)) = &mut connected {
-            follower.release_queue(server);
+            follower.unpause_queue(server);
         }
         follower.report();
         match connected {
@@ -87,39 +90,44 @@ impl Follower<'_> {
     }
 
     fn report(&mut self) {
-        self.publish(self.progress.standing());
+        self.publish(self.progress.receipt_state());
     }
 
-    fn publish(&mut self, standing: Standing) {
-        if self.reported.as_ref() != Some(&standing) {
-            match &standing {
-                Standing::Accepted => self.delivery.accepted(METHOD),
-                Standing::Despite(trouble) => self.delivery.accepted_despite(METHOD, trouble),
-                Standing::Parked(why) => self.delivery.parked(METHOD, why),
+    fn publish(&mut self, receipt_state: ReceiptState) {
+        if self.reported.as_ref() != Some(&receipt_state) {
+            match &receipt_state {
+                ReceiptState::Accepted => self.delivery.accepted(METHOD),
+                ReceiptState::Despite(trouble) => self.delivery.accepted_despite(METHOD, trouble),
+                ReceiptState::Parked(why) => self.delivery.parked(METHOD, why),
             }
-            self.reported = Some(standing);
+            self.reported = Some(receipt_state);
         }
     }
 
-    /// A pause outlives the window, or the killed worker, that caused it. A closed thread has no user to end it.
-    fn release_queue(&mut self, server: &mut Server) {
+    /// Restarts a paused queue. A pause outlasts the window or the killed worker that caused it, and a closed thread
+    /// has no user who could end it.
+    fn unpause_queue(&mut self, server: &mut Server) {
         if std::mem::take(&mut self.progress.paused) {
-            // It is refused if the queue runs already.
+            // Codex refuses this, harmlessly, if the queue is running already.
             server.call("thread/queue/start", json!({"threadId": self.progress.thread})).ok();
         }
     }
 
-    /// Waits a moment for news, and brings the receipt up to date. Returns whether the server had any.
-    fn attend(&mut self, server: &mut Server) -> Result<bool> {
-        let notification = server.notification(time::deadline(LOOK))?;
-        notification.iter().for_each(|it| self.progress.take_notification(it));
-        // No window can answer a private server. While a person is asked, the receipt is not ours to set.
+    /// Waits briefly for a notification or request from the server, handles it, and updates the receipt. Returns
+    /// whether one came.
+    fn poll_server(&mut self, server: &mut Server) -> Result<bool> {
+        let notification = server.notification(time::deadline(POLL_INTERVAL))?;
+        if let Some(message) = &notification {
+            self.progress.take_notification(message);
+        }
+        // A private server's requests for approval come to us, not to a window. `Delivery::may` then sets the receipt
+        // while a person is asked.
         self.progress.awaits_approval &= !server.is_private();
         self.progress.catch_up();
         self.report();
         server.answer_by = time::deadline(self.host.limits().acceptance);
         if let Some(message) = &notification {
-            self.approver.hear((self.host, self.delivery), server, &self.progress.thread, message)?;
+            self.approver.handle(self.host, self.delivery, server, &self.progress.thread, message)?;
         }
         Ok(notification.is_some())
     }
@@ -127,7 +135,7 @@ impl Follower<'_> {
     /// Keeps our private server alive until it has nothing left to run, since its exit interrupts any turn.
     fn host_turn(&mut self, mut server: Server) -> Result<(), Undelivered> {
         let cut_short = self.run_queue(&mut server).err();
-        // What we are about to call failed must not run at the next resume.
+        // A message that is about to be reported as failed must not stay queued, or it would run at the next resume.
         let withdrawn = if self.progress.in_history { Ok(false) } else { self.withdraw(&mut server) };
         let ended_by_itself = self.progress.end.is_some();
         server.close();
@@ -140,27 +148,29 @@ impl Follower<'_> {
         }
     }
 
+    /// Lets our private server work through the queue. An error says why the turn has to be cut short.
     fn run_queue(&mut self, server: &mut Server) -> Result<()> {
         let mut last_active = Instant::now();
         let mut steer_from = Instant::now();
         loop {
-            let had_news = self.attend(server)?;
+            let had_notification = self.poll_server(server)?;
             if self.progress.in_history && self.progress.end.is_none() && Instant::now() >= steer_from {
-                let was_refused = steer::hosted_turn(self.delivery, server, &self.progress)?;
-                steer_from = time::deadline(if was_refused { STEER_AGAIN } else { LOOK });
+                let was_refused = steer::offer_next_urgent(self.delivery, server, &self.progress)?;
+                steer_from = time::deadline(if was_refused { STEER_RETRY_DELAY } else { POLL_INTERVAL });
             }
             match &self.progress.trouble {
-                Some((trouble, since)) if self.is_overdue() || since.elapsed() > LONGEST_TROUBLE => {
+                Some((trouble, since)) if self.is_overdue() || since.elapsed() > RETRY_TIMEOUT => {
                     return Err(trouble.clone());
                 }
                 _ if self.is_overdue() => return Err(errors::overran()),
                 _ if !self.progress.active.is_empty() => last_active = Instant::now(),
-                _ if had_news => {}
-                // Others may have queued behind us. Only an attempt to start tells that nothing is about to.
+                _ if had_notification => {}
+                // More messages may be queued behind ours. Only an attempt to start the queue shows that none is about
+                // to run.
                 _ => {
                     let started = server.call("thread/queue/start", json!({"threadId": self.progress.thread}));
                     let is_empty = started.is_err_and(|failure| failure.says("queue is empty"));
-                    if (is_empty && self.progress.end.is_some()) || last_active.elapsed() > LONGEST_IDLE {
+                    if (is_empty && self.progress.end.is_some()) || last_active.elapsed() > IDLE_TIMEOUT {
                         return Ok(());
                     }
                 }
@@ -168,7 +178,7 @@ impl Follower<'_> {
         }
     }
 
-    /// Returns whether the message was still in the queue.
+    /// Takes the message out of Codex's queue. Returns whether it was still there.
     fn withdraw(&self, server: &mut Server) -> Result<bool> {
         let thread = &self.progress.thread;
         let Some(item) = server.queued(thread, self.delivery.id)? else { return Ok(false) };
@@ -176,16 +186,18 @@ impl Follower<'_> {
         Ok(answer["deleted"] == true)
     }
 
-    /// Listens to the daemon while the thread is at work. A listener keeps it loaded, so we leave when it rests.
+    /// Listens to the daemon while the thread is working. A listener keeps the thread loaded, so we disconnect once it
+    /// is idle.
     fn listen(&mut self, mut daemon: Server) {
-        // This subscribes us to its errors. It has to follow the message, as a new window has no rollout to resume.
+        // Resuming subscribes us to the thread's errors. It can only be done after the message is queued, because a new
+        // window has no rollout to resume.
         daemon.call("thread/resume", json!({"threadId": self.progress.thread, "excludeTurns": true})).ok();
         let mut last_active = Instant::now();
         while self.progress.end.is_none()
             && !self.progress.paused
             && !self.is_overdue()
-            && last_active.elapsed() < LONGEST_IDLE
-            && self.attend(&mut daemon).is_ok()
+            && last_active.elapsed() < IDLE_TIMEOUT
+            && self.poll_server(&mut daemon).is_ok()
         {
             if self.progress.active.contains(&self.progress.thread) {
                 last_active = Instant::now();
@@ -193,21 +205,21 @@ impl Follower<'_> {
         }
     }
 
-    /// Reads the rollout until the turn ends or nobody holds the thread. Another process's server tells us nothing.
-    /// An error says why the message has been taken out of the queue.
+    /// Polls the rollout until the turn ends or no process holds the thread. The rollout is our only view of a turn in
+    /// a process that we cannot talk to. An error says why the message was taken out of the queue.
     fn watch_rollout(&mut self) -> Result<()> {
         let home = Home::of(self.host);
-        let mut is_left = false;
+        let mut was_left = false;
         self.progress.forget_server();
         while !self.is_overdue() {
             let is_held = home.is_locked(&self.progress.thread);
             self.progress.catch_up();
             self.report();
-            if !is_left
+            if !was_left
                 && !self.progress.in_history
-                && moves::was_left_after(self.host, &self.progress.thread, self.since)
+                && moves::was_left_after(self.host, &self.progress.thread, self.started_at)
             {
-                is_left = true;
+                was_left = true;
                 let server = Server::connect(self.host, time::deadline(self.host.limits().acceptance));
                 if server.and_then(|mut server| self.withdraw(&mut server)).unwrap_or(false) {
                     let cause = "its window went on to a new thread before the message's turn came";
@@ -217,16 +229,18 @@ impl Follower<'_> {
             if self.progress.end.is_some() || !is_held {
                 break;
             }
-            thread::sleep(LOOK);
+            thread::sleep(POLL_INTERVAL);
         }
         Ok(())
     }
 
-    /// A server, and who holds the thread now; `None` if the message is no longer queued.
+    /// Connects again, and loads the thread if nobody holds it. Returns the server and the thread's holder, or `None`
+    /// if the message is lost.
     fn take_over(&mut self) -> Result<Option<(Server, Holder)>> {
-        let (id, home) = (self.progress.thread.clone(), Home::of(self.host));
+        let id = self.progress.thread.clone();
+        let home = Home::of(self.host);
         let mut server = Server::connect(self.host, time::deadline(self.host.limits().acceptance))?;
-        // Whoever holds it by now may have taken the message from the queue, and not yet recorded it.
+        // A process that holds the thread by now may have taken the message from the queue, and not yet recorded it.
         let is_gone = server.queued(&id, self.delivery.id)?.is_none() && !home.is_locked(&id);
         self.progress.catch_up();
         if is_gone && !self.progress.in_history {
@@ -236,17 +250,17 @@ impl Follower<'_> {
         let holder = if is_gone {
             Holder::Other
         } else {
-            let _in_turn = access::lock(self.host, &id)?;
-            deliver::take_up(self.host, self.delivery, &mut server, &id, &thread)?
+            let _lock = access::lock(self.host, &id)?;
+            holder::find_or_load(self.host, self.delivery, &mut server, &id, &thread)?
         };
         Ok(Some((server, holder)))
     }
 
-    /// How the message's turn went, now that we stop looking.
+    /// The result of the message's turn, as far as it is known when we stop following it.
     fn outcome(&mut self) -> Result<(), Undelivered> {
         match self.progress.end.clone() {
             Some(End::Completed) => {
-                self.publish(Standing::Accepted);
+                self.publish(ReceiptState::Accepted);
                 Ok(())
             }
             Some(End::Failed(message)) => self.turn_failed(errors::explain(&message)),
@@ -256,20 +270,21 @@ impl Follower<'_> {
     }
 
     fn turn_failed(&mut self, cause: Error) -> Result<(), Undelivered> {
-        self.publish(Standing::Accepted);
+        self.publish(ReceiptState::Accepted);
         Err(Undelivered::Rejected(cause))
     }
 
-    /// The message is in neither queue nor history.
+    /// Reports a message that is in neither the queue nor the history as failed.
     fn fail(&mut self, cause: Error) -> Result<(), Undelivered> {
         self.delivery.dropped(&cause);
         Err(Undelivered::Rejected(cause))
     }
 
+    /// Reports that the message stays in Codex's queue, where the user's next resume will run it.
     fn leave_queued(&mut self, cause: &Error) -> Result<(), Undelivered> {
         let detail = format!("it is in Codex's queue, which we could not run: {}", cause.detail);
         let hint = format!("`codex resume {}` runs it", self.progress.thread);
-        self.publish(Standing::Parked(Error::new(Reason::AwaitingNextTurn, detail).hint(hint)));
+        self.publish(ReceiptState::Parked(Error::new(Reason::AwaitingNextTurn, detail).hint(hint)));
         Ok(())
     }
 }

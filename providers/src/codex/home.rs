@@ -1,4 +1,4 @@
-//! Codex's own folder. We only read it.
+//! The files in Codex's own folder: rollouts, thread names and locks. We only read them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,8 +15,7 @@ use axiowl_core::{
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::thread_id;
-use crate::kit::{files, lines};
+use crate::kit::{self, files, lines};
 
 /// Rollouts lie in `sessions/YEAR/MONTH/DAY/`.
 const DATE_LEVELS: usize = 3;
@@ -42,7 +41,7 @@ impl Home {
         self.0.join("app-server-control/app-server-control.sock")
     }
 
-    /// A path at which there is nothing.
+    /// A path that does not exist, so that denying access to it costs a turn nothing.
     pub(super) fn unused_path(&self) -> PathBuf {
         self.0.join("axiowl-unused")
     }
@@ -55,9 +54,11 @@ impl Home {
         self.0.join("thread-writer-locks")
     }
 
-    /// The rollouts of every thread that is not archived, oldest first, each under its name when it is not compressed.
+    /// The rollouts of every thread that is not archived, oldest first. A compressed rollout is listed under its
+    /// uncompressed name.
     pub(super) fn rollouts(&self) -> Result<Vec<PathBuf>> {
-        let (mut rollouts, compressed) = (vec![], format!(".{}", lines::COMPRESSED));
+        let mut rollouts = vec![];
+        let compressed = format!(".{}", lines::COMPRESSED);
         let mut folders = vec![(self.sessions(), 0)];
         while let Some((folder, level)) = folders.pop() {
             for path in os::list(&folder)?.into_iter().map(|name| folder.join(name.trim_end_matches(&compressed))) {
@@ -72,14 +73,14 @@ impl Home {
         Ok(rollouts)
     }
 
-    /// A thread goes on in a further rollout each time that its user edits an earlier prompt.
+    /// All rollouts of a thread, oldest first. Codex starts another each time that the user edits an earlier prompt.
     pub(super) fn rollouts_of(&self, thread: &str) -> Result<Vec<PathBuf>> {
         let mut rollouts = self.rollouts()?;
         rollouts.retain(|path| thread_of(path).as_deref() == Some(thread));
         Ok(rollouts)
     }
 
-    /// The one that the thread goes on in.
+    /// The thread's current rollout.
     pub(super) fn rollout(&self, thread: &str) -> Result<Option<PathBuf>> {
         Ok(self.rollouts_of(thread)?.pop())
     }
@@ -109,7 +110,7 @@ impl Home {
         self.locks().join(format!("{thread}.lock"))
     }
 
-    /// Codex makes the lock's file each time that it loads the thread.
+    /// When the thread was last loaded. Codex makes the lock file anew each time.
     pub(super) fn held_since(&self, thread: &str) -> Option<Timestamp> {
         time::modified(&self.lock(thread))
     }
@@ -120,19 +121,20 @@ impl Home {
         (self.lock(&thread).canonicalize().ok()? == file).then_some(thread)
     }
 
-    /// When its user last typed a prompt into the thread, to the second, if that was `within` that time.
+    /// When the user last typed a prompt into the thread, to the second, if that was `within` the range.
     pub(super) fn last_typed(&self, thread: &str, within: Range<Timestamp>) -> Option<Timestamp> {
         #[derive(Deserialize)]
         struct Typed {
             session_id: String,
             ts: i64,
         }
-        let look = |line: &str| {
+        let pick = |line: &str| {
             let typed: Typed = serde_json::from_str(line).ok()?;
             let at = Timestamp::from_second(typed.ts).ok()?;
+            // The file is read from its end, so an entry from before the range ends the search too.
             (at < within.start || (typed.session_id == thread && at < within.end)).then_some(at)
         };
-        lines::latest(&self.0.join("history.jsonl"), look).ok()?.filter(|at| within.contains(at))
+        lines::latest(&self.0.join("history.jsonl"), pick).ok()?.filter(|at| within.contains(at))
     }
 
     /// The threads that some process holds.
@@ -145,17 +147,19 @@ impl Home {
         Ok(threads.filter(|thread| self.is_locked(thread)).collect())
     }
 
-    /// An older Codex takes no lock, but keeps the rollout open. `None` where we cannot see that.
+    /// The threads whose rollout some process has open, or `None` on a system that does not tell. An older Codex takes
+    /// no lock, so this is the only sign that it holds a thread.
     pub(super) fn threads_with_open_rollouts(&self) -> Option<HashSet<String>> {
         Some(processes::open_files(&self.sessions())?.iter().filter_map(|path| thread_of(path)).collect())
     }
 }
 
-/// A further rollout of the same thread that has been begun since `current`. It lies in the newest day's folder.
+/// A rollout of the same thread that was started after `current`. Only the newest day's folder is searched, where a new
+/// rollout would be.
 pub(super) fn successor(current: &Path) -> Option<PathBuf> {
     let newest = |folder: PathBuf| files::children(&folder).into_iter().filter(|path| path.is_dir()).max();
-    let today =
-        (0..DATE_LEVELS).try_fold(current.ancestors().nth(DATE_LEVELS + 1)?.into(), |folder, _| newest(folder))?;
+    let sessions: PathBuf = current.ancestors().nth(DATE_LEVELS + 1)?.into();
+    let today = (0..DATE_LEVELS).try_fold(sessions, |folder, _| newest(folder))?;
     let thread = thread_of(current)?;
     files::children(&today)
         .into_iter()
@@ -163,6 +167,7 @@ pub(super) fn successor(current: &Path) -> Option<PathBuf> {
         .max()
 }
 
+/// Whether the rollout is not its thread's first, which means that the user has edited a prompt.
 pub(super) fn is_continuation(rollout: &Path) -> bool {
     rollout.file_name().is_some_and(|name| name.to_string_lossy().contains('_'))
 }
@@ -171,6 +176,12 @@ pub(super) fn is_continuation(rollout: &Path) -> bool {
 pub(super) fn thread_of(rollout: &Path) -> Option<String> {
     let stem = rollout.file_name()?.to_str()?.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
     thread_id(stem.get(stem.len().checked_sub(UUID_LENGTH)?..)?).ok()
+}
+
+/// Checks that a session id is a UUID, which is all that may reach Codex or a path. `codex exec resume` would take any
+/// other word for a name, and start a new thread.
+pub(super) fn thread_id(session_id: &str) -> Result<String> {
+    kit::uuid_session(session_id, "Codex")
 }
 
 #[cfg(test)]

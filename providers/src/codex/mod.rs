@@ -1,6 +1,8 @@
-//! Codex: its CLI, and its app and IDE panel, which share its folder.
-//! It calls a chat a thread and its transcript a rollout, and lets one process at a time hold a thread.
+//! The providers for Codex: one for its CLI, and one for its app and IDE panel, which share the CLI's folder.
+//! Codex calls a chat a thread and its transcript a rollout. Only one process at a time can hold (load and write) a
+//! thread.
 
+mod about;
 mod access;
 mod approvals;
 mod checkup;
@@ -12,12 +14,15 @@ mod discover;
 mod errors;
 mod exec;
 mod follow;
+mod holder;
 mod home;
 mod moves;
+mod opening;
 mod permissions;
 mod progress;
 mod rollout;
 mod server;
+mod setup;
 mod shell;
 mod skills;
 mod steer;
@@ -28,61 +33,31 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, AllowedCommand, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider,
-        Reader, Step, ToolCall, Undelivered,
+        About, AllowedCommand, Chat, Check, Delivery, Found, Host, NewChat, Provider, Reader, Step, ToolCall,
+        Undelivered,
     },
-    text, time,
+    time,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::{home::Home, progress::Progress, server::Server};
+pub(crate) use self::about::Codex;
+use self::{
+    home::{Home, thread_id},
+    progress::Progress,
+    server::Server,
+};
 use crate::kit;
-
-/// Where a thread began. That never changes, so each thread has one provider.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Codex {
-    Cli,
-    App,
-}
-
-/// Our MCP server's name in Codex's configuration.
-const SERVER: &str = "axiowl";
-
-const LAUNCHER: Launcher = Launcher {
-    program: "codex",
-    folder: ".codex",
-    resume: Some("resume "),
-    location_variables: &["CODEX_HOME", "CODEX_SQLITE_HOME"],
-};
-
-const CLI: About = About {
-    id: "codex_cli",
-    title: "Codex CLI",
-    short: "codex",
-    launcher: Some(LAUNCHER),
-    abilities: &[Ability::Discover, Ability::Create, Ability::Install, Ability::Follow],
-    session_variables: &[
-        "CODEX_THREAD_ID",
-        "CODEX_SESSION_ID",
-        "CODEX_TOOL_CALL_ID",
-        "CODEX_INTERNAL_ORIGINATOR_OVERRIDE",
-    ],
-};
-
-/// It creates nothing: a thread that another server made can hang in a running app.
-const APP: About =
-    About { id: "codex", title: "Codex app and IDE panel", abilities: &[Ability::Discover, Ability::Install], ..CLI };
 
 impl Provider for Codex {
     fn about(&self) -> &'static About {
-        if *self == Self::Cli { &CLI } else { &APP }
+        if *self == Self::Cli { &about::CLI } else { &about::APP }
     }
 
     fn caveat(&self) -> Option<&'static str> {
         (*self == Self::App).then_some("tested with Codex's own app-server in the app's place")
     }
 
-    /// The app puts no program on the PATH, so it is known by its threads.
+    /// The app puts no program on the PATH, so it counts as installed if it has any threads.
     fn locate(&self, host: &Host) -> Result<PathBuf> {
         match self {
             Self::App if self.discover(host)?.is_empty() => {
@@ -120,45 +95,47 @@ impl Provider for Codex {
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
         let thread = thread_id(&chat.session_id)?;
         let in_history = || -> Result<bool> {
-            let mut rollouts = Home::of(host).rollouts_of(&thread)?.into_iter().rev();
-            rollouts.try_fold(false, |is_found, path| Ok(is_found || rollout::has_message(&path, id)?))
+            for path in Home::of(host).rollouts_of(&thread)?.iter().rev() {
+                if rollout::has_message(path, id)? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         };
         let in_queue = || -> Result<bool> {
             let mut server = Server::connect(host, time::deadline(host.limits().acceptance))?;
             Ok(server.queued(&thread, id)?.is_some())
         };
-        // It may move from the queue to the history between two looks.
+        // The history is read twice, because the message may move there from the queue between the first two checks.
         Ok(in_history()? || in_queue().unwrap_or(false) || in_history()?)
     }
 
     fn stop(&self, host: &Host, chat: &Chat) -> Result<bool> {
         let thread = thread_id(&chat.session_id)?;
-        let turn =
-            Home::of(host).rollout(&thread)?.map(|path| rollout::running_turn_of_ours(&path)).transpose()?.flatten();
-        let daemon = turn.as_ref().and_then(|_| Server::daemon(host, time::deadline(host.limits().acceptance)));
-        let Some(mut daemon) = daemon else { return Ok(false) };
+        let Some(path) = Home::of(host).rollout(&thread)? else { return Ok(false) };
+        let Some(turn) = rollout::running_turn_of_ours(&path)? else { return Ok(false) };
+        let deadline = time::deadline(host.limits().acceptance);
+        let Some(mut daemon) = Server::daemon(host, deadline) else { return Ok(false) };
         if !daemon.thread(&thread)?.is_loaded() {
             return Ok(false);
         }
         daemon.call("turn/interrupt", json!({"threadId": thread, "turnId": turn}))?;
-        // An interruption pauses the queue. This is refused if nothing waits there.
+        // An interruption pauses the queue, so it is started again. Codex refuses that, harmlessly, if the queue is
+        // empty.
         daemon.call("thread/queue/start", json!({"threadId": thread})).ok();
         Ok(true)
     }
 
     fn follow(&self, host: &Host, delivery: &Delivery) -> Option<Result<(), Undelivered>> {
         let thread = thread_id(&delivery.chat.session_id).ok()?;
-        let progress = Progress::from_start(
-            delivery.id,
-            &thread,
-            Home::of(host).rollouts_of(&thread).ok().filter(|it| !it.is_empty())?,
-        );
-        Some(follow::to_its_end(host, delivery, progress, None))
+        let rollouts = Home::of(host).rollouts_of(&thread).ok().filter(|it| !it.is_empty())?;
+        let progress = Progress::from_start(delivery.id, &thread, rollouts);
+        Some(follow::until_turn_ends(host, delivery, progress, None))
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
         let path = Home::of(host).rollout(&thread_id(&chat.session_id)?)?;
-        kit::read_back_by_turn(path, rollout::said, rollout::parts_turns, reader)
+        kit::read_back_by_turn(path, rollout::said, rollout::is_turn_boundary, reader)
     }
 
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
@@ -170,7 +147,7 @@ impl Provider for Codex {
     }
 
     fn identify(&self, _: &Host, call: ToolCall) -> Result<String> {
-        // Not `sessionId`, which for a subagent is its parent.
+        // `sessionId` would not do: in a subagent's call it names the parent thread.
         let thread = call.meta.get("threadId").and_then(|id| thread_id(id.as_str()?).ok());
         thread.ok_or_else(|| {
             Error::new(Reason::UnknownSender, "this call has no Codex thread id in `_meta.threadId`").hint(
@@ -189,33 +166,10 @@ impl Provider for Codex {
     }
 
     fn approves_creating(&self, host: &Host) -> Option<PathBuf> {
-        let file = Home::of(host).config();
-        let config: Value = toml_edit::de::from_str(&text::read(&file).ok()?).ok()?;
-        let server = &config["mcp_servers"][SERVER];
-        let mode = server["tools"][CREATE_TOOL].get("approval_mode").unwrap_or(&server["default_tools_approval_mode"]);
-        (mode == "approve").then_some(file)
+        setup::approves_creating(host)
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
-        let home = Home::of(host);
-        let words = host.environment().command_line(&["mcp-server", "--host", self.about().short]);
-        let server = json!({
-            "command": words.first(),
-            "args": words.get(1..),
-            // Nobody is there to approve a reply. This covers only this server's tools.
-            "default_tools_approval_mode": "approve",
-            "tools": {CREATE_TOOL: {"approval_mode": "prompt"}},
-            // Codex hands a server almost none of its environment, and a link may need the user's agent or keyring.
-            "env_vars": ["CODEX_HOME", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"],
-        });
-        Ok(vec![
-            Step::TomlEntry { path: home.config(), keys: vec!["mcp_servers".into(), SERVER.into()], value: server },
-            Step::File { path: home.skill(), content: kit::SKILL.into() },
-        ])
+        Ok(setup::steps(host, self.about().short))
     }
-}
-
-/// Only a UUID may reach Codex or a path: `exec resume` takes any other word for a name, and starts a new thread.
-fn thread_id(session_id: &str) -> Result<String> {
-    kit::uuid_session(session_id, "Codex")
 }

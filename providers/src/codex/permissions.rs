@@ -1,4 +1,4 @@
-//! A thread's permissions as its rollout has them, and the words by which Codex is told to use them.
+//! Reads a thread's permissions from its rollout, and writes them as the parameters that Codex takes.
 
 use std::path::Path;
 
@@ -17,7 +17,8 @@ pub(super) enum Sandbox {
 }
 
 impl Sandbox {
-    /// Codex's own permission profile. Unlike its older modes, it holds in a folder that is not trusted.
+    /// The name of Codex's built-in permission profile. Unlike the older modes, a profile also holds in a folder that
+    /// is not trusted.
     pub(super) fn profile(self) -> &'static str {
         match self {
             Self::ReadOnly => ":read-only",
@@ -26,6 +27,7 @@ impl Sandbox {
         }
     }
 
+    /// The name of the older `sandbox_mode` setting.
     pub(super) fn mode(self) -> &'static str {
         match self {
             Self::ReadOnly => "read-only",
@@ -38,12 +40,12 @@ impl Sandbox {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Permissions {
     pub sandbox: Sandbox,
-    /// `None` after an option such as `--sandbox`.
+    /// The active permission profile. `None` if the thread was started with an option such as `--sandbox`.
     pub profile: Option<String>,
     pub has_network: bool,
     /// Who answers a request to leave the sandbox: `user`, or a model.
     pub reviewer: Option<String>,
-    /// When Codex asks, as Codex spells it.
+    /// When Codex asks for approval, in Codex's own form.
     #[serde(default)]
     pub approval_policy: Value,
     /// The paths and patterns that may not even be read.
@@ -51,17 +53,18 @@ pub(super) struct Permissions {
 }
 
 impl Permissions {
-    /// Those that a resume would get.
+    /// The latest permissions in the rollout, which are those that a resume would get.
     pub(super) fn recorded(rollout: &Path) -> Result<Option<Self>> {
-        Ok(rollout::last_settings(rollout)?.as_ref().map(Self::of))
+        Ok(rollout::last_settings(rollout)?.as_ref().map(Self::from_settings))
     }
 
     pub(super) fn of_users_last_turn(rollout: &Path) -> Result<Option<Self>> {
-        Ok(rollout::settings_of_users_last_turn(rollout)?.as_ref().map(Self::of))
+        Ok(rollout::settings_of_users_last_turn(rollout)?.as_ref().map(Self::from_settings))
     }
 
-    fn of(settings: &Value) -> Self {
-        let (profile, policy) = (&settings["permission_profile"], &settings["sandbox_policy"]);
+    fn from_settings(settings: &Value) -> Self {
+        let profile = &settings["permission_profile"];
+        let policy = &settings["sandbox_policy"];
         let entries = |access: &'static str| {
             let all = profile["file_system"]["entries"].as_array().into_iter().flatten();
             all.filter(move |entry| entry["access"] == access).map(|entry| &entry["path"])
@@ -74,7 +77,8 @@ impl Permissions {
             (Some("managed"), _) if entries("write").next().is_some() => Sandbox::Workspace,
             (Some("managed"), _) | (None, Some("read-only")) => Sandbox::ReadOnly,
             (None, Some("workspace-write")) => Sandbox::Workspace,
-            // That includes a sandbox of someone else's, which is not around our turn.
+            // Anything else counts as no sandbox. That includes an external sandbox, since our turn does not run inside
+            // it.
             _ => Sandbox::Unrestricted,
         };
         let text = |value: &Value| value.as_str().map(String::from);
@@ -88,9 +92,9 @@ impl Permissions {
         }
     }
 
-    /// Adds them to the parameters of `thread/resume`. Left alone, Codex gives a thread that has no profile the
-    /// configuration's, even if that is no sandbox at all.
-    pub(super) fn ask_for(&self, params: &mut Value) {
+    /// Adds these permissions to the parameters of `thread/resume`. Otherwise a thread that has no profile would get
+    /// the configuration's permissions, even if those are no sandbox at all.
+    pub(super) fn add_to(&self, params: &mut Value) {
         match &self.profile {
             Some(profile) => params["permissions"] = json!(profile),
             None => {
@@ -102,7 +106,8 @@ impl Permissions {
         params["approvalPolicy"] = self.approval_policy.clone();
     }
 
-    /// Whether Codex itself refuses some requests, so that we would never hear of them. After `codex exec` it does.
+    /// Whether Codex would refuse some requests for approval by itself, so that they never reach us. That is so after
+    /// `codex exec`.
     pub(super) fn hides_requests(&self) -> bool {
         self.approval_policy == "never" || self.approval_policy["granular"]["sandbox_approval"] == false
     }
@@ -126,7 +131,7 @@ mod tests {
             (json!({"sandbox_policy": {"type": "workspace-write"}}), Sandbox::Workspace),
             (json!({"sandbox_policy": {"type": "external-sandbox"}}), Sandbox::Unrestricted),
         ] {
-            assert_eq!(Permissions::of(&settings).sandbox, sandbox, "{settings}");
+            assert_eq!(Permissions::from_settings(&settings).sandbox, sandbox, "{settings}");
         }
     }
 }

@@ -1,6 +1,12 @@
-//! How far a queued message has come. The rollout says so, whoever holds the thread; a server adds why a turn stalls.
+//! Tracks how far a queued message has come. The rollout shows that, whichever process holds the thread. A server's
+//! notifications add why a turn is stalled.
 
-use std::{collections::HashSet, ops::ControlFlow, path::PathBuf, time::Instant};
+use std::{
+    collections::HashSet,
+    ops::ControlFlow,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use axiowl_core::{Error, MessageId, Reason, Result, provider::Presence};
 use serde::Deserialize;
@@ -13,11 +19,19 @@ use super::{
 };
 use crate::kit::lines;
 
+/// The delivery method that a receipt names for a message that went through Codex's queue.
+pub(super) const METHOD: &str = "app_server_queue";
+/// How often the rollout is read when no notification comes. The message is accepted before polling starts, so this
+/// does not delay its receipt.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
 /// What the receipt should say.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum ReceiptState {
     Accepted,
+    /// The message is accepted, although Codex keeps retrying this error.
     Despite(Error),
+    /// The message will not run until the chat's user does something.
     Parked(Error),
 }
 
@@ -34,15 +48,16 @@ pub(super) struct Progress {
     /// An error that Codex keeps retrying, and since when.
     pub trouble: Option<(Error, Instant)>,
     pub awaits_approval: bool,
-    /// How the latest turn ended that did not record the message.
+    /// How the latest turn before the message's own ended.
     earlier_end: Option<End>,
     message: Option<MessageId>,
     rollout: PathBuf,
+    /// The offset up to which `rollout` has been read.
     read_to: u64,
 }
 
 impl Progress {
-    /// To be called before the message is queued.
+    /// Starts tracking at the rollout's current end, so it must be called before the message is queued.
     pub(super) fn begin(message: MessageId, id: &str, thread: &Thread) -> Result<Self> {
         let rollout = thread.path.clone().unwrap_or_default();
         let read_to = rollout.metadata().map_or(0, |metadata| metadata.len());
@@ -53,27 +68,32 @@ impl Progress {
         Ok(progress)
     }
 
-    /// For a message that was queued at some earlier time.
+    /// Reads all of a thread's rollouts from their start, for a message that an earlier worker queued.
     pub(super) fn from_start(message: MessageId, id: &str, rollouts: Vec<PathBuf>) -> Self {
         let mut progress = Self { thread: id.into(), message: Some(message), ..Self::default() };
-        rollouts.into_iter().for_each(|rollout| progress.go_on_in(rollout));
+        for rollout in rollouts {
+            progress.switch_to(rollout);
+        }
         progress
     }
 
-    /// Takes in what the rollout has gained. A read that fails is made again at the next look.
+    /// Reads the lines that the rollout has gained. A read that fails is repeated at the next call.
     pub(super) fn catch_up(&mut self) {
-        // Looked for first, so that the earlier rollout is read to its end.
+        // The successor is looked for first, so that the earlier rollout is complete when we read it for the last time.
         let successor = home::successor(&self.rollout);
-        self.read_on();
-        successor.into_iter().for_each(|rollout| self.go_on_in(rollout));
+        self.read_new_lines();
+        if let Some(rollout) = successor {
+            self.switch_to(rollout);
+        }
     }
 
-    fn go_on_in(&mut self, rollout: PathBuf) {
-        (self.rollout, self.read_to) = (rollout, 0);
-        self.read_on();
+    fn switch_to(&mut self, rollout: PathBuf) {
+        self.rollout = rollout;
+        self.read_to = 0;
+        self.read_new_lines();
     }
 
-    fn read_on(&mut self) {
+    fn read_new_lines(&mut self) {
         let read_to = lines::forwards(&self.rollout.clone(), self.read_to, |line| {
             self.take_line(line);
             ControlFlow::Continue(())
@@ -83,7 +103,8 @@ impl Progress {
 
     fn take_line(&mut self, line: &str) {
         match rollout::turn(line) {
-            // Its holder died without a word, and another has gone on.
+            // A new turn without an end to ours means that the thread's holder died, and another process has resumed
+            // it.
             Some(Turn::Started { .. }) if self.in_history => drop(self.end.get_or_insert(End::Interrupted)),
             Some(Turn::Started { .. }) => self.paused = false,
             Some(Turn::Ended { end, .. }) if self.in_history => drop(self.end.get_or_insert(end)),
@@ -92,7 +113,8 @@ impl Progress {
                 self.earlier_end = Some(end);
             }
             None if self.message.is_some_and(|id| rollout::is_message(line, id)) => {
-                (self.in_history, self.paused) = (true, false);
+                self.in_history = true;
+                self.paused = false;
             }
             None => {}
         }
@@ -138,9 +160,10 @@ impl Progress {
         self.earlier_end.is_some()
     }
 
-    /// Drops what only a server could keep true.
+    /// Clears the state that only a server's notifications could keep up to date.
     pub(super) fn forget_server(&mut self) {
-        (self.awaits_approval, self.trouble) = (false, None);
+        self.awaits_approval = false;
+        self.trouble = None;
         self.active.clear();
     }
 
@@ -158,20 +181,20 @@ impl Progress {
         }
     }
 
-    pub(super) fn standing(&self) -> Standing {
+    pub(super) fn receipt_state(&self) -> ReceiptState {
         let thread = &self.thread;
         match &self.trouble {
-            _ if self.end.is_some() => Standing::Accepted,
-            _ if self.paused => Standing::Parked(
+            _ if self.end.is_some() => ReceiptState::Accepted,
+            _ if self.paused => ReceiptState::Parked(
                 Error::new(Reason::AwaitingNextTurn, "the chat's user interrupted a turn, which pauses Codex's queue")
                     .hint("the message runs after their next prompt, or when they close the chat"),
             ),
-            _ if self.awaits_approval => Standing::Parked(
+            _ if self.awaits_approval => ReceiptState::Parked(
                 Error::new(Reason::AwaitingApproval, "the chat is waiting for its user's approval or answer")
                     .hint(format!("give it in the chat's window, or after `codex resume {thread}`")),
             ),
-            Some((trouble, _)) => Standing::Despite(trouble.clone()),
-            None => Standing::Accepted,
+            Some((trouble, _)) => ReceiptState::Despite(trouble.clone()),
+            None => ReceiptState::Accepted,
         }
     }
 }
@@ -208,7 +231,7 @@ mod tests {
         let mut after = |method: &str, thread: &str| {
             let params = json!({"threadId": thread, "willRetry": true, "error": {"message": "waiting for network"}});
             progress.take_notification(&json!({"method": method, "params": params}));
-            matches!(progress.standing(), Standing::Despite(_))
+            matches!(progress.receipt_state(), ReceiptState::Despite(_))
         };
         let seen = [("error", "other"), ("error", "t"), ("item/started", "other"), ("item/started", "t")];
         assert_eq!(seen.map(|(method, thread)| after(method, thread)), [false, true, true, false]);

@@ -1,18 +1,19 @@
-//! The few records of a rollout that matter to us.
+//! Reads the records of a rollout that matter to us: turns, prompts, answers and settings.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use axiowl_core::{MessageId, Result, envelope, provider::Said, text};
+use axiowl_core::{MessageId, Result, envelope, provider::Said};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kit::{self, lines, summaries::Summary};
+use super::home;
+use crate::kit::{self, lines};
 
+/// How a turn ended.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum End {
     Completed,
-    /// It also pauses the thread's queue.
+    /// An interruption also pauses the thread's queue.
     Interrupted,
     Failed(String),
 }
@@ -23,9 +24,13 @@ pub(super) enum Turn {
     Ended { end: End, at: Option<Timestamp> },
 }
 
-/// The line as JSON, if its type or its payload's is one of `kinds`. Most lines are long, and are not parsed.
-fn record(line: &str, kinds: &[&str]) -> Option<Value> {
-    let record: Value = kinds.iter().any(|kind| line.contains(kind)).then(|| serde_json::from_str(line).ok())??;
+/// The line as JSON, if its type or its payload's type is one of `kinds`. Most lines are long, so one that contains
+/// none of those words is not parsed.
+pub(super) fn record(line: &str, kinds: &[&str]) -> Option<Value> {
+    if !kinds.iter().any(|kind| line.contains(kind)) {
+        return None;
+    }
+    let record: Value = serde_json::from_str(line).ok()?;
     let kind = if record["type"] == "event_msg" { &record["payload"]["type"] } else { &record["type"] };
     kinds.contains(&kind.as_str()?).then_some(record)
 }
@@ -43,15 +48,17 @@ pub(super) fn turn(line: &str) -> Option<Turn> {
     Some(Turn::Ended { end, at: kit::timestamp(&record["timestamp"]) })
 }
 
-/// What was typed or sent, as opposed to the context that Codex also files under the user's role.
-fn prompt(line: &str) -> Option<String> {
+/// The text of a prompt that was typed or sent, as opposed to the context that Codex also records under the user's
+/// role.
+pub(super) fn prompt(line: &str) -> Option<String> {
     let record = record(line, &["user_message", "item_completed"])?;
-    let (payload, item) = (&record["payload"], &record["payload"]["item"]);
+    let payload = &record["payload"];
+    let item = &payload["item"];
     let prompt = if item["type"] == "UserMessage" { &item["content"][0]["text"] } else { &payload["message"] };
     prompt.as_str().map(Into::into)
 }
 
-/// The tool's name, and its command if it has one, or else all its arguments.
+/// Describes a tool call: the tool's name, followed by its command or, if it has none, by all its arguments.
 fn tool_call(line: &str) -> Option<String> {
     let is_call = [r#""function_call""#, r#""custom_tool_call""#].iter().any(|kind| line.contains(kind));
     let record: Value = is_call.then(|| serde_json::from_str(line).ok())??;
@@ -67,7 +74,8 @@ pub(super) fn said(line: &str) -> Option<Said> {
         return Some(Said::Tool(call));
     }
     let record = record(line, &["user_message", "agent_message", "item_completed"])?;
-    let (payload, item) = (&record["payload"], &record["payload"]["item"]);
+    let payload = &record["payload"];
+    let item = &payload["item"];
     if item["type"] == "AgentMessage" {
         return Some(Said::Answer(item["content"].as_array()?.iter().filter_map(|it| it["text"].as_str()).collect()));
     }
@@ -77,13 +85,14 @@ pub(super) fn said(line: &str) -> Option<Said> {
     Some(Said::Prompt { text: prompt(line)?, at: kit::timestamp(&record["timestamp"]), joined: false })
 }
 
-pub(super) fn parts_turns(line: &str) -> bool {
+/// Whether the line starts or ends a turn.
+pub(super) fn is_turn_boundary(line: &str) -> bool {
     turn(line).is_some()
 }
 
 /// Whether the line records this very message, and does not just mention it.
 pub(super) fn is_message(line: &str, id: MessageId) -> bool {
-    // Inside a text these quotes would be escaped.
+    // A mention inside a text cannot match the first pattern, because its quotes would be escaped there.
     line.contains(&format!(r#""client_id":"{id}""#))
         || (line.contains(&id.to_string())
             && prompt(line).is_some_and(|prompt| envelope::header_id(&prompt) == Some(id)))
@@ -99,11 +108,11 @@ pub(super) fn last_turn(path: &Path) -> Result<Option<Turn>> {
 }
 
 pub(super) struct RunningTurn {
-    /// It names the tool with which a model starts a thread in its own window.
+    /// The rollout from this turn on names the tool with which a model starts a thread in its own window.
     pub creates_threads: bool,
 }
 
-/// The turn that ran at that time.
+/// The turn that was running `at` that time, if any.
 pub(super) fn turn_at(path: &Path, at: Timestamp) -> Option<RunningTurn> {
     let mut creates_threads = false;
     let last = lines::latest(path, |line| {
@@ -114,9 +123,10 @@ pub(super) fn turn_at(path: &Path, at: Timestamp) -> Option<RunningTurn> {
     last.ok()??.then_some(RunningTurn { creates_threads })
 }
 
+/// How a thread came to exist, according to its rollout's first record.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
-    /// It is neither a subagent nor a side chat.
+    /// The thread is a chat of the user's: neither a subagent nor a side chat.
     pub is_users: bool,
     pub is_fork: bool,
 }
@@ -133,7 +143,7 @@ pub(super) fn running_turn(path: &Path) -> Result<Option<Value>> {
     Ok(last.flatten().map(|start| start["payload"]["turn_id"].clone()))
 }
 
-/// The id of the turn that has not ended, if all its prompts are mail.
+/// The id of the turn that has not ended, if all its prompts are AxiOwl messages.
 pub(super) fn running_turn_of_ours(path: &Path) -> Result<Option<Value>> {
     let mut prompts = vec![];
     let last = lines::latest(path, |line| {
@@ -149,17 +159,18 @@ pub(super) fn last_turn_was_by_exec(path: &Path) -> Result<bool> {
     Ok(lines::latest(path, by_exec)? == Some(true))
 }
 
-/// What the thread's latest turn ran with, or what it was set to since.
+/// The thread's current settings: those of its latest turn, or of a later update.
 pub(super) fn last_settings(path: &Path) -> Result<Option<Value>> {
     let latest = lines::latest(path, |line| record(line, &["turn_context", "thread_settings_applied"]))?;
-    Ok(latest
-        .map(|mut record| record["payload"].take())
-        .map(|mut it| it.get_mut("thread_settings").map(Value::take).unwrap_or(it)))
+    let Some(mut record) = latest else { return Ok(None) };
+    let mut payload = record["payload"].take();
+    Ok(Some(payload.get_mut("thread_settings").map(Value::take).unwrap_or(payload)))
 }
 
+/// The settings of the latest turn whose prompt the user typed.
 pub(super) fn settings_of_users_last_turn(path: &Path) -> Result<Option<Value>> {
     let mut is_users = false;
-    // A turn's settings are written just before its prompt.
+    // A turn's settings are written just before its prompt, so reading backwards meets the prompt first.
     Ok(lines::latest(path, |line| {
         is_users = prompt(line).map_or(is_users, |text| !envelope::is_mail(&text));
         record(line, &["turn_context"]).filter(|_| is_users).map(|mut record| record["payload"].take())
@@ -169,50 +180,7 @@ pub(super) fn settings_of_users_last_turn(path: &Path) -> Result<Option<Value>> 
 /// Whether anyone has typed into the thread.
 pub(super) fn has_users_prompt(path: &Path) -> Result<bool> {
     let typed = |line: &str| prompt(line).filter(|text| !envelope::is_mail(text));
-    Ok(super::home::is_continuation(path) || lines::earliest(path, typed)?.is_some())
-}
-
-/// What a rollout's first lines say about its thread.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Opening {
-    pub cwd: Option<PathBuf>,
-    /// A subagent's nickname, or the start of the first prompt.
-    pub title: Option<String>,
-    /// One of Codex's own helpers, such as the reviewer of approvals, which nobody chats with.
-    pub internal: bool,
-    pub by_app: bool,
-    complete: bool,
-}
-
-impl Summary for Opening {
-    fn take_in(&mut self, line: &str) {
-        // A fork repeats its parent's `session_meta` after its own.
-        if self.cwd.is_none()
-            && let Some(meta) = record(line, &["session_meta"])
-        {
-            let (payload, subagent) = (&meta["payload"], &meta["payload"]["source"]["subagent"]);
-            self.cwd = payload["cwd"].as_str().map(Into::into);
-            self.title = subagent["thread_spawn"]["agent_nickname"].as_str().map(Into::into);
-            // Not `source`, which says `vscode` for most threads.
-            self.by_app = matches!(payload["originator"].as_str(), Some("Codex Desktop" | "codex_vscode"));
-            self.internal = !subagent.is_null() && subagent["thread_spawn"].is_null();
-            self.complete = self.internal || self.title.is_some();
-        } else if let Some(prompt) = prompt(line) {
-            self.title =
-                Some(text::excerpt(&prompt, 60)).filter(|it| !it.is_empty() && envelope::header_id(&prompt).is_none());
-            self.complete = true;
-        }
-    }
-
-    fn is_complete(&self) -> bool {
-        self.complete
-    }
-
-    /// A thread can be resumed in another folder.
-    fn take_end(&mut self, path: &Path) {
-        let latest = last_settings(path).ok().flatten().and_then(|settings| Some(settings["cwd"].as_str()?.into()));
-        self.cwd = self.cwd.take().map(|first| latest.unwrap_or(first));
-    }
+    Ok(home::is_continuation(path) || lines::earliest(path, typed)?.is_some())
 }
 
 #[cfg(test)]
@@ -261,25 +229,5 @@ pub(super) mod tests {
         for line in [&user(None, "task_started"), "task_started", "[\"task_started\"]", ""] {
             assert_eq!(turn(line), None);
         }
-    }
-
-    #[test]
-    fn a_title_is_a_nickname_or_what_the_user_typed_first() {
-        let opening = |source: Value, prompt: &str| {
-            let meta = json!({"type": "session_meta", "payload": {"cwd": "/srv", "source": source}}).to_string();
-            let mut opening = Opening::default();
-            for line in [meta, user(None, prompt), user(None, "later")] {
-                if !opening.is_complete() {
-                    opening.take_in(&line);
-                }
-            }
-            assert_eq!(opening.cwd, Some("/srv".into()));
-            (opening.title, opening.internal)
-        };
-        assert_eq!(opening(json!("cli"), "Fix\nit"), (Some("Fix it".into()), false));
-        assert_eq!(opening(json!("cli"), &format!("[AxiOwl message {} from me]", MessageId::fresh())), (None, false));
-        let spawned = json!({"subagent": {"thread_spawn": {"agent_nickname": "Ada"}}});
-        assert_eq!(opening(spawned, "x"), (Some("Ada".into()), false));
-        assert_eq!(opening(json!({"subagent": {"other": "guardian"}}), "x"), (None, true));
     }
 }

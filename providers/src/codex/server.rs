@@ -17,14 +17,15 @@ use serde_json::{Value, json};
 
 use super::errors;
 
-/// The daemon answers in milliseconds. One that hangs must not hold up every listing.
-pub(super) const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
-/// How long a private server gets to write its last records and let go of its threads.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+/// The daemon normally answers in milliseconds. This limit keeps one that hangs from holding up every listing.
+pub(super) const DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a private server gets to write its last records and release its threads.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Why a call to the server failed.
 #[derive(Debug)]
 pub(super) enum Failure {
-    /// The server answered no, in these words.
+    /// The server refused the call, with this message.
     Refused(String),
     /// There was no answer, so the request may have taken effect.
     Broken(Error),
@@ -40,7 +41,8 @@ impl Failure {
         self.says("unknown variant `thread/")
     }
 
-    /// What it means for a message that has not been offered yet.
+    /// What this failure means for a message that Codex has not been given yet: a refusal is final, and anything else
+    /// is retried.
     pub(super) fn before_offer(self) -> Undelivered {
         match self {
             Self::Refused(_) => Undelivered::Rejected(self.into()),
@@ -58,7 +60,7 @@ impl From<Failure> for Error {
     }
 }
 
-/// A thread's status in the server that is asked. One that runs elsewhere is `notLoaded`.
+/// A thread's status in the server that was asked. A thread that another process holds is `notLoaded` there.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Status {
@@ -105,10 +107,10 @@ enum Transport {
     Daemon(Box<super::daemon::Socket>),
 }
 
-/// Dropping a private server kills it; `close` lets it finish.
+/// A connection to an app-server. Dropping a private server kills it; `close` lets it finish.
 pub(super) struct Server {
     transport: Transport,
-    /// When calls stop waiting for their answer.
+    /// The deadline for the answer to a call.
     pub answer_by: Instant,
     last_call: u64,
     /// Notifications and requests that came while we waited for an answer.
@@ -116,7 +118,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    /// The daemon if it answers, or else a private server.
+    /// Connects to the daemon if it answers, and otherwise starts a private server.
     pub(super) fn connect(host: &Host, deadline: Instant) -> Result<Self> {
         match Self::daemon(host, deadline) {
             Some(daemon) => Ok(daemon),
@@ -126,10 +128,11 @@ impl Server {
 
     #[cfg(unix)]
     pub(super) fn daemon(host: &Host, deadline: Instant) -> Option<Self> {
-        // One that hangs must leave time for a private server.
-        let greet_by = time::deadline(time::left(deadline) / 2);
-        let socket = super::daemon::Socket::connect(&super::Home::of(host).daemon_socket(), greet_by).ok()?;
-        let daemon = Self::greet(Transport::Daemon(Box::new(socket)), greet_by).ok()?;
+        // The daemon gets only half of the time, so that if it hangs there is time left for a private server.
+        let initialize_by = time::deadline(time::left(deadline) / 2);
+        let socket =
+            super::daemon::Socket::connect(&super::home::Home::of(host).daemon_socket(), initialize_by).ok()?;
+        let daemon = Self::initialize(Transport::Daemon(Box::new(socket)), initialize_by).ok()?;
         Some(Self { answer_by: deadline, ..daemon })
     }
 
@@ -140,10 +143,10 @@ impl Server {
 
     pub(super) fn private(host: &Host, program: &std::path::Path, deadline: Instant) -> Result<Self> {
         let child = Child::spawn(host.command(program).arg("app-server")).map_err(errors::not_started)?;
-        Self::greet(Transport::Private(child), deadline)
+        Self::initialize(Transport::Private(child), deadline)
     }
 
-    fn greet(transport: Transport, answer_by: Instant) -> Result<Self> {
+    fn initialize(transport: Transport, answer_by: Instant) -> Result<Self> {
         let mut server = Self { transport, answer_by, last_call: 0, unread: VecDeque::new() };
         let client = json!({"name": "axiowl", "version": env!("CARGO_PKG_VERSION")});
         // The queue is among the experimental methods.
@@ -164,10 +167,11 @@ impl Server {
         }
     }
 
-    /// A private server interrupts any turn that it still runs. The daemon's turns go on.
+    /// Ends the connection. A private server exits, which interrupts any turn that it still runs. The daemon's turns go
+    /// on.
     pub(super) fn close(self) {
         match self.transport {
-            Transport::Private(mut child) => drop(child.finish(time::deadline(EXIT_PATIENCE))),
+            Transport::Private(mut child) => drop(child.finish(time::deadline(EXIT_TIMEOUT))),
             #[cfg(unix)]
             Transport::Daemon(_) => {}
         }
@@ -205,7 +209,8 @@ impl Server {
         !self.unread.iter().any(|it| it["method"] == "serverRequest/resolved" && it["params"]["requestId"] == *request)
     }
 
-    /// Adds words that the model reads at its next step, and that are no prompt. The turn can do without them.
+    /// Adds a note that the model reads at its next step, and that is not a prompt. A failure is ignored, since the
+    /// turn can do without the note.
     pub(super) fn tell_model(&mut self, thread: &str, words: &str) {
         let item = json!({"type": "message", "role": "developer", "content": [{"type": "input_text", "text": words}]});
         self.call("thread/inject_items", json!({"threadId": thread, "items": [item]})).ok();
@@ -245,7 +250,8 @@ impl Server {
         while let Some(line) = self.next_line(deadline)? {
             let Ok(message) = serde_json::from_str::<Value>(&line) else { continue };
             let is_request = message.get("method").is_some() && message.get("id").is_some();
-            // The daemon asks every client, and the answer is for the user to give.
+            // The daemon sends its requests to every client. They are skipped here, because they are for the user to
+            // answer.
             if !is_request || self.is_private() {
                 return Ok(Some(message));
             }

@@ -1,11 +1,13 @@
-//! The command of a request for approval, which Codex gives as its arguments, each quoted for a POSIX shell.
+//! Parses the command in a request for approval. Codex gives it as one string of arguments, each quoted for a POSIX
+//! shell.
 
 use std::ffi::OsStr;
 
 const SHELLS: [&str; 3] = ["bash", "sh", "zsh"];
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
-/// The `LINE` of `SHELL -c LINE`. The model can name the shell, so only the system's or the user's own counts as one.
+/// The `LINE` of `SHELL -c LINE`. The model chooses the shell's path, so only a system shell or the user's own is
+/// trusted to be one.
 pub(super) fn line_of(command: &str, users_shell: Option<&OsStr>) -> Option<String> {
     let [shell, option, line] = <[String; 3]>::try_from(arguments(command)?).ok()?;
     let (folder, name) = shell.rsplit_once('/')?;
@@ -13,8 +15,10 @@ pub(super) fn line_of(command: &str, users_shell: Option<&OsStr>) -> Option<Stri
     (is_genuine && SHELLS.contains(&name) && ["-c", "-lc"].contains(&option.as_str())).then_some(line)
 }
 
+/// Splits a command into its unquoted arguments. `None` if a quote is left open or an escape is unknown.
 fn arguments(command: &str) -> Option<Vec<String>> {
-    let (mut arguments, mut current) = (vec![], String::new());
+    let mut arguments = vec![];
+    let mut current = String::new();
     let mut open_quote = None;
     let mut characters = command.chars();
     while let Some(character) = characters.next() {

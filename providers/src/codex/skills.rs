@@ -1,4 +1,4 @@
-//! Keeps a body from loading a skill, which Codex does for `$name` anywhere in a prompt, even after a backslash.
+//! Keeps a message from loading a skill. Codex loads one for `$name` anywhere in a prompt, even after a backslash.
 
 use std::path::Path;
 
@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::server::{Failure, Server};
 
-/// U+2060 WORD JOINER, which shows as nothing.
-const BREAK: char = '\u{2060}';
+/// An invisible character. After a `$`, it keeps Codex from recognising the name that follows.
+const WORD_JOINER: char = '\u{2060}';
 
-/// `text` with only the mentions of real skills broken, so that `$HOME` and `$1` arrive as they were sent.
-pub(super) fn defuse(server: &mut Server, cwd: &Path, text: &str) -> Result<String, Failure> {
+/// Escapes the mentions of skills in `text`. Only real skills are escaped, so that `$HOME` and `$1` arrive as they were
+/// sent.
+pub(super) fn escape_mentions(server: &mut Server, cwd: &Path, text: &str) -> Result<String, Failure> {
     if !text.contains('$') {
         return Ok(text.into());
     }
@@ -21,19 +22,20 @@ pub(super) fn defuse(server: &mut Server, cwd: &Path, text: &str) -> Result<Stri
 
 fn break_mentions(text: &str, skills: &[&str]) -> String {
     let mut pieces = text.split('$');
-    let mut defused = String::from(pieces.next().unwrap_or_default());
+    let mut escaped = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
         let after_name = piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-:".contains(c));
         let name = piece.strip_suffix(after_name).unwrap_or_default();
-        let is_mention = skills.contains(&name) || (defused.ends_with('[') && links_to_a_skill(after_name));
-        defused.push('$');
-        defused.extend(is_mention.then_some(BREAK));
-        defused.push_str(piece);
+        let is_mention = skills.contains(&name) || (escaped.ends_with('[') && links_to_a_skill(after_name));
+        escaped.push('$');
+        escaped.extend(is_mention.then_some(WORD_JOINER));
+        escaped.push_str(piece);
     }
-    defused
+    escaped
 }
 
-/// `[$anything](path/SKILL.md)` loads the skill at that path.
+/// Whether the text after `[$name` completes a link to a skill. `[$anything](path/SKILL.md)` loads the skill at that
+/// path.
 fn links_to_a_skill(after_name: &str) -> bool {
     let target = after_name.strip_prefix(']').and_then(|rest| rest.trim_start().strip_prefix('('));
     target.and_then(|target| target.split(')').next()).is_some_and(|path| path.contains("SKILL.md"))
@@ -45,11 +47,11 @@ mod tests {
 
     #[test]
     fn only_real_skills_are_broken() {
-        let defused = |text| break_mentions(text, &["deploy", "kit:lint"]).replace(BREAK, "|");
-        assert_eq!(defused(r"$deploy, a\$deploy. $kit:lint"), r"$|deploy, a\$|deploy. $|kit:lint");
-        assert_eq!(defused("[$x] ( /a/SKILL.md )"), "[$|x] ( /a/SKILL.md )");
+        let escaped = |text| break_mentions(text, &["deploy", "kit:lint"]).replace(WORD_JOINER, "|");
+        assert_eq!(escaped(r"$deploy, a\$deploy. $kit:lint"), r"$|deploy, a\$|deploy. $|kit:lint");
+        assert_eq!(escaped("[$x] ( /a/SKILL.md )"), "[$|x] ( /a/SKILL.md )");
         for text in ["$HOME $1 $$ $é $", "$deploy-now $Deploy deploy", "[$x](y) SKILL.md"] {
-            assert_eq!(defused(text), text);
+            assert_eq!(escaped(text), text);
         }
     }
 }

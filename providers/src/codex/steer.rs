@@ -1,4 +1,4 @@
-//! Putting an urgent message into a running turn. Codex keeps it in memory until the model's next step.
+//! Puts an urgent message into a running turn. Codex keeps it only in memory until the model's next step.
 
 use std::{
     thread,
@@ -12,17 +12,17 @@ use axiowl_core::{
 use serde_json::{Value, json};
 
 use super::{
-    follow::{LOOK, METHOD},
     home::Home,
-    progress::Progress,
+    progress::{METHOD, POLL_INTERVAL, Progress},
     server::{Failure, Server},
     skills,
 };
 
 /// How long after the end of a turn its last records may still be written.
-const LAST_RECORDS: Duration = Duration::from_secs(2);
+const WRITE_LAG: Duration = Duration::from_secs(2);
 
-/// Codex refuses it if that turn has ended, or is of a kind that takes no input, such as a review.
+/// Offers a message to `turn`. Codex refuses if that turn has ended, or is of a kind that takes no input, such as a
+/// review.
 pub(super) fn offer(server: &mut Server, thread: &str, turn: &Value, id: MessageId, text: &str) -> Result<(), Failure> {
     let input = json!([{"type": "text", "text": text}]);
     let params = json!({"threadId": thread, "expectedTurnId": turn, "clientUserMessageId": id, "input": input});
@@ -30,9 +30,10 @@ pub(super) fn offer(server: &mut Server, thread: &str, turn: &Value, id: Message
 }
 
 /// Passes the next urgent message, if there is one, to the turn that we host. Returns whether Codex refused it.
-pub(super) fn hosted_turn(delivery: &Delivery, server: &mut Server, progress: &Progress) -> Result<bool> {
+pub(super) fn offer_next_urgent(delivery: &Delivery, server: &mut Server, progress: &Progress) -> Result<bool> {
     let Some(urgent) = delivery.take_urgent() else { return Ok(false) };
-    let text = server.thread(&progress.thread).and_then(|thread| skills::defuse(server, &thread.cwd, &urgent.text));
+    let text =
+        server.thread(&progress.thread).and_then(|thread| skills::escape_mentions(server, &thread.cwd, &urgent.text));
     let offered = match (progress.running_turn(), text) {
         (Some(turn), Ok(text)) => offer(server, &progress.thread, &turn, urgent.id, &text),
         _ => Err(Failure::Refused(String::new())),
@@ -45,7 +46,8 @@ pub(super) fn hosted_turn(delivery: &Delivery, server: &mut Server, progress: &P
     Ok(offered.is_err())
 }
 
-/// Waits until a window's turn has recorded the message that it was offered. Esc makes the turn drop it.
+/// Waits until a window's turn has recorded the message that it was offered. The message is `Unread` if the turn ends
+/// first, as when the user presses Esc.
 pub(super) fn await_record(
     host: &Host,
     delivery: &Delivery,
@@ -56,7 +58,7 @@ pub(super) fn await_record(
     while !progress.in_history && Instant::now() < delivery.finish_by {
         let has_ended = progress.has_seen_a_turn_end() && progress.running_turn().as_ref() != Some(turn);
         let is_over = has_ended || !Home::of(host).is_locked(&progress.thread);
-        thread::sleep(if is_over { LAST_RECORDS } else { LOOK });
+        thread::sleep(if is_over { WRITE_LAG } else { POLL_INTERVAL });
         progress.catch_up();
         if is_over && !progress.in_history {
             return Err(Undelivered::Unread);
