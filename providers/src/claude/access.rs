@@ -1,5 +1,6 @@
-//! Keeping a turn that we host within its chat's access. `claude -p` asks nobody whether a folder is trusted, and an
-//! allow rule cannot be taken back. So it loads only the settings files that fit, and gets the rest of the others from us.
+//! Keeps a turn that we host within its chat's access. `claude -p` never asks whether a folder is trusted, and one
+//! settings file cannot take back what another allows. So the program loads only the settings files that fit the
+//! access, and we copy the safe parts of the others into a file of our own.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,22 +16,26 @@ use serde_json::{Value, json};
 use super::{home::Home, setup};
 use crate::kit::project;
 
-/// A shell would run whatever the user's settings allow, so there is none.
+/// The tools of a read-only turn. They include no shell, since a shell would run whatever the user's settings allow.
 const READING_TOOLS: &str = "--tools=Read,Grep,Glob,WebFetch,WebSearch";
-/// What a trusted project needs to reach its own model. Without them, its history would go to another.
+/// The settings that a trusted project needs to reach its own model. Without them, the chat's history would be sent to
+/// another model.
 const LOGIN_KEYS: [&str; 2] = ["env", "apiKeyHelper"];
+/// The tools that run commands or write files.
 const POWERFUL_TOOLS: [&str; 7] = ["*", "Bash", "PowerShell", "Edit", "Write", "MultiEdit", "NotebookEdit"];
-/// Claude Code offers these once it can ask us. They need a person at the window, or change the chat's mode for good.
+/// Turns off the tools that Claude Code offers once it can send us questions. They need a person at the window, or
+/// change the chat's mode permanently.
 const NO_DIALOGS: &str = "--disallowedTools=AskUserQuestion,EnterPlanMode,ExitPlanMode";
 
 /// One settings file.
 struct Layer {
-    /// Where a rule's path starts if it has one `/` before it.
+    /// The folder that a rule's path is relative to if it starts with a single `/`.
     base: PathBuf,
     settings: Value,
 }
 
-/// Adds the options for the chat's access, and writes the settings that they name to `file`.
+/// Adds the options for the chat's access to `command`, and writes the settings that those options name to `file`.
+/// `last_mode` is the permission mode in which the session last ran.
 pub(super) fn limit(
     host: &Host,
     command: &mut Command,
@@ -52,27 +57,28 @@ pub(super) fn limit(
     let is_full = mode == "bypassPermissions";
     let loads_user = is_full || only_reads || !in_force().any(Layer::exceeds_write);
     let loads_project = is_full || (loads_user && is_trusted && !only_reads);
-    // Claude Code parses a line as its shell does, so its own rules can allow a commit whose message has several lines.
+    // Allowed commands become rules of Claude Code's own. It parses a line as its shell does, so it can allow even a
+    // commit whose message has several lines.
     let allowed = chat.allow.iter().filter(|_| !only_reads).map(|command| format!("Bash({command} *)"));
     let received = chat.received.iter().map(|folder| format!("Read(/{}/**)", rule_path(folder)));
-    let mut carried = json!({"permissions": {"allow": Vec::from_iter(allowed.chain(received))}});
+    let mut copied = json!({"permissions": {"allow": Vec::from_iter(allowed.chain(received))}});
     if !loads_user {
-        project::merge(&mut carried, user.within_write());
+        project::merge(&mut copied, user.within_write());
     }
     for layer in project.iter().filter(|_| !loads_project) {
         let part = match (is_trusted, only_reads) {
             (true, false) => layer.within_write(),
-            (true, true) => layer.limits_and(&LOGIN_KEYS),
-            (false, _) => layer.limits_and(&[]),
+            (true, true) => layer.restrictions_with(&LOGIN_KEYS),
+            (false, _) => layer.restrictions_with(&[]),
         };
-        project::merge(&mut carried, part);
+        project::merge(&mut copied, part);
     }
     if !is_full {
-        // Its memory lies outside the folder, and is read by every later chat.
+        // Claude Code's own files must not be edited: they include its memory, which every later chat reads.
         let own_files = format!("Edit(/{}/**)", rule_path(&home.folder));
-        project::merge(&mut carried, json!({"permissions": {"deny": [own_files]}}));
+        project::merge(&mut copied, json!({"permissions": {"deny": [own_files]}}));
     }
-    os::overwrite(file, carried.to_string().as_bytes())?;
+    os::overwrite(file, copied.to_string().as_bytes())?;
 
     command.arg(format!("--permission-mode={mode}")).arg("--settings").arg(file);
     command.args(["--permission-prompt-tool=stdio", NO_DIALOGS]);
@@ -81,13 +87,15 @@ pub(super) fn limit(
         command.arg(if loads_user { "--setting-sources=user" } else { "--setting-sources=" });
         let servers = json!({"mcpServers": {"axiowl": setup::server(host)}});
         command.arg("--strict-mcp-config").arg(format!("--mcp-config={servers}"));
-        // This gives back the project's CLAUDE.md, which is only text.
+        // Without the project's settings, its CLAUDE.md would not be loaded either. That is only text, so it is added
+        // again.
         command.arg(format!("--add-dir={}", folder.display())).env("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
     }
     Ok(())
 }
 
-/// In `default`, every edit needs an approval. A turn in any other mode would end its user's plan mode.
+/// The permission mode of a turn, given the session's `own` mode. In `default`, every edit needs an approval. Plan mode
+/// is always kept, since a turn in any other mode would end it for the user too.
 fn mode(access: Option<Access>, own: Option<&str>) -> &'static str {
     match (access, own) {
         (_, Some("plan")) => "plan",
@@ -97,7 +105,7 @@ fn mode(access: Option<Access>, own: Option<&str>) -> &'static str {
     }
 }
 
-/// From the weakest to the strongest.
+/// The project's settings files, from the lowest precedence to the highest.
 fn project_layers(host: &Host, folder: &Path) -> Vec<Layer> {
     let files =
         project::files(folder, &host.environment().home, &[".claude/settings.local.json", ".claude/settings.json"]);
@@ -115,20 +123,22 @@ fn rule_path(path: &Path) -> String {
     }
 }
 
-/// Whether a rule allows a tool that runs or writes, for anything at all.
+/// Whether a rule allows a tool that runs commands or writes files, without limiting it to any command or path.
 fn is_blanket(rule: &str) -> bool {
     let (tool, scope) = rule.trim().trim_end_matches(')').split_once('(').unwrap_or((rule.trim(), ""));
     POWERFUL_TOOLS.contains(&tool) && scope.chars().all(|c| "*:/~ ".contains(c))
 }
 
 impl Layer {
+    /// Whether the file allows more than `write` access does.
     fn exceeds_write(&self) -> bool {
         let permissions = &self.settings["permissions"];
         project::strings(&permissions["allow"]).any(is_blanket)
             || project::strings(&permissions["additionalDirectories"]).next().is_some()
     }
 
-    /// One of its lists of rules, spelled to mean the same from another file.
+    /// One of the file's lists of rules, with relative paths made absolute, so that the rules mean the same in another
+    /// file.
     fn rules(&self, list: &str) -> Vec<String> {
         let anchored = |rule: &str| match rule.split_once("(/") {
             Some((tool @ ("Read" | "Edit" | "Write"), path)) if !path.starts_with('/') => {
@@ -139,8 +149,8 @@ impl Layer {
         project::strings(&self.settings["permissions"][list]).map(anchored).collect()
     }
 
-    /// What it forbids, and these other settings.
-    fn limits_and(&self, keys: &[&str]) -> Value {
+    /// The file's `deny` and `ask` rules, and its settings under `keys`.
+    fn restrictions_with(&self, keys: &[&str]) -> Value {
         let mut part = json!({"permissions": {"deny": self.rules("deny"), "ask": self.rules("ask")}});
         for (key, value) in keys.iter().filter_map(|key| Some((*key, self.settings.get(key)?))) {
             part[key] = value.clone();
@@ -148,10 +158,11 @@ impl Layer {
         part
     }
 
-    /// All of it but what would let a turn run any command, or write outside its folder.
+    /// All of the file's settings, except those that would let a turn run any command or write outside its folder.
     fn within_write(&self) -> Value {
         let keys = self.settings.as_object().into_iter().flat_map(|settings| settings.keys());
-        let mut part = self.limits_and(&Vec::from_iter(keys.map(String::as_str).filter(|key| *key != "permissions")));
+        let mut part =
+            self.restrictions_with(&Vec::from_iter(keys.map(String::as_str).filter(|key| *key != "permissions")));
         part["permissions"]["allow"] = self.rules("allow").into_iter().filter(|rule| !is_blanket(rule)).collect();
         part
     }

@@ -1,4 +1,4 @@
-//! What `doctor` asks Claude Code.
+//! The checks of `doctor`: what Claude Code itself reports about its version, its login and our MCP server.
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{errors, home::Home};
 use crate::kit::program;
 
-/// An older one ignores `client_composed`, and would read any file that a message mentions.
+/// An older Claude Code ignores `client_composed`, and would read any file that a message mentions.
 const OLDEST: [u32; 3] = [2, 1, 248];
 
 pub(super) fn all(host: &Host) -> Vec<Check> {

@@ -1,5 +1,6 @@
-//! On Windows a session's inbox wants a token that only the session's own children have. Our MCP server is one, so a
-//! worker hands it the line to post, and the token stays where Claude Code put it.
+//! Forwards messages to a session's inbox on Windows. There the inbox requires a token that only the session's child
+//! processes have. Our MCP server is such a child, so it acts as a courier: a worker hands it the line to post, and
+//! never sees the token.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -20,12 +21,12 @@ use crate::kit::files;
 
 const LONGEST_LINE: u64 = 8 << 20;
 
-/// Holds the courier's process and pipe.
+/// The file that names a courier's process and pipe.
 fn address(host: &Host, session_pid: u32) -> PathBuf {
     host.runtime_folder().join("couriers").join(session_pid.to_string())
 }
 
-/// Posts for the session that started this server, from a thread, for as long as the server runs.
+/// Starts a thread that posts to the session that started this MCP server, for as long as the server runs.
 pub(super) fn start(host: &Host) -> Result<()> {
     let variable = |name| host.shell_variable(name);
     let (Some(inbox), Some(token)) =
@@ -41,7 +42,7 @@ pub(super) fn start(host: &Host) -> Result<()> {
     let (pipe, callers) = os::listen_on_pipe()?;
     files::write_json(&address(host, session.pid), &(Process::with_id(std::process::id()), pipe))?;
     let patience = host.limits().acceptance;
-    // The worker learns of a failure as it does on any system: the transcript does not show the message.
+    // A failure is not reported. The worker notices it as on any system: the transcript does not show the message.
     thread::spawn(move || callers.for_each(|caller| drop(post(caller, &inbox, &token, patience))));
     Ok(())
 }

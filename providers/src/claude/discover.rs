@@ -1,4 +1,4 @@
-//! Listing sessions: each that has a transcript, and each that is open and has none yet.
+//! Lists sessions: those that have a transcript, and those that are open and have none yet.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,17 +14,21 @@ use axiowl_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{home::Home, open, transcript};
+use super::{
+    home::{self, Home},
+    open, transcript,
+};
 use crate::kit::{self, headless, lines, summaries};
 
-/// A row that gives a title is never longer, and most other rows are.
+/// Rows that give a title are never longer than this. Most other rows are, and need not be parsed.
 const LONGEST_TITLE_ROW: usize = 1024;
 
+/// What discovery caches about a transcript.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Summary {
-    /// Where it last ran.
+    /// The folder in which the session last ran.
     cwd: Option<PathBuf>,
-    /// It began with `/clear` or `/new`, and so took over the name of the session before it.
+    /// The session began with `/clear` or `/new`, and so took over the name of the session before it.
     continues: bool,
     chosen_title: Option<String>,
     generated_title: Option<String>,
@@ -34,9 +38,9 @@ struct Summary {
 impl summaries::Summary for Summary {
     fn take_in(&mut self, line: &str) {
         let is_short = line.len() <= LONGEST_TITLE_ROW;
-        let may_be_news = is_short && (line.contains("-title\"") || line.contains(r#""relocated""#));
+        let may_be_title_or_folder = is_short && (line.contains("-title\"") || line.contains(r#""relocated""#));
         let may_be_prompt = line.contains(r#""type":"user""#) && !line.contains(r#""type":"tool_result""#);
-        if !may_be_news && !may_be_prompt {
+        if !may_be_title_or_folder && !may_be_prompt {
             return;
         }
         let row: Value = serde_json::from_str(line).unwrap_or_default();
@@ -46,16 +50,18 @@ impl summaries::Summary for Summary {
             Some("ai-title") => self.generated_title = title("aiTitle"),
             Some("relocated") => self.cwd = row["relocatedCwd"].as_str().map(Into::into).or(self.cwd.take()),
             Some("user") if row["isSidechain"] != true => {
-                // A row's folder also follows the shell's `cd` within the project.
+                // A row's `cwd` also follows the shell's `cd` within the project, so a folder below the known one is
+                // ignored.
                 let cwd = row["cwd"].as_str().map(PathBuf::from);
                 self.cwd =
                     self.cwd.take().filter(|known| cwd.as_ref().is_none_or(|cwd| cwd.starts_with(known))).or(cwd);
                 if self.first_prompt.is_some() {
                     return;
                 }
-                let prompt = transcript::words(&row["message"]["content"]);
+                let prompt = transcript::text_of(&row["message"]["content"]);
                 self.continues |= prompt.starts_with("<command-name>/clear<");
-                // A slash command is recorded as a prompt, in tags. Another's message would make a poor title.
+                // A message from another agent would make a poor title, so the title stays empty. A slash command,
+                // which is recorded as a prompt in tags, is skipped.
                 if row["isMeta"] == true && row["origin"]["kind"] == "peer" || envelope::header_id(&prompt).is_some() {
                     self.first_prompt = Some(String::new());
                 } else if row["isMeta"] != true && !prompt.starts_with('<') {
@@ -66,7 +72,7 @@ impl summaries::Summary for Summary {
         }
     }
 
-    /// It can be renamed at any time.
+    /// A session can be renamed at any time, so its whole transcript has to be read.
     fn is_complete(&self) -> bool {
         false
     }
@@ -80,59 +86,74 @@ impl Summary {
 }
 
 pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
+    let mut found = with_transcripts(host)?;
+    // Open sessions are read last, so that the transcript of a `/clear` is never seen without the window that explains
+    // it.
+    for session in open::all(host)? {
+        // A created chat stays unstarted until it has a history, in case its first turn fails before that.
+        if found.contains_key(&session.session_id) || !headless::is_hosted(host, &session.session_id) {
+            add_open(&mut found, session);
+        }
+    }
+    Ok(found.into_values().collect())
+}
+
+/// The sessions that have a transcript, by id, all listed as closed.
+fn with_transcripts(host: &Host) -> Result<BTreeMap<String, Found>> {
     let cache = host.profile_folder().join("sessions.json");
     let mut transcripts = summaries::scan::<Summary>(&cache, Home::of(host).transcripts()?);
-    // Of one session's copies in two projects, the newer counts.
+    // If a session has copies in two projects, the newer one counts.
     transcripts.sort_by_key(|transcript| transcript.modified);
-    // A name belongs to the last of the sessions that have borne it in one window.
+    // `/clear` copies a session's name to the next session. Only the last of those sessions keeps the name.
     let name_of = |path: &Path, summary: &Summary| (path.parent().map(PathBuf::from), summary.chosen_title.clone());
     let continuing = transcripts.iter().filter(|it| it.summary.continues);
-    let heirs: HashMap<_, _> = continuing.map(|it| (name_of(&it.path, &it.summary), it.path.clone())).collect();
+    let last_with_name: HashMap<_, _> =
+        continuing.map(|it| (name_of(&it.path, &it.summary), it.path.clone())).collect();
     let mut found = BTreeMap::new();
     for summaries::Transcript { path, modified, mut summary } in transcripts.into_iter().rev() {
-        if heirs.get(&name_of(&path, &summary)).is_some_and(|heir| *heir != path) {
+        if last_with_name.get(&name_of(&path, &summary)).is_some_and(|last| *last != path) {
             summary.chosen_title = None;
         }
-        let id = path.file_stem().and_then(|stem| super::session_id(stem.to_str()?).ok());
-        // Without a prompt there is nothing to resume.
+        let id = path.file_stem().and_then(|stem| home::session_id(stem.to_str()?).ok());
+        // A session that has no folder has had no prompt, so there is nothing to resume.
         if let (Some(id), Some(cwd)) = (id, summary.cwd.clone()) {
             let chat =
                 Found { title: summary.title(), cwd: Some(cwd), updated_at: modified, ..kit::bare_chat(id.clone()) };
             found.entry(id).or_insert(chat);
         }
     }
-    // Last, so that the transcript of a `/clear` is never seen without the window that explains it.
-    for session in open::all(host)? {
-        let id = &session.session_id;
-        // A created chat stays unstarted until it has a history, in case its first turn fails before that.
-        if !found.contains_key(id) && headless::is_hosted(host, id) {
-            continue;
-        }
-        // The new session may have no transcript yet that would say so.
-        for earlier in &session.earlier {
-            let title = found.get_mut(earlier).and_then(|chat| chat.title.as_mut());
-            if let Some((title, name)) =
-                title.zip(session.chosen_name()).filter(|(title, name)| **title == Title::Chosen(name.clone()))
-            {
-                *title = Title::Private(name);
-            }
-        }
-        let chat = found.entry(id.clone()).or_insert_with(|| kit::bare_chat(id.clone()));
-        (chat.presence, chat.title) =
-            (session.presence(), chat.title.take().or_else(|| session.chosen_name().map(Title::Chosen)));
-        chat.cwd = chat.cwd.take().or(session.cwd);
-        chat.earlier_ids.extend(session.earlier);
-    }
-    Ok(found.into_values().collect())
+    Ok(found)
 }
 
+/// Lists an open session, or marks it as open if it is listed already.
+fn add_open(found: &mut BTreeMap<String, Found>, session: open::Session) {
+    // The window's earlier sessions give up its name here, since the new session may have no transcript yet.
+    for earlier in &session.earlier {
+        if let Some(title) = found.get_mut(earlier).and_then(|chat| chat.title.as_mut())
+            && let Some(name) = session.chosen_name()
+            && *title == Title::Chosen(name.clone())
+        {
+            *title = Title::Private(name);
+        }
+    }
+    let id = &session.session_id;
+    let chat = found.entry(id.clone()).or_insert_with(|| kit::bare_chat(id.clone()));
+    chat.presence = session.presence();
+    chat.title = chat.title.take().or_else(|| session.chosen_name().map(Title::Chosen));
+    chat.cwd = chat.cwd.take().or(session.cwd);
+    chat.earlier_ids.extend(session.earlier);
+}
+
+/// Whether a discovery would change the chat's row: its window was cleared, or it is closed and has a new folder or its
+/// first transcript.
 pub(super) fn has_moved(host: &Host, chat: &Chat) -> Result<bool> {
-    let (id, sessions) = (&chat.session_id, open::all(host)?);
+    let id = &chat.session_id;
+    let sessions = open::all(host)?;
     if sessions.iter().any(|session| session.earlier.contains(id)) {
         return Ok(true);
     }
     let is_open = sessions.iter().any(|session| session.session_id == *id);
-    let Ok(id) = super::session_id(id) else { return Ok(false) };
+    let Ok(id) = home::session_id(id) else { return Ok(false) };
     let Some(path) = Home::of(host).transcript(&id)?.filter(|_| !is_open) else { return Ok(false) };
     let mut summary = Summary::default();
     lines::forwards(&path, 0, |line| {

@@ -48,6 +48,7 @@ pub(super) fn explain(message: &str) -> Error {
     known(message).unwrap_or_else(|| ANYTHING_ELSE.error(message))
 }
 
+/// The trouble of a turn whose request to its model is being retried, by the HTTP status if there is one.
 pub(super) fn retrying(status: Option<u64>) -> Error {
     let meaning = match status {
         Some(401 | 403) => NO_LOGIN,
@@ -65,8 +66,9 @@ pub(super) fn not_logged_in() -> Error {
     NO_LOGIN.error("`claude auth status` finds none")
 }
 
-/// The chat is open and out of reach. Resuming it would fork its history.
-pub(super) fn waits(why: &str) -> Error {
+/// For a chat that is open but cannot be reached. The message has to wait, since resuming the chat would fork its
+/// history.
+pub(super) fn open_but_unreachable(why: &str) -> Error {
     Error::new(Reason::TargetBusy, format!("the chat is open, but {why}"))
         .hint("the message waits, and is delivered at the latest when the chat is closed")
 }
@@ -81,7 +83,7 @@ pub(super) fn held() -> Error {
         .hint("approve it in the chat's window, or set `crossSessionInbound` to \"accept\" in its settings.json")
 }
 
-pub(super) fn behind_a_question() -> Error {
+pub(super) fn awaiting_user() -> Error {
     Error::new(Reason::AwaitingApproval, "the chat is waiting for its user to approve or answer something")
         .hint("answer it in the chat's window")
 }

@@ -5,14 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use axiowl_core::{os, provider::Host, time};
+use axiowl_core::{Result, os, provider::Host, time};
 use serde_json::Value;
 
-use crate::kit::project;
+use crate::kit::{self, project};
 
 pub(super) struct Home {
     pub folder: PathBuf,
-    /// Lists the MCP servers. It lies beside the default folder, but inside a moved one.
+    /// `.claude.json`, which lists the MCP servers and the trusted folders. It lies beside the default folder, but
+    /// inside one that `CLAUDE_CONFIG_DIR` names.
     pub config: PathBuf,
 }
 
@@ -31,7 +32,7 @@ impl Home {
         project::settings(&self.settings_path())
     }
 
-    /// Whether its user has answered yes to the question of trust, for this folder or one above it in its repository.
+    /// Whether the user has told Claude Code to trust this folder, or one above it in its repository.
     pub(super) fn trusts(&self, folder: &Path) -> bool {
         let config = project::settings(&self.config);
         project::up_to_repository(folder).iter().any(|folder| {
@@ -50,11 +51,18 @@ impl Home {
         Ok(self.projects()?.flat_map(|project| transcripts_in(&project)).collect())
     }
 
-    /// A project's folder name is a lossy spelling of its path, so each one is tried.
+    /// The session's transcript, or the newest if there are several. Every project's folder is tried, because a
+    /// folder's name is only a lossy spelling of the project's path.
     pub(super) fn transcript(&self, session_id: &str) -> io::Result<Option<PathBuf>> {
         let paths = self.projects()?.map(|project| project.join(format!("{session_id}.jsonl")));
         Ok(paths.filter_map(|path| Some((time::modified(&path)?, path))).max().map(|(_, path)| path))
     }
+}
+
+/// Checks that a session id is a UUID, which is all that may reach a path or the program. `--resume` would take any
+/// other word for a title.
+pub(super) fn session_id(id: &str) -> Result<String> {
+    kit::uuid_session(id, "Claude Code")
 }
 
 pub(super) fn transcripts_in(folder: &Path) -> Vec<PathBuf> {

@@ -1,4 +1,5 @@
-//! Which session makes an MCP call. Our server outlives `/clear` and `/resume`, so the id in its environment goes stale.
+//! Finds the session that makes an MCP call. Our server outlives `/clear` and `/resume`, so the session id in its
+//! environment cannot be trusted to be current.
 
 use std::{thread, time::Duration};
 
@@ -16,7 +17,7 @@ use super::{
 
 /// How long a call may take to show in its transcript.
 const WRITE_LAG: Duration = Duration::from_secs(3);
-const LOOK: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
     let call_id = call.meta.get("claudecode/toolUseId").and_then(|id| id.as_str());
@@ -25,15 +26,17 @@ pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
     sessions.retain(|session| !session.is_elsewhere());
     let nearest = Process::ancestors()
         .enumerate()
-        .find_map(|(between, process)| Some((between, sessions.iter().find(|session| session.pid == process.id)?)));
-    let (between, session) = nearest.ok_or_else(|| refusal("no Claude Code session started this server"))?;
-    // What stands between may be a wrapper script, but may as well be another agent in the session's shell.
-    if between > 0 && !made_call(host, &session.session_id, call_id)? {
+        .find_map(|(distance, process)| Some((distance, sessions.iter().find(|session| session.pid == process.id)?)));
+    let (distance, session) = nearest.ok_or_else(|| refusal("no Claude Code session started this server"))?;
+    // A process between the session and this server may be a wrapper script, but may also be another agent that runs in
+    // the session's shell. So the session's transcript has to show the call.
+    if distance > 0 && !made_call(host, &session.session_id, call_id)? {
         return Err(refusal("the Claude Code session above this server did not make this call"));
     }
     Ok(session.session_id.clone())
 }
 
+/// Whether the transcript of the session, or of one of its subagents, shows the call within `WRITE_LAG`.
 fn made_call(host: &Host, session_id: &str, call_id: &str) -> Result<bool> {
     let deadline = time::deadline(WRITE_LAG);
     loop {
@@ -46,7 +49,7 @@ fn made_call(host: &Host, session_id: &str, call_id: &str) -> Result<bool> {
         if time::left(deadline).is_zero() {
             return Ok(false);
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 

@@ -1,4 +1,5 @@
-//! Claude Code. It calls a chat a session, and takes no lock on one: keeping to a single writer is up to us.
+//! The provider for Claude Code. Claude Code calls a chat a session and takes no lock on one, so it is up to us never
+//! to become a session's second writer.
 
 mod access;
 mod checkup;
@@ -16,6 +17,7 @@ mod setup;
 mod tools;
 mod transcript;
 mod turn;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -28,13 +30,13 @@ use axiowl_core::{
 };
 use serde_json::Value;
 
-use self::home::Home;
+use self::{
+    home::{Home, session_id},
+    setup::{ID, SHORT},
+};
 use crate::kit::{self, headless};
 
 pub(crate) struct Cli;
-
-const ID: &str = "claude_code_cli";
-const SHORT: &str = "claude";
 
 impl Provider for Cli {
     fn about(&self) -> &'static About {
@@ -85,15 +87,11 @@ impl Provider for Cli {
         true
     }
 
-    /// Claude Code keeps a session's long tool results there.
+    /// The folder where Claude Code keeps a session's long tool results, which the session reads without an approval.
     fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
-        Some(
-            Home::of(host)
-                .transcript(&session_id(&chat.session_id).ok()?)
-                .ok()??
-                .with_extension("")
-                .join("tool-results"),
-        )
+        let session_id = session_id(&chat.session_id).ok()?;
+        let transcript = Home::of(host).transcript(&session_id).ok()??;
+        Some(transcript.with_extension("").join("tool-results"))
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
@@ -110,20 +108,21 @@ impl Provider for Cli {
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
         let session_id = session_id(&chat.session_id)?;
         let Some(path) = Home::of(host).transcript(&session_id)? else { return Ok(false) };
-        // A queue ends with its process.
-        Ok(transcript::has_message(&path, id, open::find(host, &session_id)?.is_some())?)
+        // Claude Code's queue is lost with its process, so a queued message counts only while the session is open.
+        let is_open = open::find(host, &session_id)?.is_some();
+        Ok(transcript::has_message(&path, id, is_open)?)
     }
 
     fn fate(&self, host: &Host, chat: &Chat, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
-        inbox::fate(host, &session_id(&chat.session_id)?, id, since)
+        watch::fate(host, &session_id(&chat.session_id)?, id, since)
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
         let path = Home::of(host).transcript(&session_id(&chat.session_id)?)?;
-        kit::read_back_by_turn(path, transcript::said, transcript::parts_turns, reader)
+        kit::read_back_by_turn(path, transcript::said, transcript::is_turn_boundary, reader)
     }
 
-    /// Claude Code makes a session with its first prompt, under an id that the caller may choose.
+    /// Only chooses an id. Claude Code creates a session with its first prompt, under an id that the caller may give.
     fn create(&self, host: &Host, _: &NewChat) -> Result<String> {
         checkup::version(host).map(|_| uuid::Uuid::new_v4().to_string())
     }
@@ -143,7 +142,7 @@ impl Provider for Cli {
     fn hook(&self, host: &Host, hook: &Hook) -> Result<Option<Value>> {
         // Cursor runs the hooks in Claude Code's settings too, for chats of its own.
         if hook.event == setup::HOOK && hook.input.get("cursor_version").is_none() {
-            open::started(host, hook.input)?;
+            open::record_start(host, hook.input)?;
             hook.chats_changed();
         }
         Ok(None)
@@ -151,7 +150,7 @@ impl Provider for Cli {
 
     #[cfg(windows)]
     fn mcp_started(&self, host: &Host) {
-        // Without it, mail for this chat waits and says why.
+        // If the courier cannot start, mail for this chat waits, and its receipt says why.
         courier::start(host).ok();
     }
 
@@ -166,9 +165,4 @@ impl Provider for Cli {
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
         Ok(setup::steps(host))
     }
-}
-
-/// Only a UUID may reach a path or the program: `--resume` takes any other word for a title.
-fn session_id(id: &str) -> Result<String> {
-    kit::uuid_session(id, "Claude Code")
 }

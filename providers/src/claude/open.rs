@@ -1,5 +1,5 @@
-//! The sessions that a process has open. Each process describes itself in `sessions/PID.json`, and our hook adds what
-//! that file leaves out: how it came by its session.
+//! Finds the sessions that are open. Each Claude Code process describes itself in `sessions/PID.json`. Our hook records
+//! what that file leaves out: whether the process reached its session by `/clear`.
 
 use std::{
     path::{Path, PathBuf},
@@ -17,13 +17,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::home::Home;
+use super::home::{self, Home};
 use crate::kit::windows::{self, Window};
 
-/// How long our hook may trail a change of session.
+/// How long after a change of session our hook may still be about to record it.
 const HOOK_LAG: Duration = Duration::from_secs(10);
-const LOOK: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
+/// An open session, as its process describes it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Session {
@@ -38,7 +39,7 @@ pub(super) struct Session {
     pid_domain: Option<String>,
     started_at: Option<u64>,
     session_since: Option<i64>,
-    /// Its ids before `/clear`, newest first.
+    /// The window's session ids before `/clear`, newest first.
     #[serde(skip)]
     pub earlier: Vec<String>,
 }
@@ -60,7 +61,8 @@ impl Session {
         self.name.clone().filter(|_| self.name_source.as_deref() == Some("user"))
     }
 
-    /// Whether it belongs to a container or machine that shares this folder, so that its pid means nothing here.
+    /// Whether the process runs in another container or machine that shares Claude Code's folder. Its pid then means
+    /// nothing here.
     pub(super) fn is_elsewhere(&self) -> bool {
         let Some(domain) = &self.pid_domain else { return false };
         let Some(rest) = domain.strip_prefix("linux:") else { return cfg!(target_os = "linux") };
@@ -71,9 +73,10 @@ impl Session {
             || !rest.ends_with(&*namespace.to_string_lossy())
     }
 
-    /// A killed process leaves its file behind, and its pid may have gone to another since.
+    /// Whether the session's process may still be running. A killed process leaves its file behind, and its pid may
+    /// have been reused since, so the start times are compared.
     fn may_run(&self) -> bool {
-        let is_it = |process: Process| match (&self.proc_start, self.started_at) {
+        let is_same_process = |process: Process| match (&self.proc_start, self.started_at) {
             // Linux counts a process's start in hundredths of a second.
             (Some(ticks), _) if cfg!(target_os = "linux") => {
                 ticks.parse().is_ok_and(|it: u64| it / 100 == process.started)
@@ -81,10 +84,12 @@ impl Session {
             (_, Some(millis)) if !cfg!(target_os = "linux") => process.started <= millis / 1000 + 60,
             _ => true,
         };
+        // Where we cannot see even our own process, a missing process proves nothing.
         let sees_processes = || Process::with_id(std::process::id()).is_some();
-        self.is_elsewhere() || Process::with_id(self.pid).map_or_else(|| !sees_processes(), is_it)
+        self.is_elsewhere() || Process::with_id(self.pid).map_or_else(|| !sees_processes(), is_same_process)
     }
 
+    /// Whether the process changed to this session within `HOOK_LAG` of now.
     fn has_just_changed(&self) -> bool {
         let since = self.session_since.and_then(|millis| Timestamp::from_millisecond(millis).ok());
         since.is_some_and(|since| time::since(since) + time::until(since) < HOOK_LAG)
@@ -96,15 +101,15 @@ pub(super) fn file(host: &Host, pid: u32) -> PathBuf {
 }
 
 fn read(path: &Path, pid: u32) -> Result<Option<Session>> {
-    // It may be caught half written.
+    // The read is retried, because the file may be half written.
     for _ in 0..20 {
         let Some(bytes) = os::optional(fs_err::read(path))? else { return Ok(None) };
         match serde_json::from_slice::<Session>(&bytes) {
-            Ok(session) if super::session_id(&session.session_id).is_ok() => {
+            Ok(session) if home::session_id(&session.session_id).is_ok() => {
                 return Ok(Some(session).filter(Session::may_run));
             }
             _ if Process::with_id(pid).is_none() => return Ok(None),
-            _ => thread::sleep(LOOK),
+            _ => thread::sleep(POLL_INTERVAL),
         }
     }
     let unreadable = format!("{} cannot be understood, so any chat may be open", path.display());
@@ -112,11 +117,12 @@ fn read(path: &Path, pid: u32) -> Result<Option<Session>> {
         .hint(format!("delete that file if process {pid} is not Claude Code; otherwise update AxiOwl")))
 }
 
-/// What the process has open now, by its own file.
+/// The session that a process has open now, according to its own file.
 pub(super) fn of_process(host: &Host, pid: u32) -> Result<Option<Session>> {
     read(&file(host, pid), pid)
 }
 
+/// Every open session. If a process has just changed its session, this waits for our hook to record how.
 pub(super) fn all(host: &Host) -> Result<Vec<Session>> {
     let deadline = time::deadline(HOOK_LAG);
     loop {
@@ -130,20 +136,22 @@ pub(super) fn all(host: &Host) -> Result<Vec<Session>> {
         for Window { process, session_id, earlier, cwd, .. } in windows::open(host) {
             match sessions.iter_mut().find(|session| session.pid == process.id && !session.is_elsewhere()) {
                 Some(session) if session.session_id == session_id => session.earlier = earlier,
-                // Listed now, a cleared chat would pass for a new one and leave its name behind.
+                // The hook has not recorded this session yet. If listed now, a cleared chat would look like a new one,
+                // and lose its name.
                 Some(session) => hook_is_due |= session.has_just_changed(),
-                // It has no file, or is exiting and has removed it, but may still write its transcript.
+                // The process has no file, or has removed it while exiting, but may still write to its transcript.
                 None => sessions.push(Session { pid: process.id, session_id, earlier, cwd, ..Session::default() }),
             }
         }
         if !hook_is_due || time::left(deadline).is_zero() {
             return Ok(sessions);
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// The process that has this session open. Of several, the newest that has an inbox.
+/// The process that has this session open. Of several, a local one is preferred, then one with an inbox, then the
+/// newest.
 pub(super) fn find(host: &Host, session_id: &str) -> Result<Option<Session>> {
     let mut sessions = all(host)?;
     if sessions.iter().all(|it| it.session_id != session_id)
@@ -155,13 +163,13 @@ pub(super) fn find(host: &Host, session_id: &str) -> Result<Option<Session>> {
     Ok(sessions.into_iter().max_by_key(|it| (!it.is_elsewhere(), it.messaging_socket_path.is_some(), it.started_at)))
 }
 
-/// Takes in a `SessionStart` hook, which runs as a child of the session's process.
-pub(super) fn started(host: &Host, input: &Value) -> Result<()> {
-    let session_id = super::session_id(input["session_id"].as_str().unwrap_or_default())?;
+/// Records a `SessionStart` hook, which runs as a child of the session's process.
+pub(super) fn record_start(host: &Host, input: &Value) -> Result<()> {
+    let session_id = home::session_id(input["session_id"].as_str().unwrap_or_default())?;
     let Some(process) = Process::ancestors().next() else { return Ok(()) };
     let cwd = input["cwd"].as_str().map(PathBuf::from);
     let window = Window { process, session_id, earlier: vec![], presence: Presence::Idle, cwd };
-    // `/resume` and `/branch` change the id too, but to another chat's.
+    // Only `/clear` continues a chat. `/resume` and `/branch` change the id too, but to that of another chat.
     windows::note(host, window, input["source"] == "clear").map(drop)
 }
 

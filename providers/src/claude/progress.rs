@@ -1,4 +1,4 @@
-//! What the rows after a post, and the state of the session's process, say about a message.
+//! Decides what has become of a posted message, from the transcript's rows and the state of the session's process.
 
 use std::time::{Duration, Instant};
 
@@ -6,52 +6,59 @@ use axiowl_core::{Error, Reason, Result, provider::Presence, text};
 
 use super::{errors, transcript::Row};
 
-/// How long a message's row may trail the sign that makes us doubt it.
+/// How long we wait for a row that shows the message, after a sign that it was turned away or declined.
 const GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
+    /// The transcript does not show the message yet.
     NoTrace,
-    /// The inbox did not take it, and may later.
+    /// The inbox did not take the message, and may do so later.
     TurnedAway(Error),
-    /// Nothing says whether the inbox took it, and nothing will.
+    /// The process has ended, so nothing will ever say whether the inbox took the message.
     Lost(Error),
+    /// The session has the message, and waits for its user.
     Parked(Error),
-    /// It is in the window's memory, perhaps behind a question to its user.
+    /// The message is in the window's memory. With an error, it waits behind a question to the user.
     Queued(Option<Error>),
-    /// The window has closed with it in memory.
+    /// The window closed while the message was only in its memory.
     Unread,
     Accepted,
+    /// The message was held for the user, who did not let it in.
     Dropped(Error),
-    /// It is in the history, and its turn is over.
+    /// The message is in the history, and its turn is over.
     Ended(Result<()>),
 }
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// The row that took it furthest.
+    /// The row that shows the message's furthest progress.
     stage: Option<Row>,
     dialog_was_shown: bool,
+    /// Since when the message has seemed to be turned away or declined.
     doubted_since: Option<Instant>,
 }
 
 impl Progress {
+    /// Takes in a row, unless it would be a step back or belongs to another turn.
     pub(super) fn see(&mut self, row: Row) {
         use Row::{Held, InHistory, Queued, TurnEnded, TurnFailed, TurnInterrupted, TurnedAway};
         let goes_further = matches!(
             (&self.stage, &row),
             (None | Some(TurnedAway(_)), TurnedAway(_) | Held { .. })
                 | (None | Some(TurnedAway(_) | Held { .. } | Queued), Queued | InHistory)
-                // A retry has given it to the chat again.
+                // A retry has given the message to the chat again.
                 | (Some(TurnEnded | TurnFailed(_) | TurnInterrupted), Queued | InHistory)
                 | (Some(InHistory), TurnEnded | TurnFailed(_) | TurnInterrupted)
         );
         if goes_further {
-            (self.stage, self.doubted_since) = (Some(row), None);
+            self.stage = Some(row);
+            self.doubted_since = None;
         }
     }
 
-    /// The turns of the next session say nothing about a message that the last one read.
+    /// Ends the message's turn if it is in one, since the next session's turns say nothing about a message that the
+    /// previous session read.
     pub(super) fn session_changed(&mut self) {
         self.see(Row::TurnEnded);
     }
@@ -59,7 +66,7 @@ impl Progress {
     /// `presence` is `None` once the process has ended.
     pub(super) fn judge(&mut self, presence: Option<Presence>, now: Instant) -> Verdict {
         let is_waiting = presence == Some(Presence::Waiting);
-        // A dialog that is declined, or expires, leaves no row. It only goes away.
+        // A dialog that is declined, or expires, leaves no row. The only sign is that the session stops waiting.
         let in_dialog = self.stage == Some(Row::Held { in_dialog: true });
         self.dialog_was_shown |= in_dialog && is_waiting;
         let is_doubted =
@@ -84,8 +91,8 @@ impl Progress {
                 Verdict::Dropped(errors::dropped("the chat's user declined the message, or did not answer in time"))
             }
             (Some(Row::Held { .. }), _) => Verdict::Parked(errors::held()),
-            (Some(Row::Queued), _) => Verdict::Queued(is_waiting.then(errors::behind_a_question)),
-            (Some(Row::InHistory), _) if is_waiting => Verdict::Parked(errors::behind_a_question()),
+            (Some(Row::Queued), _) => Verdict::Queued(is_waiting.then(errors::awaiting_user)),
+            (Some(Row::InHistory), _) if is_waiting => Verdict::Parked(errors::awaiting_user()),
             (Some(Row::InHistory), _) => Verdict::Accepted,
         }
     }

@@ -1,4 +1,4 @@
-//! Starting one turn of a closed session, in `claude -p`.
+//! Starts one turn of a closed session, in `claude -p`.
 
 use axiowl_core::provider::{Delivery, Host, Undelivered};
 
@@ -9,8 +9,8 @@ const STREAMING: [&str; 5] =
     ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose", "--replay-user-messages"];
 
 pub(super) fn run(host: &Host, delivery: &Delivery, session_id: &str) -> Result<(), Undelivered> {
-    let (chat, home) = (&delivery.chat, Home::of(host));
-    let path = home.transcript(session_id)?;
+    let chat = &delivery.chat;
+    let path = Home::of(host).transcript(session_id)?;
     let mut command = host.command(&host.program()?);
     command.args(STREAMING);
     match &path {
@@ -26,9 +26,9 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session_id: &str) -> Result<
     command.args(chat.model.as_ref().map(|model| format!("--model={model}")));
 
     checkup::version(host)?;
-    // That took a while, and nothing but this look keeps us from forking a session that has just been opened.
+    // The version check took a while. Only this second check keeps us from forking a session that was opened meanwhile.
     if open::find(host, session_id).map_err(Undelivered::Retry)?.is_some() {
-        return Err(Undelivered::Retry(errors::waits("it is only just starting")));
+        return Err(Undelivered::Retry(errors::open_but_unreachable("it is only just starting")));
     }
     let settings = host.runtime_folder().join(format!("settings/{session_id}.json"));
     access::limit(host, &mut command, folder, chat, last_mode.as_deref(), &settings)?;

@@ -1,11 +1,11 @@
-//! A model's calls of tools, put into words for a person.
+//! Describes a model's tool calls, for a person to read or approve.
 
 use axiowl_core::provider::{APPROVED_TOOLS, Action, CREATE_TOOL};
 use serde_json::Value;
 
 use super::setup::TOOL_PREFIX;
 
-/// The first of these that a call has says most about it.
+/// A call is summarised by the first of these arguments that it has.
 const MAIN_ARGUMENTS: [&str; 9] =
     ["command", "file_path", "notebook_path", "pattern", "url", "query", "skill", "description", "to"];
 /// The arguments of `Bash` that change nothing about what its command may do.
@@ -22,6 +22,7 @@ pub(super) fn summary(call: &Value) -> String {
     main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
 }
 
+/// What a call asks to do. A `Bash` call counts as a command only if it has no argument that could widen its rights.
 pub(super) fn action(name: &Value, input: &Value) -> Action {
     let is_plain = input.as_object().is_some_and(|all| all.keys().all(|key| PLAIN_ARGUMENTS.contains(&key.as_str())));
     match input["command"].as_str() {
@@ -30,6 +31,7 @@ pub(super) fn action(name: &Value, input: &Value) -> Action {
     }
 }
 
+/// Whether the tool is one of AxiOwl's.
 pub(super) fn is_ours(name: &Value) -> bool {
     let tool = name.as_str().and_then(|name| name.strip_prefix(TOOL_PREFIX));
     tool.is_some_and(|tool| tool == CREATE_TOOL || APPROVED_TOOLS.contains(&tool))
@@ -46,14 +48,5 @@ mod tests {
         let bash = |input| action(&json!("Bash"), &input);
         assert_eq!(bash(json!({"command": "make", "description": "Build"})), Action::Command("make".into()));
         assert!(bash(json!({"command": "make", "dangerouslyDisableSandbox": true})).text().contains("Sandbox"));
-    }
-
-    #[test]
-    fn a_call_is_read_back_with_its_main_argument() {
-        let said = |call: Value| {
-            crate::claude::transcript::said(&json!({"type": "assistant", "message": {"content": [call]}}).to_string())
-        };
-        let call = json!({"type": "tool_use", "name": "Bash", "input": {"description": "Test", "command": "npm test"}});
-        assert_eq!(said(call), Some(axiowl_core::provider::Said::Tool("Bash npm test".into())));
     }
 }

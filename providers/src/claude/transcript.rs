@@ -1,4 +1,5 @@
-//! The rows of a transcript. Their format is Claude Code's own, so a row that we do not know means nothing.
+//! Reads the rows of a transcript. Their format is private to Claude Code, so a row that we do not recognise is
+//! ignored.
 
 use std::{io, path::Path};
 
@@ -11,11 +12,11 @@ use crate::kit::{self, lines};
 /// What a row says about one message, or about the turn that runs.
 #[derive(Debug, PartialEq)]
 pub(super) enum Row {
-    /// Kept from the model until the user agrees, in a dialog or by changing a setting.
+    /// The message is kept from the model until the user agrees, in a dialog or by changing a setting.
     Held {
         in_dialog: bool,
     },
-    /// The inbox turned away something of ours. It does not say what.
+    /// The inbox turned away a message of ours, with this notice. The notice does not say which message.
     TurnedAway(String),
     Queued,
     InHistory,
@@ -24,8 +25,8 @@ pub(super) enum Row {
     TurnInterrupted,
 }
 
-/// A content's text. Tool results are left out, since they may quote a message.
-pub(super) fn words(content: &Value) -> String {
+/// The text of a `content` field. Tool results are left out, since they may quote a message.
+pub(super) fn text_of(content: &Value) -> String {
     match content {
         Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
         content => content.as_str().unwrap_or_default().into(),
@@ -34,25 +35,26 @@ pub(super) fn words(content: &Value) -> String {
 
 pub(super) fn parse(line: &str, id: MessageId) -> Option<Row> {
     let row: Value = serde_json::from_str(line).ok()?;
-    let (said, content) = (words(&row["message"]["content"]), words(&row["content"]));
+    let said = text_of(&row["message"]["content"]);
+    let content = text_of(&row["content"]);
     Some(match row["type"].as_str().filter(|_| row["isSidechain"] != true)? {
         "queue-operation" if row["operation"] == "enqueue" && envelope::carries(&content, id) => Row::Queued,
         "user" if envelope::carries(&said, id) => Row::InHistory,
-        // It joined a turn that was under way.
+        // The message joined a turn that was under way.
         "attachment"
             if row["attachment"]["type"] == "queued_command"
-                && envelope::carries(&words(&row["attachment"]["prompt"]), id) =>
+                && envelope::carries(&text_of(&row["attachment"]["prompt"]), id) =>
         {
             Row::InHistory
         }
-        // The preview is the start of the text, less its brackets.
+        // The notice has a preview of the message: the start of its text, without the brackets.
         "system" if content.starts_with("Held peer message") => {
             let (_, preview) = content.split_once("«AxiOwl ")?;
             preview.split(' ').nth(1).filter(|word| *word == id.to_string())?;
             Row::Held { in_dialog: content.contains("Review it below") }
         }
         "system" if content.starts_with("Dropped a peer message from axiowl") => Row::TurnedAway(content),
-        _ => return ending(&row),
+        _ => return turn_end(&row),
     })
 }
 
@@ -63,13 +65,14 @@ pub(super) fn said(line: &str) -> Option<Said> {
             // Each block of an answer has a row of its own.
             let content = &row["message"]["content"];
             let call = tools::calls(content).next().map(|call| Said::Tool(tools::summary(call)));
-            return call.or_else(|| Some(Said::Answer(words(content))));
+            return call.or_else(|| Some(Said::Answer(text_of(content))));
         }
-        "user" => words(&row["message"]["content"]),
-        "attachment" if row["attachment"]["type"] == "queued_command" => words(&row["attachment"]["prompt"]),
+        "user" => text_of(&row["message"]["content"]),
+        "attachment" if row["attachment"]["type"] == "queued_command" => text_of(&row["attachment"]["prompt"]),
         _ => return None,
     };
-    // Tags hold a command's output or a background task's news, unless they hold the command that was typed.
+    // Claude Code adds rows of its own in tags, for a command's output or a background task's report. Only
+    // `<command-…>` holds something that the user typed.
     let is_added =
         (text.starts_with('<') && !text.starts_with("<command-")) || text.starts_with("[Request interrupted");
     let is_typed = row["isMeta"] != true && row["isCompactSummary"] != true && !is_added;
@@ -81,14 +84,14 @@ pub(super) fn said(line: &str) -> Option<Said> {
 }
 
 /// Whether the row ends a turn, or is a slash command, which may have had none.
-pub(super) fn parts_turns(line: &str) -> bool {
+pub(super) fn is_turn_boundary(line: &str) -> bool {
     let row: Value = serde_json::from_str(line).unwrap_or_default();
-    let is_command = row["type"] == "user" && words(&row["message"]["content"]).starts_with("<command-");
-    is_command || ending(&row).is_some()
+    let is_command = row["type"] == "user" && text_of(&row["message"]["content"]).starts_with("<command-");
+    is_command || turn_end(&row).is_some()
 }
 
-fn ending(row: &Value) -> Option<Row> {
-    let said = || words(&row["message"]["content"]);
+fn turn_end(row: &Value) -> Option<Row> {
+    let said = || text_of(&row["message"]["content"]);
     Some(match row["type"].as_str().filter(|_| row["isSidechain"] != true)? {
         "user" if said().starts_with("[Request interrupted by user") => Row::TurnInterrupted,
         "assistant" if row["isApiErrorMessage"] == true => Row::TurnFailed(said()),
@@ -98,11 +101,12 @@ fn ending(row: &Value) -> Option<Row> {
     })
 }
 
-/// The last thing that `pick` finds among the lines that have `word`.
+/// The last value that `pick` finds, looking only at the lines that contain `word`.
 fn latest<T>(path: &Path, word: &str, pick: impl Fn(&str) -> Option<T>) -> io::Result<Option<T>> {
     lines::latest(path, |line| line.contains(word).then(|| pick(line))?)
 }
 
+/// Whether the message is in the history or, if `queue_counts`, was queued.
 pub(super) fn has_message(path: &Path, id: MessageId, queue_counts: bool) -> io::Result<bool> {
     let counts = |row: &Row| *row == Row::InHistory || (queue_counts && *row == Row::Queued);
     Ok(latest(path, &id.to_string(), |line| parse(line, id).filter(counts))?.is_some())
@@ -128,6 +132,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_call_is_read_back_with_its_main_argument() {
+        let said = |call: Value| super::said(&json!({"type": "assistant", "message": {"content": [call]}}).to_string());
+        let call = json!({"type": "tool_use", "name": "Bash", "input": {"description": "Test", "command": "npm test"}});
+        assert_eq!(said(call), Some(Said::Tool("Bash npm test".into())));
+    }
 
     #[test]
     fn a_row_counts_only_for_the_message_that_it_carries() {

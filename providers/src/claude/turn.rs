@@ -1,5 +1,5 @@
-//! Talking with `claude -p` while it runs a turn. Its input stays open for our answers to its questions, and for urgent
-//! messages.
+//! Talks with `claude -p` while it runs a turn. The program's input stays open, for our answers to its requests and for
+//! urgent messages.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -20,10 +20,10 @@ use super::{errors, home::Home, tools, transcript};
 use crate::kit::headless::{self, Report, Sign};
 
 /// How often we look for an urgent message.
-const LOOK: Duration = Duration::from_millis(250);
-/// How long each look at the output takes while a person decides.
-const PEEK: Duration = Duration::from_millis(10);
-/// Beyond so many unread lines, the program has to wait for that person too.
+const URGENT_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long each read of the program's output waits while a person decides on an approval.
+const READ_TIMEOUT: Duration = Duration::from_millis(10);
+/// How many lines of output are buffered while a person decides. Beyond that, the program has to wait too.
 const MOST_UNREAD: usize = 1000;
 
 pub(super) fn run(
@@ -38,7 +38,7 @@ pub(super) fn run(
         delivery,
         home: Home::of(host),
         session_id,
-        uuid: prompt(&hosted.child, &delivery.text),
+        uuid: write_prompt(&hosted.child, &delivery.text),
         urgent: HashMap::new(),
         unstarted: HashSet::new(),
         running_calls: HashMap::new(),
@@ -46,14 +46,14 @@ pub(super) fn run(
         question: None,
         unread: VecDeque::new(),
         failure: None,
-        is_struggling: false,
+        is_retrying: false,
         is_over: false,
     };
     headless::follow(&mut hosted.child, delivery, "print_resume", &mut turn)
 }
 
 /// Writes a user's message, and returns the id by which the output names it.
-fn prompt(child: &Child, text: &str) -> String {
+fn write_prompt(child: &Child, text: &str) -> String {
     let uuid = Uuid::new_v4().to_string();
     let message = json!({"role": "user", "content": text});
     // `client_composed` keeps `@file` and `/command` from being acted on.
@@ -61,13 +61,13 @@ fn prompt(child: &Child, text: &str) -> String {
     uuid
 }
 
-/// A line that we could not parse may be a question, for whose answer the program would wait for ever. Half a surrogate
-/// pair, which a model can write, would be such a line.
+/// Parses a line of output, even one with half a surrogate pair, which a model can write. A line that we failed to
+/// parse might be a request, and the program would wait for its answer for ever.
 fn parse(line: &str) -> Option<Value> {
     serde_json::from_str(line).or_else(|_| serde_json::from_str(&text::hide_surrogates(line))).ok()
 }
 
-fn word(value: &Value) -> &str {
+fn str_or_empty(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -75,59 +75,68 @@ struct Turn<'a> {
     delivery: &'a Delivery<'a>,
     home: Home,
     session_id: &'a str,
-    /// Marks the echo of the message that began the turn.
+    /// The id under which the program echoes the message that began the turn.
     uuid: String,
-    /// The urgent messages that have not been echoed yet.
+    /// The urgent messages that the program has not echoed yet, by the id that we gave each.
     urgent: HashMap<String, MessageId>,
-    /// Those that still wait in the program's queue. If the turn ends first, they get another in the same process.
+    /// The ids of the urgent messages that still wait in the program's queue. If the turn ends first, they get another
+    /// turn in the same process.
     unstarted: HashSet<String>,
-    /// A denial by a rule names only the call's id.
+    /// The tool calls that have no result yet, by id. They are kept because a denial by a rule names only the call's
+    /// id.
     running_calls: HashMap<String, Action>,
+    /// The ids of the calls whose denial has been reported, so that none is reported twice.
     denied_calls: HashSet<String>,
+    /// A request from the program that we have not answered yet.
     question: Option<Value>,
-    /// What the program wrote while a person decided.
+    /// The lines that the program wrote while a person decided on an approval.
     unread: VecDeque<String>,
     failure: Option<Error>,
-    is_struggling: bool,
+    /// The program is retrying a request to its model.
+    is_retrying: bool,
     is_over: bool,
 }
 
 impl Turn<'_> {
     fn steer(&mut self, child: &Child) {
         while let Some(urgent) = self.delivery.take_urgent() {
-            let uuid = prompt(child, &urgent.text);
+            let uuid = write_prompt(child, &urgent.text);
             self.unstarted.insert(uuid.clone());
             self.urgent.insert(uuid, urgent.id);
         }
     }
 
     fn answer(&mut self, child: &mut Child, question: &Value) -> Value {
-        let (id, request) = (&question["request_id"], &question["request"]);
+        let id = &question["request_id"];
+        let request = &question["request"];
         if request["subtype"] != "can_use_tool" {
             return json!({"subtype": "error", "request_id": id, "error": "AxiOwl cannot answer this"});
         }
         let delivery = self.delivery;
-        // Plan mode ignores allow rules, and `install` has Claude Code ask about creating. Our server keeps both in bounds.
-        let verdict = match tools::is_ours(&request["tool_name"]) {
-            true => Ok(()),
-            false => delivery
-                .may(&tools::action(&request["tool_name"], &request["input"]), &mut || self.still_asks(child, id)),
+        // Our own tools can be asked about too: plan mode ignores allow rules, and `install` adds an `ask` rule for
+        // creating. They are always allowed, since our MCP server keeps them within the chat's access.
+        let verdict = if tools::is_ours(&request["tool_name"]) {
+            Ok(())
+        } else {
+            let action = tools::action(&request["tool_name"], &request["input"]);
+            delivery.may(&action, &mut || self.still_asks(child, id))
         };
-        // It suggests rules too, which it would keep in its user's settings. We take none.
+        // The request also suggests rules, which Claude Code would save in the user's settings. We accept none of them.
         let decision = match verdict {
             Ok(()) => json!({"behavior": "allow", "updatedInput": request["input"]}),
             Err(why) => {
-                self.denied_calls.insert(word(&request["tool_use_id"]).into());
+                self.denied_calls.insert(str_or_empty(&request["tool_use_id"]).into());
                 json!({"behavior": "deny", "message": why})
             }
         };
         json!({"subtype": "success", "request_id": id, "response": decision})
     }
 
-    /// The program takes a question back if a hook of its user's has answered it.
+    /// Whether the program still waits for the answer to request `id`. It withdraws a request that one of the user's
+    /// hooks has answered.
     fn still_asks(&mut self, child: &mut Child, id: &Value) -> bool {
         while self.unread.len() < MOST_UNREAD {
-            match child.next(time::deadline(PEEK)) {
+            match child.next(time::deadline(READ_TIMEOUT)) {
                 Output::Line(line) => self.unread.push_back(line),
                 Output::Exited(_) => return false,
                 Output::TimedOut => break,
@@ -139,24 +148,25 @@ impl Turn<'_> {
     }
 
     fn report_denial(&mut self, call: &Value, action: &Action) {
-        if self.denied_calls.insert(word(call).into()) {
+        if self.denied_calls.insert(str_or_empty(call).into()) {
             self.delivery.denied(action);
         }
     }
 
-    fn echoed(&mut self, uuid: &str) -> Option<Sign> {
-        // One that runs after a failed turn has no part in that failure, and is looked up in the transcript.
+    fn on_echo(&mut self, uuid: &str) -> Option<Sign> {
+        // An urgent message that runs after a failed turn must not share that failure. It is left unreported here, and
+        // looked up in the transcript later.
         if let Some(id) = self.urgent.remove(uuid).filter(|_| self.failure.is_none()) {
             self.delivery.steered(id);
         }
         (uuid == self.uuid).then_some(Sign::Accepted)
     }
 
-    fn ended(&mut self, result: &Value) -> Option<Sign> {
+    fn on_result(&mut self, result: &Value) -> Option<Sign> {
         for denial in result["permission_denials"].as_array().into_iter().flatten() {
             self.report_denial(&denial["tool_use_id"], &tools::action(&denial["tool_name"], &denial["tool_input"]));
         }
-        // Not `subtype`, which says "success" after a failure of the model's server.
+        // `subtype` would not do: it says "success" even after the model's server has failed.
         if result["is_error"].as_bool()? {
             let message = result["result"].as_str().or(result["errors"][0].as_str()).or(result["subtype"].as_str());
             self.failure = Some(errors::explain(message.unwrap_or_default()));
@@ -173,7 +183,8 @@ impl Report for Turn<'_> {
                 child.close_input();
             } else {
                 let answer = self.question.take().map(|question| self.answer(child, &question));
-                // Before the answer, so that what came while a person decided reaches the model with the tool's result.
+                // Urgent messages are written before the answer, so that those which came while a person decided reach
+                // the model with the tool's result.
                 self.steer(child);
                 if let Some(answer) = answer {
                     let line = json!({"type": "control_response", "response": answer}).to_string();
@@ -181,7 +192,7 @@ impl Report for Turn<'_> {
                 }
             }
             let unread = self.unread.pop_front().map(Output::Line);
-            match unread.unwrap_or_else(|| child.next(deadline.min(time::deadline(LOOK)))) {
+            match unread.unwrap_or_else(|| child.next(deadline.min(time::deadline(URGENT_POLL_INTERVAL)))) {
                 Output::TimedOut if Instant::now() < deadline => {}
                 output => return output,
             }
@@ -192,31 +203,32 @@ impl Report for Turn<'_> {
         let event = parse(line)?;
         let content = &event["message"]["content"];
         match event["type"].as_str()? {
-            "user" if event["isReplay"] == true => return self.echoed(word(&event["uuid"])),
+            "user" if event["isReplay"] == true => return self.on_echo(str_or_empty(&event["uuid"])),
             "user" => {
                 for result in content.as_array()? {
-                    self.running_calls.remove(word(&result["tool_use_id"]));
+                    self.running_calls.remove(str_or_empty(&result["tool_use_id"]));
                 }
             }
             "command_lifecycle" if event["state"] != "queued" => {
-                self.unstarted.remove(word(&event["command_uuid"]));
+                self.unstarted.remove(str_or_empty(&event["command_uuid"]));
             }
             "control_request" => self.question = Some(event),
             "system" if event["subtype"] == "permission_denied" => {
-                let action = self.running_calls.remove(word(&event["tool_use_id"]))?;
+                let action = self.running_calls.remove(str_or_empty(&event["tool_use_id"]))?;
                 self.report_denial(&event["tool_use_id"], &action);
             }
             "system" if event["subtype"] == "api_retry" => {
-                self.is_struggling = true;
+                self.is_retrying = true;
                 return Some(Sign::Struggling(errors::retrying(event["error_status"].as_u64())));
             }
             "assistant" if event["error"].is_null() => {
                 for call in tools::calls(content) {
-                    self.running_calls.insert(word(&call["id"]).into(), tools::action(&call["name"], &call["input"]));
+                    self.running_calls
+                        .insert(str_or_empty(&call["id"]).into(), tools::action(&call["name"], &call["input"]));
                 }
-                return std::mem::take(&mut self.is_struggling).then_some(Sign::Accepted);
+                return std::mem::take(&mut self.is_retrying).then_some(Sign::Accepted);
             }
-            "result" => return self.ended(&event),
+            "result" => return self.on_result(&event),
             _ => {}
         }
         None
