@@ -9,15 +9,16 @@ use axiowl_core::{
 };
 use serde_json::{Value, json};
 
-/// Start-up banners pass. More lines in a row than this that are no JSON-RPC do not.
+/// How many lines in a row may be something other than JSON-RPC. That leaves room for a start-up banner.
 const MOST_JUNK: usize = 100;
-/// A long turn streams a few megabytes.
+/// The most output that one call may produce. A long turn streams only a few megabytes.
 const MOST_BYTES: usize = 256 << 20;
 const NO_SUCH_METHOD: i64 = -32601;
 const NEEDS_LOGIN: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
 
-/// Takes what the agent says while a call is open. For a request it returns the result, or `None` if it knows none.
+/// Gets the method and parameters of each notification and request that comes during a call. For a request it returns
+/// the result, or `None` if it does not know the method.
 pub(super) type Listener<'a> = &'a mut dyn FnMut(&str, &Value) -> Option<Value>;
 
 pub(super) struct Connection<'a> {
@@ -37,11 +38,13 @@ impl<'a> Connection<'a> {
         self.child.write(format!("{message}\n"));
     }
 
-    /// The outer error says that no answer came, so the call may have taken effect. The inner one is the agent's no.
+    /// Makes a call, and waits for its answer. The outer error means that no answer came, so the call may have taken
+    /// effect. The inner error is the agent's refusal.
     pub(super) fn call(&mut self, method: &str, params: Value, listener: Listener) -> Result<Result<Value>> {
         self.last_call += 1;
         self.send(json!({"id": self.last_call, "method": method, "params": params}));
-        let (mut junk, mut bytes) = (0, 0);
+        let mut junk = 0;
+        let mut bytes = 0;
         loop {
             let line = match self.child.next(self.deadline) {
                 Output::Line(line) => line,
@@ -60,11 +63,11 @@ impl<'a> Connection<'a> {
                 }
                 _ if bytes > MOST_BYTES => return Err(self.fault(&format!("floods its output during `{method}`"))),
                 _ if junk > 0 => {}
-                (Some(asked), Some(id)) => self.send(match listener(asked, &message["params"]) {
+                (Some(request), Some(id)) => self.send(match listener(request, &message["params"]) {
                     Some(result) => json!({"id": id, "result": result}),
                     None => json!({"id": id, "error": {"code": NO_SUCH_METHOD, "message": "no such method"}}),
                 }),
-                (Some(told), None) => drop(listener(told, &message["params"])),
+                (Some(notification), None) => drop(listener(notification, &message["params"])),
                 (None, Some(id)) if *id == self.last_call => {
                     return Ok(match message.get("error") {
                         Some(error) => Err(self.refusal(error)),

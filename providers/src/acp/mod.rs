@@ -1,73 +1,31 @@
-//! Any agent that speaks the Agent Client Protocol. It has no lock and tells nothing of its windows, so we drive only the
-//! sessions that we made or that a person added, and run each turn in a process of ours.
+//! The provider for any agent that speaks the Agent Client Protocol (ACP). The protocol has no locks and does not
+//! report open windows. So we use only the sessions that we created or that a person added, and run each turn in a
+//! process of our own.
 
+mod agent;
 mod connection;
 pub(crate) mod known;
 mod permissions;
 mod record;
 mod session;
+mod token;
 mod turn;
 
-use std::{
-    process::Command,
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Mutex, PoisonError};
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, Access, AllowedCommand, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider,
-        Reader, ToolCall, Undelivered,
+        About, Access, AllowedCommand, Chat, Check, Delivery, Found, Host, NewChat, Provider, Reader, ToolCall,
+        Undelivered,
     },
-    text, time,
 };
-use serde_json::Value;
 
-use self::{connection::Connection, record::Record};
-use crate::kit::{files, program, project};
+use self::{agent::Agent, record::Record};
+use crate::kit::project;
 
-/// In our MCP server's environment, where a model cannot write. It names a file that holds the chat's id.
-const TOKEN_VARIABLE: &str = "AXIOWL_ACP_TOKEN";
-
-pub(crate) struct Agent {
-    about: About,
-    arguments: &'static [&'static str],
-    /// Variables that make it ask before it acts, for a turn with less than full access.
-    asking: &'static [(&'static str, &'static str)],
-    /// The files of an edit, from its title and arguments, if it asks about edits without naming their locations.
-    edited: fn(&str, &Value) -> Vec<String>,
-}
-
-impl Agent {
-    const fn new(id: &'static str, title: &'static str, arguments: &'static [&'static str]) -> Self {
-        let launcher = Some(Launcher { program: id, folder: "", resume: None, location_variables: &[] });
-        let abilities = &[Ability::Discover, Ability::Create];
-        Self {
-            about: About { id, title, short: id, launcher, abilities, session_variables: &[] },
-            arguments,
-            asking: &[],
-            edited: |_, _| vec![],
-        }
-    }
-
-    fn command(&self, host: &Host, access: Option<Access>) -> Result<Command> {
-        let mut command = host.command(&host.program()?);
-        match host.acp_command().split_first() {
-            Some((_, arguments)) => command.args(arguments),
-            None => command.args(self.arguments),
-        };
-        command.envs(self.asking.iter().copied().filter(|_| access != Some(Access::Full)));
-        Ok(command)
-    }
-
-    /// Starts it, and returns its name and version if it can do what we need.
-    fn greet(&self, host: &Host) -> Result<String> {
-        let mut child = program::spawn(&mut self.command(host, None)?)?;
-        session::initialize(&mut Connection::new(&mut child, self.about.id, time::deadline(host.limits().acceptance)))
-    }
-}
-
-/// An agent need not ask before it writes, and its modes have no common names.
+/// Refuses `read` access, which cannot be enforced: an agent need not ask before it writes, and ACP has no standard
+/// name for a read-only mode.
 fn check_access(agent: &Agent, access: Option<Access>) -> Result<()> {
     match access {
         Some(Access::Read) => Err(project::read_not_possible(&format!("{} cannot be held to that", agent.about.id))
@@ -82,12 +40,14 @@ impl Provider for &'static Agent {
     }
 
     fn for_entry(&self, id: &str) -> Option<&'static dyn Provider> {
-        // A provider lives as long as the process, so each id is made only once.
+        // A provider has to live as long as the process, so it is leaked. This list keeps that to once for each id.
         static MADE: Mutex<Vec<&'static &'static Agent>> = Mutex::new(vec![]);
         let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
         if made.iter().all(|agent| agent.id() != id) {
             let agent = Agent::new(String::from(id).leak(), "An ACP agent from config.toml", &[]);
-            made.push(Box::leak(Box::new(&*Box::leak(Box::new(agent)))));
+            let agent: &'static Agent = Box::leak(Box::new(agent));
+            // `Provider` is implemented for the reference, so that has to be static too.
+            made.push(Box::leak(Box::new(agent)));
         }
         made.iter().find(|agent| agent.id() == id).map(|agent| *agent as _)
     }
@@ -118,7 +78,8 @@ impl Provider for &'static Agent {
         Ok(())
     }
 
-    /// Some agents store no session that has had no prompt, so theirs begins with the first message.
+    /// Only checks the agent and saves a record. The agent's own session begins with the first message, because some
+    /// agents do not store a session that has had no prompt.
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
         check_access(self, chat.access)?;
         if chat.model.is_some() {
@@ -126,7 +87,7 @@ impl Provider for &'static Agent {
                 .unsupported("choose a model")
                 .hint("leave out --model, and set it in the agent's own configuration"));
         }
-        self.greet(host)?;
+        session::probe(self, host)?;
         let record = Record { id: uuid::Uuid::new_v4().to_string(), ..Record::default() };
         record.save(host).map(|()| record.id)
     }
@@ -143,18 +104,13 @@ impl Provider for &'static Agent {
     }
 
     fn identify(&self, host: &Host, _: ToolCall) -> Result<String> {
-        let token = host.environment().variable(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy();
-        Some(text::read(&token_path(host, &token))?).filter(|id| !id.is_empty()).ok_or_else(|| {
+        token::chat_of_this_server(host)?.ok_or_else(|| {
             Error::new(Reason::UnknownSender, "this server belongs to no turn that AxiOwl runs")
                 .hint("any other MCP host needs `axiowl mcp-server --provider mailbox --name NAME`")
         })
     }
 
     fn checkup(&self, host: &Host) -> Vec<Check> {
-        vec![Check { what: "version", outcome: self.greet(host) }]
+        vec![Check { what: "version", outcome: session::probe(self, host) }]
     }
-}
-
-fn token_path(host: &Host, token: &str) -> std::path::PathBuf {
-    host.runtime_folder().join("tokens").join(files::name_for(token))
 }

@@ -1,4 +1,4 @@
-//! Answering an agent that asks before it acts. Nobody watches the turn, so its chat's access decides.
+//! Answers an agent's requests for permission. Nobody watches the turn, so the chat's access decides.
 
 use std::{
     collections::HashMap,
@@ -8,10 +8,11 @@ use std::{
 use axiowl_core::provider::{APPROVED_TOOLS, Action, AllowedCommand, CREATE_TOOL};
 use serde_json::{Value, json};
 
-use super::Agent;
+use super::agent::Agent;
 
 /// How agents put our server's name before a tool's.
 const PREFIXES: [&str; 2] = ["mcp__axiowl__", "axiowl_"];
+/// How many unfinished calls are remembered.
 const MOST_CALLS: usize = 1000;
 
 pub(super) struct Permissions<'a> {
@@ -21,7 +22,8 @@ pub(super) struct Permissions<'a> {
     allowed: &'a [AllowedCommand],
     /// The folder with the files that the chat was sent.
     pub received: Option<PathBuf>,
-    /// The kind and arguments of each announced call. A request for permission need not repeat them.
+    /// The kind and arguments of each call that the agent has announced, by id. A request for permission need not
+    /// repeat them.
     announced: HashMap<String, (Value, Value)>,
 }
 
@@ -31,24 +33,28 @@ impl<'a> Permissions<'a> {
         Self { agent, folder, is_unrestricted, allowed, received: None, announced: HashMap::new() }
     }
 
-    /// The answer, if this is a request for permission. `may` decides on what the chat's access does not cover.
-    pub(super) fn hear(&mut self, method: &str, params: &Value, may: impl FnOnce(&Action) -> bool) -> Option<Value> {
+    /// Handles a notification or request from the agent, and returns the answer if it is a request for permission.
+    /// `may` decides on what the chat's access does not cover.
+    pub(super) fn handle(&mut self, method: &str, params: &Value, may: impl FnOnce(&Action) -> bool) -> Option<Value> {
         let call = params.get("toolCall").unwrap_or(&params["update"]);
         let id = call["toolCallId"].as_str().unwrap_or_default();
         let (kind, arguments) = self.announced.remove(id).unwrap_or_default();
+        // An agent that gives no `rawInput` may show the arguments as JSON text instead.
         let shown = || serde_json::from_str(call["content"][0]["content"]["text"].as_str()?).ok();
         let arguments = call.get("rawInput").cloned().or_else(shown).unwrap_or(arguments);
         let kind = call.get("kind").filter(|kind| !kind.is_null()).cloned().unwrap_or(kind);
         if method == "session/update" && !matches!(call["status"].as_str(), Some("completed" | "failed")) {
-            self.announced.extend((self.announced.len() < MOST_CALLS).then(|| (id.into(), (kind, arguments))));
+            if self.announced.len() < MOST_CALLS {
+                self.announced.insert(id.into(), (kind, arguments));
+            }
             return None;
         }
         let options = params["options"].as_array().filter(|_| method == "session/request_permission")?;
-        // Never "always", which the agent would keep in its user's settings.
         let is_granted = self.is_unrestricted
             || self.asks_about_attachments(call, &arguments)
             || self.allows(call, &kind, &arguments)
             || may(&action(call, &kind, &arguments));
+        // An "always" option is never chosen, since the agent would save it in the user's settings.
         let wanted = if is_granted { "allow_once" } else { "reject_once" };
         Some(match options.iter().find(|option| option["kind"] == wanted) {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
@@ -56,22 +62,25 @@ impl<'a> Permissions<'a> {
         })
     }
 
+    /// Whether `write` access, or the chat's allow list, covers the call.
     fn allows(&self, call: &Value, kind: &Value, arguments: &Value) -> bool {
         let lists = [&call["locations"], &call["content"]].map(|list| list.as_array().into_iter().flatten());
-        let mut paths = (self.agent.edited)(call["title"].as_str().unwrap_or_default(), arguments);
+        let mut paths = (self.agent.edited_files)(call["title"].as_str().unwrap_or_default(), arguments);
         let is_known_edit = !paths.is_empty() && kind == "other";
         paths.extend(lists.into_iter().flatten().filter_map(|item| item["path"].as_str()).map(Into::into));
         match if is_known_edit { Some("edit") } else { kind.as_str() } {
             Some("read" | "search" | "fetch") => true,
             Some("edit" | "delete" | "move") => !paths.is_empty() && paths.iter().all(|path| self.may_edit(path)),
-            Some("execute") => command(arguments).is_some_and(|line| AllowedCommand::all_allow(self.allowed, line)),
-            // A model can shape the title of a command, so only a call of no other kind counts by its name.
+            Some("execute") => shell_line(arguments).is_some_and(|line| AllowedCommand::all_allow(self.allowed, line)),
+            // Our tools are recognised by name only in a call of the kind `other`, because a model can shape the title
+            // of a command.
             Some("other") => call["_meta"]["toolName"].as_str().or(call["title"].as_str()).is_some_and(is_ours),
             _ => false,
         }
     }
 
-    /// Kilo asks about a folder before it does anything outside its own. An edit there is a further question.
+    /// Whether the call only asks to enter the folder of the chat's attachments. Kilo asks that before it does anything
+    /// outside its own folder, and asks again for an edit there.
     fn asks_about_attachments(&self, call: &Value, arguments: &Value) -> bool {
         let real = |path: Option<&Path>| path?.canonicalize().ok();
         let asked = arguments["parentDir"].as_str().filter(|folder| call["title"] == *folder).map(Path::new);
@@ -79,8 +88,9 @@ impl<'a> Permissions<'a> {
             && call["kind"] == "other"
     }
 
-    /// Within the folder, links followed. A hidden name may be that of a hook, or of the agent's own settings, and it may
-    /// take `~` for the home.
+    /// Whether `path` lies within the chat's folder once links are followed, and has no part that starts with `.` or
+    /// `~`. A hidden name may be that of a hook or of the agent's own settings, and the agent may take `~` for the home
+    /// folder.
     fn may_edit(&self, path: &str) -> bool {
         let path = self.folder.join(path);
         let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok());
@@ -90,8 +100,8 @@ impl<'a> Permissions<'a> {
     }
 }
 
-/// The shell line of a call that has one, and nothing else that could change what runs or where.
-fn command(arguments: &Value) -> Option<&str> {
+/// The shell line of a call, unless the call has another argument that could change what runs or where.
+fn shell_line(arguments: &Value) -> Option<&str> {
     let is_harmless = |(name, value): (&String, &Value)| {
         ["command", "commands", "description"].contains(&name.as_str()) || !(value.is_string() || value.is_object())
     };
@@ -103,7 +113,7 @@ fn command(arguments: &Value) -> Option<&str> {
 }
 
 fn action(call: &Value, kind: &Value, arguments: &Value) -> Action {
-    match command(arguments).filter(|_| kind == "execute") {
+    match shell_line(arguments).filter(|_| kind == "execute") {
         Some(line) => Action::Command(line.into()),
         None => {
             let details = if arguments.is_null() { &call["content"] } else { arguments };
@@ -112,7 +122,7 @@ fn action(call: &Value, kind: &Value, arguments: &Value) -> Action {
     }
 }
 
-/// Our server keeps creating within the turn's bounds.
+/// Whether the tool is one of AxiOwl's. That includes creating, which our MCP server keeps within the turn's access.
 fn is_ours(tool: &str) -> bool {
     let mut names = PREFIXES.iter().filter_map(|prefix| tool.strip_prefix(prefix));
     names.any(|name| name == CREATE_TOOL || APPROVED_TOOLS.contains(&name))

@@ -1,4 +1,4 @@
-//! What we keep of each chat, since the protocol lists none.
+//! Our own record of each chat, since the protocol gives no list of sessions.
 
 use std::path::PathBuf;
 
@@ -15,10 +15,11 @@ use crate::kit::{self, errors::PICK_ANOTHER, files, headless};
 pub(super) struct Record {
     /// The chat's session id in the registry.
     pub id: String,
-    /// The agent's own id for it, from its first message on.
+    /// The agent's own id for the session, which it has from its first message on.
     pub session: Option<String>,
+    /// The session has had a turn, so it must not be replaced by a new one if it fails to load.
     pub has_history: bool,
-    /// Of the latest turn.
+    /// The latest turn's prompt. The next two fields are of that turn too.
     pub prompt: Option<String>,
     pub last_words: Option<String>,
     pub last_tool: Option<String>,

@@ -1,4 +1,4 @@
-//! Greeting an agent, and opening a chat's session in it.
+//! Initializes the connection to an agent, and opens or searches a chat's session in it.
 
 use std::path::Path;
 
@@ -9,14 +9,20 @@ use axiowl_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Agent, connection::Connection, record::Record};
+use super::{agent::Agent, connection::Connection, record::Record};
 use crate::kit::{headless, program};
 
 const PROTOCOL: u32 = 1;
 
-/// Returns the agent's name and version.
+/// Starts the agent only to check that it can do what we need. Returns its name and version.
+pub(super) fn probe(agent: &Agent, host: &Host) -> Result<String> {
+    let mut child = program::spawn(&mut agent.command(host, None)?)?;
+    initialize(&mut Connection::new(&mut child, agent.about.id, time::deadline(host.limits().acceptance)))
+}
+
+/// Does the protocol's handshake, and returns the agent's name and version.
 pub(super) fn initialize(connection: &mut Connection) -> Result<String> {
-    // With no capabilities of ours, it uses its own files and shell.
+    // We offer no capabilities, so the agent uses its own file access and shell.
     let client = json!({"name": "axiowl", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": PROTOCOL, "clientCapabilities": {}, "clientInfo": client});
     let answer = connection.call("initialize", hello, &mut |_, _| None)??;
@@ -51,7 +57,8 @@ pub(super) fn chunk<'a>(params: &'a Value, kind: &str) -> Option<&'a str> {
     Some(&params["update"]).filter(|update| update["sessionUpdate"] == kind)?["content"]["text"].as_str()
 }
 
-/// Nothing signals that a prompt is stored, but an agent plays its history back when it loads a session.
+/// Whether the session's history has the message. ACP has no signal that a prompt is stored, but an agent replays the
+/// history when it loads a session.
 pub(super) fn has_message(agent: &Agent, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
     let record = Record::load(host, &chat.session_id)?;
     // A second process must not load a session that is in a turn.
@@ -60,7 +67,8 @@ pub(super) fn has_message(agent: &Agent, host: &Host, chat: &Chat, id: MessageId
     let mut child = program::spawn(agent.command(host, None)?.current_dir(folder))?;
     let mut connection = Connection::new(&mut child, agent.about.id, time::deadline(host.limits().acceptance));
     initialize(&mut connection)?;
-    let (mut prompt, mut is_found) = (String::new(), false);
+    let mut prompt = String::new();
+    let mut is_found = false;
     let params = json!({"sessionId": session, "cwd": folder.to_string_lossy(), "mcpServers": []});
     let loaded = connection.call("session/load", params, &mut |_, params| {
         // A prompt may come in several chunks.
