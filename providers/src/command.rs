@@ -1,6 +1,7 @@
-//! The `command` provider: a program that reads each message on its standard input. Its exit code is its record.
+//! The `command` provider: runs a program with each message on its standard input. The exit code says whether the
+//! program took the message.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use axiowl_core::{
     AgentName, Error, Reason, Result,
@@ -35,7 +36,7 @@ impl Provider for Program {
             Error::invalid("a command agent needs a program")
                 .hint("pass --session PROGRAM, a path or a name on the PATH")
         })?;
-        // A worker has another folder and PATH than this shell.
+        // The full path is stored, because a worker has another folder and PATH than this shell.
         let path =
             if program.contains(std::path::is_separator) { std::path::absolute(program)? } else { program.into() };
         Ok(find(host, &path)?.display().to_string())
@@ -60,7 +61,7 @@ impl Provider for Program {
             let cause = Error::new(Reason::ProviderUnavailable, format!("{name} could not be started: {error}"));
             Undelivered::Rejected(cause.hint("check its first line (#!), and that it has no CRLF line ends"))
         })?;
-        // It runs already, so a failure here must not fail the message.
+        // The program is running already, so a failure to record its process must not fail the message.
         delivery.runs_in(&child).ok();
         child.write(format!("{}\n", delivery.text));
         let Some(exit) = child.finish(delivery.accept_by) else {
@@ -84,13 +85,13 @@ impl Provider for Program {
                 Reason::ProviderRejected,
                 format!("{name} exited with {code}{said}"),
             ))),
-            // It left no exit code, so it has no record either way.
+            // A signal ended the program, so nothing says whether it took the message.
             None => Err(Error::new(Reason::Interrupted, format!("{name} was ended ({exit})")).into()),
         }
     }
 }
 
-fn find(host: &Host, program: &Path) -> Result<std::path::PathBuf> {
+fn find(host: &Host, program: &Path) -> Result<PathBuf> {
     host.find(program).ok_or_else(|| {
         Error::new(Reason::ProviderUnavailable, format!("{} is not a program that can be run", program.display()))
             .hint("check the path and `chmod +x` it; a program takes no arguments, so put those in a script")

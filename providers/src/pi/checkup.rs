@@ -1,11 +1,11 @@
-//! What `doctor` asks Pi.
+//! The checks of `doctor`: what Pi itself reports about its version, its login and our extension.
 
 use axiowl_core::{
     Error, Reason, Result,
     provider::{Check, Host},
 };
 
-use super::ACCESS_FLAG;
+use super::setup::ACCESS_FLAG;
 use crate::kit::program;
 
 /// A `read` chat needs `--no-mcp`, which 1.0.3 lacks.
@@ -23,7 +23,7 @@ pub(super) fn version(host: &Host) -> Result<String> {
     program::version_since(host, OLDEST)
 }
 
-/// It lists only the models that it has a login for, in a table.
+/// Pi prints a table of the models that it has a login for, and no table if there are none.
 fn login(host: &Host) -> Result<String> {
     match program::ask(host, &["--list-models"])?.stdout.starts_with("provider") {
         true => Ok("it has a model that it can use".into()),
@@ -31,7 +31,7 @@ fn login(host: &Host) -> Result<String> {
     }
 }
 
-/// Its help has the flags of the extensions that it loads.
+/// Pi's help lists the options of the extensions that it loads, so it shows whether ours is among them.
 fn integration(host: &Host) -> Result<String> {
     match program::ask(host, &["--help"])?.stdout.contains(ACCESS_FLAG) {
         true => Ok("Pi loads AxiOwl's extension".into()),

@@ -11,7 +11,7 @@ const READING_TOOLS = ["read", "grep", "find", "ls"];
 /** Pi loads this file again for each session, so the ids that its window has shown are kept with the process. */
 const SHOWN = Symbol.for("axiowl.shown");
 
-/** Starts AxiOwl's MCP server. Pi's own client would also start the user's other servers, and names no session. */
+/** Starts AxiOwl's MCP server. Pi's own client would start the user's other servers too, and not name the caller. */
 function startServer() {
   const [program, ...words] = settings.server;
   const server = spawn(program, words, { stdio: ["pipe", "pipe", "ignore"], windowsHide: true });
@@ -54,7 +54,7 @@ async function registerTools(pi, server) {
   for (const { name, description, inputSchema } of (await server.call("tools/list", {})).tools) {
     /** @param {string} _id @param {object} input @param {AbortSignal} signal @param {unknown} _onUpdate @param {any} context */
     const execute = async (_id, input, signal, _onUpdate, context) => {
-      // In a turn that AxiOwl hosts, the server keeps creating within the chat's access.
+      // A turn that AxiOwl hosts need not ask: the server keeps a new agent within this chat's access.
       const mustAsk = name === settings.create_tool && !pi.getFlag(settings.access_flag);
       if (mustAsk && !(await context.ui.confirm("Let this chat create an agent?", JSON.stringify(input)))) {
         throw new Error("The user did not allow it.");
@@ -69,8 +69,8 @@ async function registerTools(pi, server) {
 }
 
 /**
- * Whether a file is within the folder, links followed. A hidden name may be that of a hook or an extension, and Pi gives
- * a path that starts with `~`, `@` or `file:` another meaning.
+ * Whether a file lies within the folder once links are followed. A hidden name is refused, since it may be a hook or an
+ * extension. So is a path that starts with `~`, `@` or `file:`, which Pi resolves differently.
  * @param {string} folder
  * @param {string} file
  */
@@ -85,14 +85,15 @@ function mayEdit(folder, file) {
 
 /** @param {any} pi */
 export default function axiowl(pi) {
-  /** What holders.rs reads. */
+  /** What this process announces about itself. holders.rs reads it as `State`. */
   const state = { shown: /** @type {string[]} */ ([]), folder: "", presence: "idle", one_turn: false };
   const note = (/** @type {string} */ presence) => announce(Object.assign(state, { presence }));
   /** @type {(() => void)[]} */
   const toStop = [];
 
   pi.registerFlag(settings.access_flag, { type: "string", description: "The access of a turn that AxiOwl runs" });
-  // Pi has no sandbox and asks nobody. Its `--tools` would stay with the session when its user opens that again.
+  // Pi has no sandbox and asks for no approval, so access is enforced here. Its `--tools` option would not do, since it
+  // would still apply when the user opens the session again.
   pi.on("tool_call", async (/** @type {any} */ { toolName, input }, /** @type {any} */ { cwd }) => {
     const access = pi.getFlag(settings.access_flag) ?? "full";
     const isHarmless = READING_TOOLS.includes(toolName) || toolName.startsWith("axiowl_");
@@ -111,7 +112,8 @@ export default function axiowl(pi) {
     Reflect.set(process, SHOWN, state.shown);
     Object.assign(state, { folder: context.cwd, one_turn: !context.hasUI });
     note("idle");
-    // A message that waits in Pi's memory is lost with the window, or put into its editor by Esc. Only an urgent one does.
+    // A message that waits in Pi's memory is lost if the window closes, and Esc moves it into the editor. So a busy
+    // chat takes only an urgent message.
     const take = (/** @type {{ session?: string, prompt?: string, urgent?: boolean }} */ { session, prompt, urgent }) => {
       const isIdle = session === id && context.isIdle();
       const steers = session === id && !isIdle && urgent === true;
@@ -121,7 +123,7 @@ export default function axiowl(pi) {
     };
     const server = startServer();
     toStop.push(serve(take), server.stop);
-    // The chat must work without us.
+    // A failure is ignored, since the chat must still work without AxiOwl's tools.
     await registerTools(pi, server).catch(() => {});
   });
   pi.on("session_shutdown", () => toStop.splice(0).forEach((stop) => stop()));

@@ -1,4 +1,4 @@
-//! Which running Pi has a session.
+//! Finds the running Pi that has a session open.
 
 use std::path::{Path, PathBuf};
 
@@ -10,14 +10,14 @@ use serde::Deserialize;
 
 use crate::kit::bridge::{self, Bridge};
 
-/// `state` in extension.mjs.
+/// What our extension announces about its process: `state` in extension.mjs.
 #[derive(Deserialize)]
 pub(super) struct State {
-    /// Its session, then the ids that this chat had before `/new`.
+    /// The id of the open session, followed by the ids that the chat had before `/new`.
     pub shown: Vec<String>,
     pub folder: PathBuf,
     pub presence: Presence,
-    /// It has no window, and exits when its turn ends.
+    /// The process has no window, and exits when its turn ends.
     pub one_turn: bool,
 }
 
@@ -34,10 +34,11 @@ pub(super) fn of(host: &Host, session_id: &str) -> Option<Holder> {
     all(host).into_iter().find(|holder| holder.state.shown.first().is_some_and(|id| id == session_id))
 }
 
-/// A Pi in this folder that has not announced itself, and so may have any of its sessions.
-pub(super) fn stranger(host: &Host, folder: &Path) -> Option<u32> {
+/// The id of a Pi process in this folder that has not announced itself, and so may have any of the folder's sessions
+/// open.
+pub(super) fn unannounced_in(host: &Host, folder: &Path) -> Option<u32> {
     let known: Vec<u32> = all(host).iter().map(|holder| holder.bridge.process_id).collect();
-    // Pi sets its title, which Linux shows as its name and macOS as its command line.
+    // Pi sets its process title, which Linux shows as the name and macOS as the command line.
     let is_pi = |it: &processes::Running| it.name == "pi" || it.command_line.first().is_some_and(|word| word == "pi");
     let mut unknown = processes::all().into_iter().filter(is_pi).map(|it| it.id).filter(|id| !known.contains(id));
     unknown.find(|id| processes::cwd(*id).is_some_and(|cwd| os::is_same_path(&cwd, folder)))

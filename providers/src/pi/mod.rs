@@ -1,34 +1,30 @@
-//! Pi. It calls a chat a session and locks none, so our extension says which one each process has open.
+//! The provider for Pi. Pi calls a chat a session and takes no lock on one, so our extension reports which session each
+//! process has open.
 
 mod checkup;
-mod deliver;
+mod errors;
 mod holders;
+mod resume;
+mod setup;
 mod transcript;
+mod window;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, CREATE_TOOL, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step,
-        ToolCall, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
+        Undelivered,
     },
 };
-use serde_json::json;
 
-use crate::kit::{self, approvals, bridge, headless};
+use self::{setup::SESSION_KEY, transcript::Turn};
+use crate::kit::{self, approvals, headless};
 
-/// Our extension declares it, so a Pi without that refuses to run a turn of ours.
-const ACCESS_FLAG: &str = "axiowl-access";
-/// Where in a call's `_meta` our extension names the session.
-const SESSION_KEY: &str = "axiowl/piSession";
 const SESSION_VARIABLE: &str = "PI_SESSION_ID";
 
 pub(crate) struct Cli;
-
-fn home(host: &Host) -> PathBuf {
-    host.folder("PI_CODING_AGENT_DIR", ".pi/agent")
-}
 
 impl Provider for Cli {
     fn about(&self) -> &'static About {
@@ -55,7 +51,8 @@ impl Provider for Cli {
             // A created chat stays unstarted until it has a history, in case its first turn fails before that.
             if chats.contains_key(id) || !headless::is_hosted(host, id) {
                 let chat = chats.entry(id.clone()).or_insert_with(|| kit::bare_chat(id.clone()));
-                (chat.presence, chat.earlier_ids) = (holder.state.presence, earlier.into());
+                chat.presence = holder.state.presence;
+                chat.earlier_ids = earlier.into();
                 chat.cwd = Some(holder.state.folder);
             }
         }
@@ -71,18 +68,23 @@ impl Provider for Cli {
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
-        deliver::deliver(host, delivery)
+        let turn = Turn::from_the_end(host, &delivery.chat.session_id, delivery.id);
+        match holders::of(host, &delivery.chat.session_id) {
+            None => resume::run(host, delivery, turn),
+            Some(holder) if holder.state.one_turn => Err(errors::busy("the chat is working in a Pi without a window")),
+            Some(holder) => window::post(host, delivery, &holder, turn),
+        }
     }
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
-        Ok(transcript::Turn::anywhere(host, &chat.session_id, id).is_recorded())
+        Ok(Turn::from_the_start(host, &chat.session_id, id).is_recorded())
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
         transcript::read_back(transcript::find(host, &chat.session_id), reader)
     }
 
-    /// Pi makes a session with its first prompt, under an id that we may choose.
+    /// Only chooses an id. Pi creates a session with its first prompt, under an id that we may give.
     fn create(&self, host: &Host, _: &NewChat) -> Result<String> {
         checkup::version(host).map(|_| uuid::Uuid::new_v4().to_string())
     }
@@ -107,13 +109,6 @@ impl Provider for Cli {
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
-        let settings = json!({
-            "server": host.environment().command_line(&["mcp-server", "--host", self.about().short]),
-            "access_flag": ACCESS_FLAG,
-            "session_key": SESSION_KEY,
-            "create_tool": CREATE_TOOL,
-        });
-        let content = bridge::script(host, &approvals::script(include_str!("extension.mjs")), settings);
-        Ok(vec![Step::File { path: home(host).join("extensions/axiowl.js"), content }])
+        Ok(setup::steps(host, self.about().short))
     }
 }

@@ -13,23 +13,24 @@ use axiowl_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::setup::home;
 use crate::kit::{self, files, lines, summaries};
 
-/// Names one folder for the sessions of all projects.
+/// The variable that names one folder for the sessions of all projects.
 pub(super) const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_SESSION_DIR";
 
+/// A tool call is described by the first of these arguments that it has.
 const MAIN_ARGUMENTS: [&str; 4] = ["command", "pattern", "path", "to"];
 
 /// Where Pi keeps the sessions of a project.
 pub(super) fn folder_for(host: &Host, project: &Path) -> PathBuf {
     let spelled = project.to_string_lossy().trim_start_matches(['/', '\\']).replace(['/', '\\', ':'], "-");
-    host.location(FOLDER_VARIABLE).map_or_else(|| super::home(host).join(format!("sessions/--{spelled}--")), Into::into)
+    host.location(FOLDER_VARIABLE).map_or_else(|| home(host).join(format!("sessions/--{spelled}--")), Into::into)
 }
 
 fn all(host: &Host) -> impl Iterator<Item = PathBuf> + use<> {
-    let folders = files::children(&super::home(host).join("sessions"))
-        .into_iter()
-        .chain(host.location(FOLDER_VARIABLE).map(Into::into));
+    let folders =
+        files::children(&home(host).join("sessions")).into_iter().chain(host.location(FOLDER_VARIABLE).map(Into::into));
     Vec::from_iter(folders).into_iter().flat_map(|folder| files::children(&folder))
 }
 
@@ -47,7 +48,7 @@ fn message(line: &str, role: &str) -> Option<Value> {
     (entry["type"] == "message" && entry["message"]["role"] == role).then(|| entry["message"].take())
 }
 
-fn words(message: &Value) -> String {
+fn text_of(message: &Value) -> String {
     match &message["content"] {
         Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
         content => content.as_str().unwrap_or_default().into(),
@@ -62,7 +63,7 @@ pub(super) fn describe_call(name: &Value, arguments: &Value) -> String {
 }
 
 pub(super) fn read_back(transcript: Option<PathBuf>, reader: Reader) -> Result<()> {
-    kit::read_back_by_turn(transcript, said, parts_turns, &mut |said| match said {
+    kit::read_back_by_turn(transcript, said, is_turn_boundary, &mut |said| match said {
         Said::Answer(line) => answer_and_calls(&line).into_iter().rev().try_for_each(&mut *reader),
         prompt => reader(prompt),
     })
@@ -70,22 +71,23 @@ pub(super) fn read_back(transcript: Option<PathBuf>, reader: Reader) -> Result<(
 
 fn answer_and_calls(line: &str) -> Vec<Said> {
     let answer = message(line, "assistant").unwrap_or_default();
-    let text = Some(words(&answer)).filter(|text| !text.trim().is_empty());
+    let text = Some(text_of(&answer)).filter(|text| !text.trim().is_empty());
     let calls = answer["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "toolCall");
     let calls = calls.map(|call| Said::Tool(describe_call(&call["name"], &call["arguments"])));
     text.map(Said::Answer).into_iter().chain(calls).collect()
 }
 
-/// An answer is given as its whole line, since that may hold several items. `read_back` takes it apart.
+/// One line of the model's can hold text and several tool calls, but this can return only one item. So the whole line
+/// is returned as an `Answer`, and `read_back` takes it apart.
 fn said(line: &str) -> Option<Said> {
     let prompt = message(line, "user").map(|prompt| {
         let at = prompt["timestamp"].as_i64().and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
-        Said::Prompt { text: words(&prompt), at, joined: false }
+        Said::Prompt { text: text_of(&prompt), at, joined: false }
     });
     prompt.or_else(|| message(line, "assistant").map(|_| Said::Answer(line.into())))
 }
 
-fn parts_turns(line: &str) -> bool {
+fn is_turn_boundary(line: &str) -> bool {
     message(line, "assistant").is_some_and(|answer| answer["stopReason"] != "toolUse")
 }
 
@@ -98,25 +100,22 @@ struct Summary {
 
 impl summaries::Summary for Summary {
     fn take_in(&mut self, line: &str) {
-        let entry: Value = line
-            .starts_with(r#"{"type":"session"#)
-            .then(|| serde_json::from_str(line).ok())
-            .flatten()
-            .unwrap_or_default();
+        let is_about_session = line.starts_with(r#"{"type":"session"#);
+        let entry: Value = if is_about_session { serde_json::from_str(line).unwrap_or_default() } else { Value::Null };
         match entry["type"].as_str() {
             Some("session") => self.cwd = entry["cwd"].as_str().map(Into::into),
             Some("session_info") => self.name = entry["name"].as_str().map(|name| text::excerpt(name, 80)),
             _ if self.first_prompt.is_some() => {}
-            // Another's message would make a poor title.
+            // A message from another agent would make a poor title, so the title stays empty.
             _ => {
                 self.first_prompt = message(line, "user")
-                    .map(|it| words(&it))
+                    .map(|it| text_of(&it))
                     .map(|it| if envelope::is_mail(&it) { String::new() } else { text::excerpt(&it, 60) })
             }
         }
     }
 
-    /// It can be renamed at any time.
+    /// A session can be renamed at any time, so its whole file has to be read.
     fn is_complete(&self) -> bool {
         false
     }
@@ -140,32 +139,35 @@ pub(super) struct Turn<'a> {
     path: Option<PathBuf>,
     read_to: u64,
     is_recorded: bool,
-    /// The model's latest message in that turn. Pi tries again after some errors, so only a good end is the last.
+    /// The model's latest message in the turn. Pi retries after some errors, so only a successful end is sure to be the
+    /// last.
     pub last_answer: Option<Value>,
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn anywhere(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
+    /// Searches the whole file, for a message that may have been given at any time.
+    pub(super) fn from_the_start(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
         Self { host, session_id, id, path: find(host, session_id), read_to: 0, is_recorded: false, last_answer: None }
     }
 
-    /// For a message that is about to be given.
-    pub(super) fn upcoming(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
-        let turn = Self::anywhere(host, session_id, id);
-        Self { read_to: turn.path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len()), ..turn }
+    /// Skips what the file holds now, for a message that is about to be given.
+    pub(super) fn from_the_end(host: &'a Host<'a>, session_id: &'a str, id: MessageId) -> Self {
+        let turn = Self::from_the_start(host, session_id, id);
+        let read_to = turn.path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        Self { read_to, ..turn }
     }
 
     pub(super) fn has_ended_well(&self) -> bool {
         self.last_answer.as_ref().is_some_and(|answer| matches!(answer["stopReason"].as_str(), Some("stop" | "length")))
     }
 
-    /// Reads on, and says whether the file shows the message.
+    /// Reads the lines that the file has gained, and says whether it shows the message by now.
     pub(super) fn is_recorded(&mut self) -> bool {
         self.path = self.path.take().or_else(|| find(self.host, self.session_id));
         let read = lines::forwards(&self.path.clone().unwrap_or_default(), self.read_to, |line| {
             if !self.is_recorded {
                 self.is_recorded =
-                    message(line, "user").is_some_and(|prompt| envelope::carries(&words(&prompt), self.id));
+                    message(line, "user").is_some_and(|prompt| envelope::carries(&text_of(&prompt), self.id));
             } else if !self.has_ended_well() {
                 self.last_answer = message(line, "assistant").or(self.last_answer.take());
             }
