@@ -1,6 +1,7 @@
 //! The one pipeline, for local and relayed messages alike: look up the id, validate, resolve both parties, store.
 //!
-//! Resolving may ask providers and peers, so it is done before the transaction, in which many messages can then be stored.
+//! Resolving a name may ask providers and peers, which is slow. So `prepare` does it before the write transaction, and
+//! `accept` can then store many messages in one transaction.
 
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use crate::{
 pub(crate) struct Submission {
     pub id: MessageId,
     pub came_from: Option<NodeName>,
+    /// Sender and target as the request spelled them.
     pub asked: String,
     pub body: String,
     pub files: Vec<Attachment>,
@@ -33,6 +35,7 @@ pub(crate) struct Submission {
     pub retry: u32,
 }
 
+/// A message's resolved sender and target, and the queue that leads to the target.
 #[derive(Clone)]
 pub(crate) struct Parties {
     pub from: Party,
@@ -41,7 +44,7 @@ pub(crate) struct Parties {
     pub queue: Destination,
 }
 
-/// A message that only its queue's limits, or another with its id, can still refuse.
+/// A validated message, ready to store. It can still be refused if its queue is full or another message has its id.
 pub(crate) struct Prepared {
     pub envelope: Envelope,
     pub body: String,
@@ -51,19 +54,27 @@ pub(crate) struct Prepared {
 }
 
 impl Mail {
-    /// `resolve` is not called for a message that is stored already, since its names may have changed.
+    /// Validates a submission and builds its envelope.
+    ///
+    /// A repeat of a stored message keeps the stored parties and does not call `resolve`, because an agent may have
+    /// been renamed in between.
     pub(crate) fn prepare(
         &self,
         submission: Submission,
         resolve: impl FnOnce() -> Result<(Parties, Chain)>,
     ) -> Result<Prepared> {
-        let (id, peer) = (submission.id, submission.came_from.as_ref().map(NodeName::as_str));
+        let id = submission.id;
+        let peer = submission.came_from.as_ref().map(NodeName::as_str);
         let _span = tracing::info_span!("message", %id, peer).entered();
         let envelope = match self.store.message(id)?.map(|stored| stored.envelope) {
             Some(first) if first.asked == submission.asked => {
                 Envelope { came_from: submission.came_from.clone(), reply_to: submission.reply_to, ..first }
             }
-            Some(_) => self.envelope(&submission, resolve().map_err(|_| id_conflict(id))?),
+            // The same id with other names: `accept` compares the resolved parties with the stored ones.
+            Some(_) => {
+                let (parties, chain) = resolve().map_err(|_| id_conflict(id))?;
+                envelope_for(&submission, parties, chain)
+            }
             None => self.check_new(&submission, resolve).inspect_err(|error| {
                 tracing::info!(target: "events", event = "refused", %id, reason = %error.reason, peer);
             })?,
@@ -85,7 +96,8 @@ impl Mail {
         self.check_body(&submission.body)?;
         self.check_files(&submission.files)?;
         submission.manner.check(submission.reply_to.or(submission.notice_of))?;
-        let mut envelope = self.envelope(submission, resolve()?);
+        let (parties, chain) = resolve()?;
+        let mut envelope = envelope_for(submission, parties, chain);
         self.check_no_loop(&envelope)?;
         if !envelope.is_for_peer() && envelope.notice_of.is_none() {
             envelope.reserved_by = self.awaiting(&envelope);
@@ -93,32 +105,16 @@ impl Mail {
         Ok(envelope)
     }
 
-    fn envelope(&self, submission: &Submission, (parties, chain): (Parties, Chain)) -> Envelope {
-        let now = time::now();
-        Envelope {
-            identity: parties.identity,
-            reply_to: submission.reply_to,
-            notice_of: submission.notice_of,
-            sent_at: submission.sent_at,
-            came_from: submission.came_from.clone(),
-            asked: submission.asked.clone(),
-            chain: Some(chain),
-            manner: submission.manner.clone(),
-            awaited_until: submission.wait.map(|wait| time::after(now, wait)),
-            ..Envelope::plain(submission.id, parties.from, parties.to, parties.queue, now)
-        }
-    }
-
     /// Stores a message once, however often it is submitted. A refusal leaves the transaction as it was.
     pub(crate) fn accept(&self, tx: &mut Tx, message: Prepared) -> Result<Stored> {
         if let Some(stored) = tx.message(message.envelope.id)? {
-            return repeat(tx, stored, &message);
+            return accept_repeat(tx, stored, &message);
         }
         self.check_room(tx, &message.envelope, message.body.len())?;
         self.store_new(tx, message)
     }
 
-    /// For a message that no limit may refuse.
+    /// Stores a message without checking its queue's limits, and links it to the message that it replies to.
     pub(crate) fn store_new(&self, tx: &mut Tx, message: Prepared) -> Result<Stored> {
         let Prepared { envelope, body, files, ttl, retry } = message;
         let envelope = Envelope { files: u32::try_from(files.len()).unwrap_or(u32::MAX), ..envelope };
@@ -127,7 +123,7 @@ impl Mail {
         }
         self.note_writer(tx, &envelope)?;
         let parent = envelope.reply_to.map(|id| tx.message(id)).transpose()?.flatten();
-        let parent = parent.filter(|parent| had_a_part(&envelope, &parent.envelope));
+        let parent = parent.filter(|parent| may_link(&envelope, &parent.envelope));
         let life = Life::begin(&envelope, retry);
         let stored = tx.insert(envelope, &body, life, ttl)?;
         tx.attach(&stored, &files)?;
@@ -142,19 +138,22 @@ impl Mail {
     }
 
     fn check_room(&self, tx: &Tx, envelope: &Envelope, bytes: usize) -> Result<()> {
-        let (limits, (messages, waiting_bytes)) = (self.root.limits(), tx.size(&envelope.queue)?);
-        let (what, limit) = match envelope.is_for_peer() {
-            _ if messages >= limits.queue_messages as u64 => (format!("{messages} messages"), "queue_messages"),
-            true if waiting_bytes + bytes as u64 > limits.peer_bytes => ("too many bytes".into(), "peer_bytes"),
-            _ => return Ok(()),
+        let limits = self.root.limits();
+        let (messages, waiting_bytes) = tx.size(&envelope.queue)?;
+        let (what, limit) = if messages >= limits.queue_messages as u64 {
+            (format!("{messages} messages"), "queue_messages")
+        } else if envelope.is_for_peer() && waiting_bytes + bytes as u64 > limits.peer_bytes {
+            ("too many bytes".into(), "peer_bytes")
+        } else {
+            return Ok(());
         };
         let names = &self.root.names;
         Err(Error::new(Reason::QueueFull, format!("{what} already wait for {}", envelope.to.address(names)))
             .hint(format!("`axiowl status` on {} shows why; the limit is `limits.{limit}`", self.root.name)))
     }
 
-    /// A person can always be told, since that is what an agent in a loop should do.
-    /// Nor is a job's result refused: it asks for nothing further.
+    /// The loop guard. Mail to a person always passes, because an agent in a loop should tell its user.
+    /// Notices and captured last words pass too, because they ask for nothing further.
     fn check_no_loop(&self, Envelope { from, to, chain, notice_of, manner, .. }: &Envelope) -> Result<()> {
         match chain {
             _ if to.is_person() || notice_of.is_some() || manner.captured => Ok(()),
@@ -184,11 +183,19 @@ impl Mail {
         attachment::check_names(files)
     }
 
-    /// Refuses a peer's further `files`, for which so much content is `on_its_way`.
-    pub(crate) fn check_quota(&self, tx: &Tx, peer: &NodeName, files: &[Attachment], on_its_way: u64) -> Result<()> {
+    /// Refuses `files` if they would take a peer over its attachment quota. The quota holds separately for the stored
+    /// content, together with the `incoming_bytes` that are being downloaded, and for the readers' copies.
+    pub(crate) fn check_quota(
+        &self,
+        tx: &Tx,
+        peer: &NodeName,
+        files: &[Attachment],
+        incoming_bytes: u64,
+    ) -> Result<()> {
         let (content, copies) = if files.is_empty() { (0, 0) } else { tx.charged_to(peer)? };
-        let (quota, here) = (self.root.limits().peer_attachment_bytes, &self.root.name);
-        if content.saturating_add(on_its_way).max(copies.saturating_add(attachment::total_size(files))) <= quota {
+        let quota = self.root.limits().peer_attachment_bytes;
+        let here = &self.root.name;
+        if content.saturating_add(incoming_bytes).max(copies.saturating_add(attachment::total_size(files))) <= quota {
             return Ok(());
         }
         Err(Error::new(Reason::TooLarge, format!("{here} keeps at most {quota} bytes of {peer}'s attachments"))
@@ -208,17 +215,36 @@ impl Mail {
     }
 }
 
+fn envelope_for(submission: &Submission, parties: Parties, chain: Chain) -> Envelope {
+    let now = time::now();
+    Envelope {
+        identity: parties.identity,
+        reply_to: submission.reply_to,
+        notice_of: submission.notice_of,
+        sent_at: submission.sent_at,
+        came_from: submission.came_from.clone(),
+        asked: submission.asked.clone(),
+        chain: Some(chain),
+        manner: submission.manner.clone(),
+        awaited_until: submission.wait.map(|wait| time::after(now, wait)),
+        ..Envelope::plain(submission.id, parties.from, parties.to, parties.queue, now)
+    }
+}
+
 fn id_conflict(id: MessageId) -> Error {
     Error::new(Reason::IdConflict, format!("the id {id} belongs to a different message")).hint("send it with a new id")
 }
 
-fn repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<Stored> {
-    let (first, second) = (&stored.envelope, &again.envelope);
-    let is_same = (&first.came_from, first.reply_to) == (&second.came_from, second.reply_to)
+/// Handles a message whose id is stored already. It is a repeat or a retry if all else matches, and a conflict if not.
+fn accept_repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<Stored> {
+    let first = &stored.envelope;
+    let second = &again.envelope;
+    let is_same = first.came_from == second.came_from
+        && first.reply_to == second.reply_to
         && first.from.is_same(&second.from)
         && first.to.is_same(&second.to)
         && (second.notice_of.is_some() || tx.body(&stored)?.as_ref() == Some(&again.body))
-        // The first may also have the changes of a workspace.
+        // The stored message may have a workspace's changes in front of the files that its sender named.
         && tx.attachments(&stored)?.ends_with(&again.files);
     if !is_same {
         return Err(id_conflict(first.id));
@@ -227,8 +253,9 @@ fn repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<Stored> {
     tx.retry(&mut stored, again.retry, again.ttl).map(|()| stored)
 }
 
-/// A peer answers only what passed between us and it.
-fn had_a_part(reply: &Envelope, parent: &Envelope) -> bool {
+/// Whether `reply` may be recorded as a reply to `parent`. A peer can reply only to a message that passed between this
+/// node and that peer, and only from the node of one of its two parties.
+fn may_link(reply: &Envelope, parent: &Envelope) -> bool {
     reply.came_from.as_ref().is_none_or(|peer| {
         let passed = parent.came_from.as_ref() == Some(peer) || parent.queue == Destination::Peer(peer.clone());
         passed && [&parent.from.node, &parent.to.node].contains(&&reply.from.node)

@@ -25,7 +25,8 @@ impl Mail {
         }
     }
 
-    /// A chat that may only read must not get its writing done by another.
+    /// Refuses a message from a chat with read access to an agent that has not written to it. Otherwise the chat could
+    /// have another agent make the changes that it may not make itself.
     pub(crate) fn check_may_write_to(&self, from: &Sender, to: &Party, reply_to: Option<MessageId>) -> Result<()> {
         if to.is_mailbox() || from.bounds.as_ref().is_none_or(|bounds| bounds.access > Access::Read) {
             return Ok(());
@@ -36,12 +37,14 @@ impl Mail {
         if answers || self.store.read()?.marked_at(Mark::ChatWriter, chat, &to.label())?.is_some() {
             return Ok(());
         }
-        let (from, to) = (from.party.address(&self.root.names), to.address(&self.root.names));
+        let from = from.party.address(&self.root.names);
+        let to = to.address(&self.root.names);
         Err(Error::new(Reason::NotAllowed, format!("{from} has read access, and {to} has not written to it"))
             .hint("say in your answer what should be done; a person can give more with `axiowl agent set`"))
     }
 
-    /// Refuses a chat that would have more than its creator may give. `folder` is `None` on another node.
+    /// Refuses a new chat that would have more rights than its creator may give.
+    /// `folder` is the new chat's folder, or `None` if the chat is to be created on another node.
     pub(crate) fn check_may_create(&self, by: &Sender, create: &Create, folder: Option<&Path>) -> Result<()> {
         let refusal = |cause: String, hint: &str| Err(Error::new(Reason::NotAllowed, cause).hint(hint));
         if create.access == Some(Access::Full) && !(by.party.is_person() && folder.is_some()) {

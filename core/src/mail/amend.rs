@@ -1,4 +1,4 @@
-//! Withdrawing a message, and sending one again, at its sender's word.
+//! Cancelling and retrying a message at its sender's request.
 
 use std::time::Duration;
 
@@ -14,17 +14,18 @@ pub(crate) fn cancelled(node: &NodeName) -> Error {
 }
 
 impl Mail {
-    /// The receipt is `failed` if the message is withdrawn, and `unknown` if its holder has not answered within
-    /// `patience`. The holder is then told at the next connection.
-    pub fn cancel(&self, id: MessageId, patience: Duration) -> Result<Receipt> {
+    /// Withdraws a message. The receipt is `failed` if that worked, and `unknown` if the node that holds the message
+    /// has not answered within `timeout`. That node is then told at the next connection.
+    pub fn cancel(&self, id: MessageId, timeout: Duration) -> Result<Receipt> {
         self.directory.check_is_own(id, "cancel")?;
-        let (bell, deadline) = (self.root.listen(&Topic::Waiter(id))?, time::deadline(patience));
+        let bell = self.root.listen(&Topic::Waiter(id))?;
+        let deadline = time::deadline(timeout);
         self.store.apply(id, Event::Cancelled(cancelled(&self.root.name)))?;
         loop {
             let db = self.store.read()?;
             let stored = db.known(id)?;
             if stored.life.phase != Phase::Cancelling {
-                return verdict(db.receipt(&stored)?, stored.life.phase);
+                return check_withdrawn(db.receipt(&stored)?, stored.life.phase);
             }
             let is_unreachable = db.due(&stored.envelope.queue)?.is_some_and(|due| due.why.is_some());
             if is_unreachable || time::left(deadline).is_zero() {
@@ -34,7 +35,8 @@ impl Mail {
         }
     }
 
-    /// Puts the message at the end of its queue. One that may have arrived is first looked for in the provider's record.
+    /// Puts the message at the end of its queue again. If it may have arrived before, its worker first looks for it in
+    /// the provider's record.
     pub fn retry(&self, id: MessageId, will_wait: bool) -> Result<Sent> {
         self.directory.check_is_own(id, "retry")?;
         let bell = will_wait.then(|| self.root.listen(&Topic::Waiter(id))).transpose()?;
@@ -51,7 +53,8 @@ impl Mail {
         }
         let receipt = self.store.write(|tx| {
             let mut stored = tx.known(id)?;
-            let (status, retry) = (&stored.life.status, stored.life.retry.saturating_add(1));
+            let status = &stored.life.status;
+            let retry = stored.life.retry.saturating_add(1);
             if !status.is_bad_news() {
                 let (cause, hint) = match status.is_open() {
                     true => ("is still on its way", format!("`axiowl trace {id}` shows why it waits")),
@@ -68,7 +71,8 @@ impl Mail {
     }
 }
 
-fn verdict(receipt: Receipt, phase: Phase) -> Result<Receipt> {
+/// Returns the receipt if the message was withdrawn, and otherwise an error that says how far it has got.
+fn check_withdrawn(receipt: Receipt, phase: Phase) -> Result<Receipt> {
     let cause = match receipt.state {
         State::Failed => return Ok(receipt),
         State::Unknown => "may have reached",

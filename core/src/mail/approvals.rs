@@ -1,5 +1,5 @@
-//! Approvals as mail. A turn's question goes to a person, and the verdict comes back as its reply, so both have every
-//! promise of a message.
+//! Approvals as mail. A turn's request for permission is a message to a person, and the verdict is the reply to it,
+//! so both are stored and relayed with the same guarantees as any other message.
 
 use std::time::Duration;
 
@@ -13,19 +13,19 @@ use crate::{
     store::{Db, Mark, Stored, Tx},
 };
 
-/// A question that waits for this node's person.
+/// A request for permission that waits for this node's person.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Approval {
     pub id: MessageId,
     pub agent: String,
-    /// Exactly as it would be done.
+    /// What the agent wants to do, exactly as it would be done.
     pub action: String,
     pub asked_at: Timestamp,
     pub expires_at: Timestamp,
 }
 
-/// The reply that has ended a question, if one has.
+/// The reply that approved, denied or withdrew the question, if there is one.
 pub(crate) fn verdict_on(db: &Db, question: &Envelope) -> Result<Option<Stored>> {
     for number in db.children(question.id)? {
         let ends_it = |reply: &Stored| match reply.envelope.manner.approval {
@@ -44,7 +44,8 @@ impl Mail {
     /// The questions that wait for `me`, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>> {
         self.directory.require_person("see the approvals")?;
-        let (db, mut open) = (self.store.read()?, vec![]);
+        let db = self.store.read()?;
+        let mut open = vec![];
         for id in db.marks::<()>(Mark::Approval, "")?.keys().filter_map(|id| id.parse().ok()) {
             open.extend(self.open_approval(&db, id)?);
         }
@@ -69,10 +70,13 @@ impl Mail {
         }))
     }
 
-    /// Answers a question, once. `refusal` has the words for the model if the answer is no.
+    /// Approves a question, or denies it if there is a `refusal`, which is the reason that the model is told.
+    /// A question can be decided only once.
     pub fn decide(&self, id: MessageId, refusal: Option<&str>) -> Result<Approval> {
         self.directory.require_person("answer an approval")?;
-        refusal.iter().try_for_each(|why| self.check_body(why))?;
+        if let Some(why) = refusal {
+            self.check_body(why)?;
+        }
         let step = if refusal.is_some() { ApprovalStep::Denied } else { ApprovalStep::Approved };
         self.store.write(|tx| {
             let approval = self.open_approval(tx, id)?.ok_or_else(|| {
@@ -80,9 +84,9 @@ impl Mail {
                     .hint("it was answered, withdrawn or too long ago; `axiowl approvals` shows those that wait")
             })?;
             let question = tx.known(id)?.envelope;
-            let reply = self.step_after(&question, step, (Party::me(), question.from.clone()))?;
-            self.store_step(tx, reply, refusal.unwrap_or("approved"), time::until(approval.expires_at))
-                .map(|()| approval)
+            let reply = self.step_envelope(&question, step, Party::me(), question.from.clone())?;
+            self.store_step(tx, reply, refusal.unwrap_or("approved"), time::until(approval.expires_at))?;
+            Ok(approval)
         })
     }
 
@@ -106,13 +110,13 @@ impl Mail {
         self.store.write(|tx| self.store_step(tx, question, action, self.root.limits().approval))
     }
 
-    /// Takes back the questions of a turn that nobody has answered.
+    /// Withdraws the questions that were asked in a turn and are still unanswered.
     pub(crate) fn withdraw_approvals(&self, tx: &mut Tx, turn: MessageId) -> Result<()> {
         for Stored { envelope: question, expires_at, .. } in tx.requests_for(turn)? {
-            let parties = (question.from.clone(), question.to.clone());
             if question.manner.approval.is_some()
                 && verdict_on(tx, &question)?.is_none()
-                && let Ok(reply) = self.step_after(&question, ApprovalStep::Withdrawn, parties)
+                && let Ok(reply) =
+                    self.step_envelope(&question, ApprovalStep::Withdrawn, question.from.clone(), question.to.clone())
             {
                 self.store_step(tx, reply, "withdrawn", time::until(expires_at))?;
             }
@@ -120,8 +124,10 @@ impl Mail {
         Ok(())
     }
 
-    fn step_after(&self, question: &Envelope, step: ApprovalStep, (from, to): (Party, Party)) -> Result<Envelope> {
-        let (id, queue) = (question.id.derived(&format!("{step:?}")), self.directory.route(&to)?);
+    /// The envelope of the reply that ends `question`. Its id is derived, so that each step exists at most once.
+    fn step_envelope(&self, question: &Envelope, step: ApprovalStep, from: Party, to: Party) -> Result<Envelope> {
+        let id = question.id.derived(&format!("{step:?}"));
+        let queue = self.directory.route(&to)?;
         Ok(Envelope {
             reply_to: Some(question.id),
             manner: Manner { kind: Kind::Note, approval: Some(step), ..Manner::default() },
@@ -133,9 +139,10 @@ impl Mail {
         self.store_new(tx, Prepared { envelope, body: body.into(), files: vec![], ttl, retry: 0 }).map(drop)
     }
 
-    /// Keeps the list of the questions that wait for `me` up to date with a new message.
+    /// Updates the list of questions that wait for `me`, if the new message is such a question or ends one.
     pub(super) fn note_approval(&self, tx: &Tx, new: &Envelope) -> Result<()> {
-        match (new.manner.approval, new.reply_to.map(|id| tx.message(id)).transpose()?.flatten()) {
+        let parent = new.reply_to.map(|id| tx.message(id)).transpose()?.flatten();
+        match (new.manner.approval, parent) {
             (Some(ApprovalStep::Asked), _) if new.to.is_same(&Party::me()) => {
                 tx.set_mark(Mark::Approval, "", &new.id.to_string(), ())
             }

@@ -1,7 +1,8 @@
 //! Sending a message and waiting for its reply.
 //!
-//! While an asker waits, what the other side sends it is stored as reserved. Workers, hooks and readers leave such a
-//! message alone for as long as the asker's bell answers, so a wait that ends in any way leaves ordinary mail.
+//! While an asker waits, a message to it from the other side is stored as reserved. Workers, hooks and readers skip a
+//! reserved message for as long as the asker's process listens on its bell. However the wait ends, even by a kill, the
+//! message then becomes ordinary mail with no clean-up.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use crate::{
     store::{Db, Stored, Topic},
 };
 
-/// How soon a reader notices that an asker was killed, and an asker that its caller has gone.
+/// How often a wait checks for what no bell announces, such as an asker that was killed or a caller that has gone.
 pub(crate) const POLL: Duration = Duration::from_millis(500);
 /// How often a wait restarts the workers that were killed.
 const RESTART_EVERY: Duration = Duration::from_secs(5);
@@ -23,9 +24,9 @@ const RESTART_EVERY: Duration = Duration::from_secs(5);
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Replied,
-    /// The turn ended with no reply.
+    /// The turn ended with no reply, and its last words stand in for one.
     Captured,
-    /// The turn ended with no reply, and its words are not the sender's to read.
+    /// The turn ended with no reply, and the sender may not read its last words.
     Unanswered,
     /// The other side sent a request of its own. It stays ordinary mail.
     OtherMessage,
@@ -53,41 +54,51 @@ pub struct Answer {
     pub other_message: Option<MessageId>,
 }
 
-/// Whoever waits for an answer.
+/// Whoever waits for an answer, and is kept informed meanwhile.
 pub trait Asker {
     /// The message's receipt has changed.
     fn progress(&self, _receipt: &Receipt) {}
 
-    /// Shows a progress report, and says whether it did. One that is not shown stays ordinary mail.
+    /// Shows a progress report, and returns whether it did. A report that is not shown stays ordinary mail.
     fn show_report(&self, _report: &Message) -> bool {
         false
     }
 
-    /// How many bytes of how many have passed, while the files of a message or of its reply are on their way.
+    /// Reports `(done, total)` bytes while the files of a message or of its reply are transferred, and otherwise
+    /// `None`.
     fn transferred(&self, _message: MessageId, _bytes: Option<(u64, u64)>) {}
 
-    /// `false` ends the wait as a timeout does.
+    /// Returning `false` ends the wait as a timeout does.
     fn still_waits(&self) -> bool {
         true
     }
 }
 
-/// A message that is stored, and whose reply is kept for [`Question::wait`].
+/// A message that has been stored, and whose reply is reserved for [`Question::wait`].
 pub struct Question {
     id: MessageId,
     bell: Bell,
     deadline: Instant,
 }
 
+/// What a wait found when it ended.
+struct Ending {
+    question: Stored,
+    outcome: Outcome,
+    reply: Option<Stored>,
+    /// A request that the agent being asked has sent to the asker.
+    other_message: Option<MessageId>,
+}
+
 impl Mail {
-    /// One question for each target. If one is refused, none is sent.
-    pub fn ask(&self, draft: &Draft, patience: Duration) -> Result<Vec<Question>> {
-        let deadline = time::deadline(patience);
-        let asked = self.submit(draft, Some(patience), |id| self.root.listen(&Topic::Asker(id)))?;
+    /// Sends the draft, and returns one question for each target. If one is refused, none is sent.
+    pub fn ask(&self, draft: &Draft, timeout: Duration) -> Result<Vec<Question>> {
+        let deadline = time::deadline(timeout);
+        let asked = self.submit(draft, Some(timeout), |id| self.root.listen(&Topic::Asker(id)))?;
         Ok(asked.into_iter().map(|(receipt, bell)| Question { id: receipt.id, bell, deadline }).collect())
     }
 
-    /// The question whose asker must see a new message before anyone else does.
+    /// The question for whose waiting asker a new message must be reserved. The one that it replies to is preferred.
     pub(crate) fn awaiting(&self, new: &Envelope) -> Option<MessageId> {
         let questions = self.root.askers().into_iter().filter_map(|id| Some(self.store.message(id).ok()??.envelope));
         let theirs = questions.filter(|question| {
@@ -103,52 +114,20 @@ impl Mail {
 }
 
 impl Question {
-    /// A reply counts as seen, and a failure as told, only once the handout is `shown`.
+    /// Waits for the reply. The reply counts as read, and a failure as reported, only once the caller has called
+    /// [`Handout::shown`].
     pub fn wait(self, mail: &Mail, asker: &impl Asker) -> Result<(Answer, Handout)> {
-        let (mut revision, mut looked_to, mut reported_to, mut restarted) = (0, 0, 0, Instant::now());
-        let (question, outcome, reply, other) = loop {
-            let db = mail.store.read()?;
-            let asked = db.known(self.id)?.envelope;
-            // Before the reply is looked for, so that a reply is never taken for another message.
-            let other = interruption(&db, &mail.directory.route(&asked.from)?, &asked, &mut looked_to)?;
-            let question = db.known(self.id)?;
-            let (status, still_waits) = (&question.life.status, asker.still_waits());
-            let reply = db.answer_to(&asked)?.filter(|_| still_waits);
-            show_reports(mail, &asked, asker, &mut reported_to)?;
-            let is_captured = |reply: &Stored| reply.envelope.manner.captured && !asked.manner.one_off;
-            let outcome = match &reply {
-                _ if !still_waits => Some(Outcome::Timeout),
-                Some(reply) => Some(if is_captured(reply) { Outcome::Captured } else { Outcome::Replied }),
-                None if status.is_bad_news() => Some(Outcome::Undelivered),
-                None if other.is_some() => Some(Outcome::OtherMessage),
-                None if status.captured.is_some() => Some(Outcome::Captured),
-                None if status.unanswered.is_some() => Some(Outcome::Unanswered),
-                None => time::left(self.deadline).is_zero().then_some(Outcome::Timeout),
-            };
-            if let Some(outcome) = outcome {
-                break (question, outcome, reply, other);
-            }
-            if std::mem::replace(&mut revision, question.life.revision) != question.life.revision {
-                asker.progress(&db.receipt(&question)?);
-            }
-            asker.transferred(self.id, mail.root.read_meter(self.id));
-            if restarted.elapsed() > RESTART_EVERY {
-                restarted = Instant::now();
-                restart_workers(mail, &asked);
-            }
-            while self.bell.wait(time::left(self.deadline).min(POLL)) == Some(Signal::Probe)
-                && restarted.elapsed() < RESTART_EVERY
-            {}
-        };
+        let Ending { question, outcome, reply, other_message } = self.wait_for_ending(mail, asker)?;
         asker.transferred(self.id, None);
-        let (status, mut handout) = (&question.life.status, Handout::of_outcome(mail, &question, Some(self.bell)));
+        let status = &question.life.status;
+        let mut handout = Handout::of_outcome(mail, &question, Some(self.bell));
         let mut answer = Answer {
             receipt: mail.store.read()?.receipt(&question)?,
             outcome,
             reply: None,
             captured: status.captured.clone().filter(|_| outcome == Outcome::Captured),
             unanswered: status.unanswered.clone().filter(|_| outcome == Outcome::Unanswered),
-            other_message: other.filter(|_| outcome == Outcome::OtherMessage),
+            other_message: other_message.filter(|_| outcome == Outcome::OtherMessage),
         };
         if reply.is_some() || matches!(outcome, Outcome::OtherMessage | Outcome::Timeout) {
             handout.keep_notice();
@@ -156,14 +135,60 @@ impl Question {
         let Some(reply) = reply else { return Ok((answer, handout)) };
         let damaged = || Error::new(Reason::IoError, format!("the reply {} is damaged", reply.id())).hint("ask again");
         let body = mail.store.body_to_pass_on(&reply)?.ok_or_else(damaged)?;
-        // One that someone has had already is shown again: the same question was asked again, by its id.
+        // The reply is shown even if it cannot be claimed. It has then been read before, and the same question was
+        // asked again under its id.
         handout.take(mail, &[reply.id()])?;
         answer.captured = (outcome == Outcome::Captured).then(|| body.clone());
         Ok((Answer { reply: Some(mail.opened(&reply, body)?), ..answer }, handout))
     }
+
+    /// Watches the store until the question has an outcome, and tells `asker` of its progress meanwhile.
+    fn wait_for_ending(&self, mail: &Mail, asker: &impl Asker) -> Result<Ending> {
+        let mut revision = 0;
+        let mut checked_to = 0;
+        let mut reported_to = 0;
+        let mut restarted = Instant::now();
+        loop {
+            let db = mail.store.read()?;
+            let asked = db.known(self.id)?.envelope;
+            // This is read before the reply, so that a reply that arrives in between is not taken for another message.
+            let other_message = request_back(&db, &mail.directory.route(&asked.from)?, &asked, &mut checked_to)?;
+            let question = db.known(self.id)?;
+            let status = &question.life.status;
+            let still_waits = asker.still_waits();
+            let reply = db.answer_to(&asked)?.filter(|_| still_waits);
+            show_reports(mail, &asked, asker, &mut reported_to)?;
+            let is_captured = |reply: &Stored| reply.envelope.manner.captured && !asked.manner.one_off;
+            let outcome = match &reply {
+                _ if !still_waits => Some(Outcome::Timeout),
+                Some(reply) => Some(if is_captured(reply) { Outcome::Captured } else { Outcome::Replied }),
+                None if status.is_bad_news() => Some(Outcome::Undelivered),
+                None if other_message.is_some() => Some(Outcome::OtherMessage),
+                None if status.captured.is_some() => Some(Outcome::Captured),
+                None if status.unanswered.is_some() => Some(Outcome::Unanswered),
+                None => time::left(self.deadline).is_zero().then_some(Outcome::Timeout),
+            };
+            if let Some(outcome) = outcome {
+                return Ok(Ending { question, outcome, reply, other_message });
+            }
+            if revision != question.life.revision {
+                revision = question.life.revision;
+                asker.progress(&db.receipt(&question)?);
+            }
+            asker.transferred(self.id, mail.root.read_meter(self.id));
+            if restarted.elapsed() > RESTART_EVERY {
+                restarted = Instant::now();
+                restart_workers(mail, &asked);
+            }
+            // A probe only asks whether we still wait, so it is no reason to read the store again.
+            while self.bell.wait(time::left(self.deadline).min(POLL)) == Some(Signal::Probe)
+                && restarted.elapsed() < RESTART_EVERY
+            {}
+        }
+    }
 }
 
-/// Shows the progress reports that were stored after the one numbered `after`.
+/// Shows the progress reports with a number above `after`, and advances `after`.
 fn show_reports(mail: &Mail, question: &Envelope, asker: &impl Asker, after: &mut i64) -> Result<()> {
     let db = mail.store.read()?;
     for number in db.children(question.id)? {
@@ -190,13 +215,14 @@ fn restart_workers(mail: &Mail, question: &Envelope) {
     }
 }
 
-/// A request from the agent being asked that is new, or that it still waits on.
-fn interruption(db: &Db, own: &Destination, question: &Envelope, looked_to: &mut i64) -> Result<Option<MessageId>> {
+/// Finds a request from the agent being asked in the asker's `own` queue: one that came during this wait, or one whose
+/// sender still waits for an answer. `checked_to` is the position in the queue that earlier calls have reached.
+fn request_back(db: &Db, own: &Destination, question: &Envelope, checked_to: &mut i64) -> Result<Option<MessageId>> {
     let waiting = if question.from.is_mailbox() { Phase::Unread } else { Phase::Waiting };
     let in_hand = [Phase::Claimed, Phase::Queued, Phase::Running].into_iter().flat_map(|phase| db.queue(own, phase, 0));
-    for stored in db.queue(own, waiting, *looked_to).chain(in_hand) {
+    for stored in db.queue(own, waiting, *checked_to).chain(in_hand) {
         let Stored { envelope: other, position, .. } = stored?;
-        *looked_to = position.max(*looked_to);
+        *checked_to = position.max(*checked_to);
         let asks = other.manner.kind == Kind::Request || other.is_awaited();
         if other.id == question.id || !other.from.is_same(&question.to) || !asks {
             continue;

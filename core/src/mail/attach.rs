@@ -1,4 +1,4 @@
-//! The files that a sender names, and which of them a model may.
+//! Collecting the files that a sender attaches, and limiting which files a model may attach.
 
 use std::path::{Path, PathBuf};
 
@@ -12,9 +12,11 @@ use crate::{
     store::{Staging, Store, charge},
 };
 
+/// The files that a model may attach: those in its own folder and those that it was sent, unless they are hidden.
+///
 /// Our MCP server runs outside a model's sandbox, and must not read more for it than it could read itself.
 pub(crate) struct Reach {
-    /// The model's own, with links resolved.
+    /// The model's own folder, with links resolved.
     pub folder: PathBuf,
     root: PathBuf,
     model: Party,
@@ -26,7 +28,9 @@ fn is_hidden(name: &std::ffi::OsStr) -> bool {
 }
 
 impl Reach {
-    /// `real` has its links resolved. The root holds keys and others' mail, wherever it lies.
+    /// Refuses a path that the model may not attach. `real` must have its links resolved.
+    ///
+    /// AxiOwl's root holds keys and other agents' mail, so it is refused even if it lies in the model's folder.
     pub(crate) fn check(&self, real: &Path) -> Result<()> {
         let is_plainly_in = |folder: &PathBuf| {
             let passes_root = real.starts_with(&self.root) && (!folder.starts_with(&self.root) || *folder == self.root);
@@ -45,9 +49,10 @@ impl Reach {
         Err(Error::new(Reason::NotAllowed, cause).hint("ask your user to send it"))
     }
 
-    /// The model's folder for the message whose id a path ends in, if it was sent that.
+    /// If `path` ends in the id of a message that was sent to the model: the folder with its copies of the attachments.
     fn received(&self, path: &Path) -> Option<PathBuf> {
-        let (id, db) = (path.file_name()?.to_str()?.parse().ok()?, self.store.read().ok()?);
+        let id = path.file_name()?.to_str()?.parse().ok()?;
+        let db = self.store.read().ok()?;
         let message = db.message(id).ok()?.filter(|it| it.envelope.to.is_same(&self.model))?;
         let folder = db.folder_of(&message).ok()??;
         Some(folder.parent()?.canonicalize().ok()?.join(folder.file_name()?))
@@ -55,14 +60,14 @@ impl Reach {
 }
 
 /// A file that is to be attached.
-struct Named {
+struct ListedFile {
     name: PathBuf,
     path: PathBuf,
     size: u64,
 }
 
 impl Mail {
-    /// `None` for a person or a script.
+    /// What the sender may attach. `None` for a person or a script, who may attach any file.
     pub(crate) fn reach_of(&self, sender: &Sender) -> Result<Option<Reach>> {
         let is_chat = sender.party.provider.as_ref().is_some_and(|provider| self.directory.has_chats(provider));
         if !is_chat && !self.directory.shell.serves_a_model {
@@ -73,11 +78,12 @@ impl Mail {
             Error::new(Reason::NotAllowed, format!("{} has no folder to send files from", sender.party.name))
                 .hint("its user can set `cwd` in its row of agents.tsv")
         })?;
-        let (folder, root) = (fs_err::canonicalize(folder)?, fs_err::canonicalize(self.root.path())?);
+        let folder = fs_err::canonicalize(folder)?;
+        let root = fs_err::canonicalize(self.root.path())?;
         Ok(Some(Reach { folder, root, model: sender.party.clone(), store: self.store.clone() }))
     }
 
-    /// Copies files and folders. Whatever would pass a limit is refused before any is.
+    /// Copies files and folders into `staging`. The limits are checked before anything is copied.
     pub(super) fn stage_paths(&self, staging: &mut Staging, paths: &[PathBuf], reach: Option<&Reach>) -> Result<()> {
         let mut files = vec![];
         for path in paths {
@@ -89,12 +95,17 @@ impl Mail {
         }
         staging.check_room(files.len(), files.iter().fold(0, |sum, file| file.size.saturating_add(sum)))?;
         self.root.check_disk_has(files.iter().map(|file| charge(file.size)).sum())?;
-        for Named { name, path, .. } in files {
+        for ListedFile { name, path, .. } in files {
+            // The open file is checked again, because the path may have been replaced since it was listed.
             let (file, real) = os::open_and_locate(&path)?;
-            reach.map_or(Ok(()), |reach| reach.check(&real))?;
-            let facts = file.metadata()?;
-            facts.is_file().then_some(()).ok_or_else(|| not_a_file(&path))?;
-            staging.add(&name, os::is_executable(&facts), file)?;
+            if let Some(reach) = reach {
+                reach.check(&real)?;
+            }
+            let metadata = file.metadata()?;
+            if !metadata.is_file() {
+                return Err(not_a_file(&path));
+            }
+            staging.add(&name, os::is_executable(&metadata), file)?;
         }
         Ok(())
     }
@@ -105,13 +116,16 @@ fn not_a_file(path: &Path) -> Error {
         .hint("attach the files that you mean by their own names, or an archive of them")
 }
 
-/// A folder's files are named from its own name on. A repository's `.git` is left out, and for a model all that is hidden.
-fn list_files(path: &Path, reach: Option<&Reach>, take: &mut dyn FnMut(Named) -> Result<()>) -> Result<()> {
+/// Calls `take` for the file at `path`, or for each file under it, with a name that begins with the folder's own.
+/// A repository's `.git` is left out, and for a model so is everything hidden.
+fn list_files(path: &Path, reach: Option<&Reach>, take: &mut dyn FnMut(ListedFile) -> Result<()>) -> Result<()> {
     let unreadable = |error: &dyn std::error::Error| {
         Error::invalid(format!("cannot attach {}: {error}", path.display())).hint("check the path")
     };
     let real = path.canonicalize().map_err(|error| unreadable(&error))?;
-    reach.map_or(Ok(()), |reach| reach.check(&real))?;
+    if let Some(reach) = reach {
+        reach.check(&real)?;
+    }
     let top = Path::new(path.file_name().or(real.file_name()).unwrap_or("root".as_ref()));
     let is_left_out = |name: &std::ffi::OsStr| name == ".git" || (reach.is_some() && is_hidden(name));
     let walk = WalkDir::new(&real).sort_by_file_name().into_iter();
@@ -122,10 +136,10 @@ fn list_files(path: &Path, reach: Option<&Reach>, take: &mut dyn FnMut(Named) ->
             continue;
         }
         let leads_out = entry.path_is_symlink() && !entry.path().canonicalize().is_ok_and(|it| it.starts_with(&real));
-        let facts = entry.path().metadata().ok().filter(|facts| facts.is_file() && !leads_out);
-        let size = facts.ok_or_else(|| not_a_file(entry.path()))?.len();
+        let metadata = entry.path().metadata().ok().filter(|metadata| metadata.is_file() && !leads_out);
+        let size = metadata.ok_or_else(|| not_a_file(entry.path()))?.len();
         let name = top.iter().chain(entry.path().strip_prefix(&real).into_iter().flatten()).collect();
-        take(Named { name, path: entry.into_path(), size })?;
+        take(ListedFile { name, path: entry.into_path(), size })?;
         is_empty = false;
     }
     if is_empty {

@@ -16,7 +16,8 @@ use crate::{
     store::{Db, Mark, Stored, Topic, Tx},
 };
 
-/// What an agent was last given. Its mark's time is when the agent was last known to be at work.
+/// The chain of the message that an agent was last given, and when. It is stored as a mark, whose own time says when
+/// the agent was last known to be working.
 #[derive(Default, Serialize, Deserialize)]
 struct Given {
     chain: Option<Chain>,
@@ -26,14 +27,15 @@ struct Given {
 }
 
 impl Mail {
-    /// What the agent was last given, and whether it has been idle for long.
+    /// What the agent was last given, and whether it has been idle for longer than `limits.chain_idle`.
     fn given(&self, db: &Db, agent: &AgentKey) -> Result<(Given, bool)> {
         let mark = db.mark(Mark::Given, agent.as_str(), "")?;
         Ok(mark
             .map_or((Given::default(), true), |(given, at)| (given, time::since(at) > self.root.limits().chain_idle)))
     }
 
-    /// Claims a waiting or unread message for its local target, and says whether that worked.
+    /// Claims a waiting or unread message for its local target, and returns whether that worked.
+    /// What the target sends from now on continues this message's chain.
     pub(crate) fn claim(&self, tx: &mut Tx, stored: &mut Stored, claim: &Claim) -> Result<bool> {
         if !matches!(stored.life.phase, Phase::Waiting | Phase::Unread | Phase::Kept)
             || stored.has_expired()
@@ -48,25 +50,23 @@ impl Mail {
         {
             let (given, was_idle) = self.given(tx, agent)?;
             let afresh_at = if envelope.from.is_person() || was_idle { time::now() } else { given.afresh_at };
-            tx.set_mark(
-                Mark::Given,
-                agent.as_str(),
-                "",
-                Given { chain: envelope.chain.clone(), at: time::now(), afresh_at },
-            )?;
+            let given = Given { chain: envelope.chain.clone(), at: time::now(), afresh_at };
+            tx.set_mark(Mark::Given, agent.as_str(), "", given)?;
         }
         Ok(true)
     }
 
-    /// A long turn is not idleness.
+    /// Restarts the agent's idle time, so that a long turn does not count as idleness and end its chain.
     pub(crate) fn note_turn_end(&self, tx: &Tx, agent: &AgentKey) -> Result<()> {
         tx.set_mark(Mark::Given, agent.as_str(), "", self.given(tx, agent)?.0)
     }
 
-    /// The chain that a local sender's next message continues; `None` if it begins one.
+    /// The chain that a local sender's next message continues, or `None` if it begins a new one.
+    /// A chain ends when the agent has been idle for long, or when its user has typed a prompt.
     pub(crate) fn inherited_chain(&self, from: &Party, reply_to: Option<MessageId>) -> Result<Option<Chain>> {
         let Some(agent) = from.key.as_ref().filter(|_| !from.is_person()) else { return Ok(None) };
-        let (db, idle) = (self.store.read()?, self.root.limits().chain_idle);
+        let db = self.store.read()?;
+        let idle = self.root.limits().chain_idle;
         let (mut given, is_idle) = self.given(&db, agent)?;
         if given.chain.is_some() {
             let is_in_turn = || self.root.is_heard(&Topic::Queue(Destination::Chat(agent.clone())));
@@ -81,12 +81,12 @@ impl Mail {
         });
         Ok(match parent {
             Some(parent) if parent.to.is_same(from) && db.replies(parent.id, 1)?.is_empty() => parent.chain,
-            // Answering one old message again and again must not keep a chain short.
+            // The longer chain counts, or an agent could evade the guard by answering one old message again and again.
             parent => parent.and_then(|it| it.chain).into_iter().chain(given.chain).max_by_key(|it| it.length),
         })
     }
 
-    /// When the chat's latest prompt was typed, if it is its user's own.
+    /// When the chat's latest prompt was typed, or `None` if that prompt was mail and not its user's own.
     fn users_prompt_at(&self, agent: &Party) -> Option<Timestamp> {
         let row = Some(agent).filter(|it| !it.is_mailbox()).and_then(|it| self.directory.local_row(it).ok()?)?;
         let mut typed_at = None;

@@ -1,4 +1,4 @@
-//! All the files that go with one draft.
+//! Gathering all the files that go with one draft: its attachments, and the changes in a repository or a workspace.
 
 use super::{Changes, Draft, Mail, Prepared, Snapshot, without_changes};
 use crate::{
@@ -8,12 +8,12 @@ use crate::{
 
 pub(crate) struct Enclosure {
     pub files: Sealed,
-    /// Set if they begin with a workspace's changes.
+    /// Set if the files begin with a workspace's changes.
     pub changes: Option<Changes>,
 }
 
 impl Enclosure {
-    /// To be called in the transaction that has stored their message.
+    /// Moves the files into the store. Call it in the transaction that has stored their message.
     pub(crate) fn keep(&self, tx: &Tx, message: MessageId) -> Result<()> {
         self.files.keep(tx)?;
         self.changes.iter().try_for_each(|changes| changes.count_as_sent(tx, message))

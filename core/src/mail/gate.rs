@@ -1,4 +1,4 @@
-//! Which of a queue's messages must step aside for now, without upsetting any one sender's order.
+//! Which messages in a queue must be skipped for now, while each sender's messages stay in order.
 
 use std::time::Duration;
 
@@ -8,14 +8,15 @@ use crate::{
     store::{Db, Root, Stored, Topic, Tx},
 };
 
+/// Why a message must be skipped.
 pub(crate) enum Stop {
-    /// Someone waits to see it first, or an earlier message of its sender's has to wait.
+    /// A waiting process gets to see it first, or an earlier message from the same sender is held back.
     Reserved,
     /// Agents have woken the chat too often.
     Throttled,
 }
 
-/// Serves one pass over one queue, in order.
+/// The state of one pass over one queue. It must be shown the messages in their order.
 pub(crate) struct Gate<'a> {
     root: &'a Root,
     held_senders: Vec<Party>,
@@ -24,7 +25,8 @@ pub(crate) struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    /// `wakes` if handing a message over starts a turn. A reader who asks for its mail is awake already.
+    /// Set `wakes` if handing a message over starts a turn, so that the limit on wakes applies. It does not apply to a
+    /// reader who asks for its mail.
     pub(crate) fn new(mail: &'a Mail, db: &Db, queue: &Destination, wakes: bool) -> Result<Self> {
         let throttled =
             if wakes { db.wait_for_room(&queue.to_string(), mail.root.limits().wakes_per_hour)? } else { None };
@@ -32,6 +34,7 @@ impl<'a> Gate<'a> {
         Ok(Self { root: &mail.root, held_senders: doubted.collect::<Result<_>>()?, throttled })
     }
 
+    /// Why this message must be skipped, if it must. That may hold back its sender's later messages too.
     pub(crate) fn stops(&mut self, stored: &Stored) -> Option<Stop> {
         let from = &stored.envelope.from;
         if self.held_senders.iter().any(|sender| sender.is_same(from)) {
@@ -42,14 +45,17 @@ impl<'a> Gate<'a> {
                 || (stored.envelope.is_own_notice() && self.root.is_heard(&Topic::Waiter(id)))
         };
         if stored.envelope.reserved_by.is_some_and(is_awaited) {
-            // A report that the asker leaves where it is must not keep the answer from it.
-            self.held_senders.extend(stored.envelope.manner.kind.wakes().then(|| from.clone()));
+            // An asker may leave a progress report unread, and that must not hold back the answer that follows it.
+            if stored.envelope.manner.kind.wakes() {
+                self.held_senders.push(from.clone());
+            }
             return Some(Stop::Reserved);
         }
         self.throttled.filter(|_| !from.is_person()).map(|_| Stop::Throttled)
     }
 
-    /// Whether a message may come free with no ring, because the process that waits for it is killed.
+    /// Whether any sender's mail is held back. The caller must then poll, because no bell rings if the process that
+    /// holds it back is killed.
     pub(crate) fn holds_some(&self) -> bool {
         !self.held_senders.is_empty()
     }

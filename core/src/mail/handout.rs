@@ -1,4 +1,4 @@
-//! What is being written out to its reader. It counts as seen only once that has worked.
+//! Mail that is being written out to its reader. It counts as read only once the writing has succeeded.
 
 use super::Mail;
 use crate::{
@@ -7,17 +7,19 @@ use crate::{
     store::{Store, Stored, Topic},
 };
 
-/// Until `shown`, no other reader gets its messages. Dropping it gives them back.
+/// A claim on messages, which keeps them from other readers. [`Handout::shown`] marks them as read, and dropping the
+/// handout releases them unread.
 #[must_use]
 pub struct Handout {
     store: Store,
     claim: Claim,
-    /// How a chat that reads these has got them.
+    /// The delivery method that the receipts of these messages will name.
     method: &'static str,
     messages: Vec<MessageId>,
-    /// The notice that showing an outcome makes needless.
+    /// The failure notice to delete once the sender has been shown the failure directly.
     notice: Option<MessageId>,
-    /// While it listens, what is reserved for the wait stays so. The queue is rung once it is gone.
+    /// The bell of the wait that has ended, and the waiter's queue. The bell keeps the waiter's mail reserved until the
+    /// handout is dropped, and the queue is woken then.
     waited: Option<(Bell, Destination)>,
 }
 
@@ -29,16 +31,18 @@ impl Handout {
         Self { store: mail.store.clone(), claim, method, messages: vec![], notice: None, waited: None }
     }
 
-    /// For the sender of `stored`, who has waited at `bell` and is about to be shown how it stands.
+    /// An empty handout for the sender of `stored`, who has waited at `bell` and is about to be shown the outcome.
     pub(super) fn of_outcome(mail: &Mail, stored: &Stored, bell: Option<Bell>) -> Self {
-        let (mut handout, from) = (Self::new(mail, "ask"), &stored.envelope.from);
+        let mut handout = Self::new(mail, "ask");
+        let from = &stored.envelope.from;
         let is_told = bell.is_some() && from.is_mailbox() && stored.life.status.leaves_no_answer();
         handout.notice = is_told.then(|| notice::id_for(stored.id(), stored.life.retry));
         handout.waited = bell.zip(from.key.clone().map(Destination::Chat));
         handout
     }
 
-    /// For a wait that ends in something other than the failure.
+    /// Leaves the failure notice in the inbox, because the sender is about to be shown something other than the
+    /// failure.
     pub(super) fn keep_notice(&mut self) {
         self.notice = None;
     }
@@ -58,12 +62,12 @@ impl Handout {
         Ok(&self.messages)
     }
 
-    /// Says that all of it has been written out.
+    /// Marks all the messages as read. Call it once they have been written out.
     pub fn shown(self) -> Result<()> {
         self.shown_until(None)
     }
 
-    /// Says that it has been written out, up to the message that could not be.
+    /// Marks the messages before `failed` as read. That one could not be written out, so it and the rest are released.
     pub(super) fn shown_until(mut self, failed: Option<MessageId>) -> Result<()> {
         let count = self.messages.iter().position(|id| Some(*id) == failed).unwrap_or(self.messages.len());
         let read = Event::Settled(Some(self.claim.clone()), Status::accepted(self.method));
@@ -84,16 +88,17 @@ impl Handout {
                 tx.ring(Topic::Queue(stored.envelope.queue));
             }
             let notice = notice.map(|id| tx.message(id)).transpose()?.flatten();
-            notice
-                .filter(|it| it.life.phase == Phase::Unread && it.life.claim.is_none())
-                .map_or(Ok(()), |it| tx.delete(&it))
+            match notice {
+                Some(notice) if notice.life.phase == Phase::Unread && notice.life.claim.is_none() => tx.delete(&notice),
+                _ => Ok(()),
+            }
         })
     }
 }
 
 impl Drop for Handout {
     fn drop(&mut self) {
-        // If this fails, the claims end with this process.
+        // An error can be ignored, because the claims lapse when this process ends.
         self.finish(&self.messages, &Event::Released(self.claim.clone()), None).ok();
         if let Some((bell, queue)) = self.waited.take() {
             drop(bell);

@@ -1,4 +1,4 @@
-//! Reading one's own mail. A chat that asks for it gets what still waits for it, as the result of its own call.
+//! Reading one's own mail. A chat that reads its inbox gets its queued messages as the result of that tool call.
 
 use std::time::Duration;
 
@@ -11,19 +11,19 @@ use crate::{
 };
 
 const PAGE_MESSAGES: usize = 20;
-/// A page has no more than this of bodies, unless its only message is longer.
+/// The most bytes of bodies on one page. A single message may be longer.
 const PAGE_BYTES: i64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct InboxFilter {
-    /// Also what was read before.
+    /// Include the messages that were read before.
     pub all: bool,
     /// Only replies to this message, and notices about it.
     pub reply_to: Option<MessageId>,
     /// How long to wait if nothing matches.
     pub wait: Duration,
     pub most: Option<usize>,
-    /// Leave it unread.
+    /// Leave the messages unread.
     pub peek: bool,
 }
 
@@ -34,13 +34,14 @@ pub struct Page {
     pub handout: Handout,
     /// The position of the last message that was looked at.
     reached: i64,
-    /// A message is kept for someone else, and may come free with no ring.
+    /// A message was skipped because someone else holds it, and no bell may ring when it is released.
     must_poll: bool,
 }
 
 impl Mail {
     /// Shows each matching message of `owner`, oldest first, and marks it read once `show` has returned.
-    /// Returns how many there were. Notes and progress reports end no wait, and do not count in one.
+    /// Returns how many there were. During a wait, notes and progress reports are shown, but are not counted and do not
+    /// end the wait.
     pub fn inbox(
         &self,
         owner: &Sender,
@@ -50,10 +51,12 @@ impl Mail {
         self.directory.bring_up_links()?;
         let deadline = time::deadline(filter.wait);
         let bell = (!filter.wait.is_zero()).then(|| self.root.listen(&Topic::Queue(queue_of(owner)?))).transpose()?;
-        let (mut shown, mut after, most) = (0, 0, filter.most.unwrap_or(usize::MAX));
+        let most = filter.most.unwrap_or(usize::MAX);
+        let mut shown = 0;
+        let mut after = 0;
         let counts = |message: &&Message| filter.wait.is_zero() || message.kind.wakes();
         if filter.all {
-            // With a limit, unread mail has the first call on it.
+            // With a limit, unread mail takes precedence, and earlier mail fills what room is left.
             let unread = if filter.most.is_some() { self.store.read()?.size(&queue_of(owner)?)?.0 as usize } else { 0 };
             for number in self.read_before(owner, filter, most.saturating_sub(unread))? {
                 let Some(message) = self.numbered(number)? else { continue };
@@ -66,7 +69,9 @@ impl Mail {
             shown += page.messages.iter().filter(counts).count();
             let failed = page.messages.into_iter().find_map(|message| Some((message.id, show(message).err()?)));
             page.handout.shown_until(failed.as_ref().map(|(id, _)| *id))?;
-            failed.map_or(Ok(()), |(_, error)| Err(error))?;
+            if let Some((_, error)) = failed {
+                return Err(error);
+            }
             if page.more && shown < most {
                 after = page.reached;
                 continue;
@@ -74,7 +79,7 @@ impl Mail {
             let pause = time::left(deadline).min(if page.must_poll { POLL } else { time::DAY });
             let Some(bell) = bell.as_ref().filter(|_| shown == 0 && !pause.is_zero()) else { return Ok(shown) };
             bell.wait(pause);
-            // What was only peeked at would come again.
+            // Peeking leaves messages unread, so a pass from the start would show them again.
             after = if filter.peek { page.reached } else { 0 };
         }
     }
@@ -101,7 +106,7 @@ impl Mail {
         db.body(&stored)?.map(|body| self.opened(&stored, body)).transpose()
     }
 
-    /// The numbers of the last messages that `owner` has had: read, or put into its chat.
+    /// The numbers of the last `most` messages that `owner` has read, or that were delivered into its chat.
     fn read_before(&self, owner: &Sender, filter: InboxFilter, most: usize) -> Result<Vec<i64>> {
         let db = self.store.read()?;
         let Some(parent) = filter.reply_to else {
@@ -117,8 +122,11 @@ impl Mail {
         Ok(had.split_off(had.len().saturating_sub(most)))
     }
 
+    /// The next page of unread mail beyond the position `after`. Its messages are claimed, unless the filter only
+    /// peeks.
     fn unread(&self, owner: &Sender, filter: InboxFilter, after: i64, most: usize) -> Result<Page> {
-        let (db, queue) = (self.store.read()?, queue_of(owner)?);
+        let db = self.store.read()?;
+        let queue = queue_of(owner)?;
         let mut gate = Gate::new(self, &db, &queue, false)?;
         let mut page = Page {
             messages: vec![],
@@ -127,10 +135,11 @@ impl Mail {
             reached: after,
             must_poll: false,
         };
-        // If its worker's attempt comes to nothing, later mail must not have gone first.
+        // A message that a worker has claimed may return to the queue, so later mail must not overtake it.
         let claimed = db.queue(&queue, Phase::Claimed, 0).next().transpose()?.map_or(i64::MAX, |it| it.position);
         let phase = if owner.party.is_mailbox() { Phase::Unread } else { Phase::Waiting };
         let mut bytes = 0;
+        // Kept notes and waiting mail are two sequences, which are merged by position.
         let kept = db.queue_about(&queue, Phase::Kept, after, filter.reply_to).take(PAGE_MESSAGES + 1);
         let mut kept = kept.collect::<Result<Vec<_>>>()?.into_iter().map(Ok).peekable();
         let mut waiting = db.queue_about(&queue, phase, after, filter.reply_to).peekable();

@@ -1,5 +1,5 @@
-//! Which request a chat is working on. A job lasts from the turn that a request begins to the last of the turns that
-//! the results of the chat's own requests begin.
+//! Which request a chat is working on: its job. A job begins with the turn for that request. If the chat sends requests
+//! of its own meanwhile, the job goes on through the turns in which it gets their results.
 
 use std::ops::ControlFlow;
 
@@ -32,8 +32,8 @@ pub(crate) fn waits_on_own_request(db: &Db, job: MessageId) -> Result<bool> {
 }
 
 impl Mail {
-    /// The job of the turn from which a local chat speaks, unless its user has had a word in that turn.
-    pub(super) fn job_in_hand(&self, chat: &Party) -> Result<Option<MessageId>> {
+    /// The job of a local chat's current turn. `None` if the chat's user has typed a prompt in that turn.
+    pub(super) fn current_job(&self, chat: &Party) -> Result<Option<MessageId>> {
         let Some(key) = chat.key.as_ref().filter(|_| !chat.is_mailbox()) else { return Ok(None) };
         let mut given = Vec::from_iter(self.directory.hosted_turn(key).and_then(|turn| turn.message));
         if given.is_empty()

@@ -23,7 +23,7 @@ use crate::{
 pub struct Draft {
     pub id: Option<MessageId>,
     pub from: Author,
-    /// Each gets a message of its own. A reply needs none.
+    /// Each target gets a message of its own. A reply needs no target.
     pub to: Vec<String>,
     pub body: String,
     /// Files and folders. A model's relative paths start at its own folder.
@@ -41,21 +41,20 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// With no target yet, and every default.
+    /// A draft with no target yet, and the default for every option.
     pub fn new(from: Author, body: String) -> Self {
-        let (id, reply_to, kind, ttl) = (None, None, None, None);
         Self {
-            id,
+            id: None,
             from,
             to: vec![],
             body,
             attach: vec![],
             changes: None,
-            reply_to,
-            kind,
+            reply_to: None,
+            kind: None,
             urgent: false,
             one_off: false,
-            ttl,
+            ttl: None,
             will_wait: false,
         }
     }
@@ -65,13 +64,14 @@ impl Draft {
     }
 }
 
+/// A message that has been stored.
 pub struct Sent {
     pub receipt: Receipt,
     pub(super) bell: Option<Bell>,
 }
 
 impl Sent {
-    /// The receipt once a provider has the message or never will, or as it stands at the deadline.
+    /// Waits until a provider has the message, or it has failed, or the deadline has passed, and returns the receipt.
     pub fn outcome(self, mail: &Mail, deadline: Instant, asker: &impl Asker) -> Result<(Receipt, Handout)> {
         loop {
             let stored = mail.store.known(self.receipt.id)?;
@@ -101,7 +101,8 @@ impl Mail {
         Ok(self.submit(draft, None, listen)?.into_iter().map(|(receipt, bell)| Sent { receipt, bell }).collect())
     }
 
-    /// `listen` is called for each message before it is stored.
+    /// Stores one message for each distinct target. `listen` is called for each before it is stored, so that the sender
+    /// misses no change to it.
     pub(super) fn submit<T>(
         &self,
         draft: &Draft,
@@ -128,12 +129,16 @@ impl Mail {
                 Ok((tx.receipt(&stored)?, listener))
             };
             let stored: Vec<(Receipt, T)> = messages.into_iter().zip(listeners).map(store).collect::<Result<_>>()?;
-            enclosure.iter().zip(&stored).try_for_each(|(files, (first, _))| files.keep(tx, first.id)).map(|()| stored)
+            if let (Some(enclosure), Some((first, _))) = (&enclosure, stored.first()) {
+                enclosure.keep(tx, first.id)?;
+            }
+            Ok(stored)
         })
     }
 
     fn prepare_draft(&self, draft: &Draft, to: Option<&str>, wait: Option<Duration>) -> Result<Prepared> {
-        let (id, manner) = (draft.id.unwrap_or_else(MessageId::fresh), self.manner_of(draft, wait.is_some())?);
+        let id = draft.id.unwrap_or_else(MessageId::fresh);
+        let manner = self.manner_of(draft, wait.is_some())?;
         let submission = Submission {
             id,
             came_from: None,
@@ -153,13 +158,14 @@ impl Mail {
             let sender = self.directory.sender(&draft.from)?;
             let to = self.target(&sender.party, to, draft.reply_to)?;
             self.check_may_write_to(&sender, &to, draft.reply_to)?;
-            let (Sender { party: from, identity, .. }, queue) = (sender, self.directory.route(&to)?);
+            let Sender { party: from, identity, .. } = sender;
+            let queue = self.directory.route(&to)?;
             let needs = draft.has_files().then(|| (Feature::Attachments, "take attachments".into())).or(manner.needs());
             if let (Destination::Peer(peer), Some((feature, what))) = (&queue, needs) {
                 self.directory.check_has(peer, feature, &what)?;
             }
             if manner.kind == Kind::Request {
-                job = self.job_in_hand(&from)?;
+                job = self.current_job(&from)?;
             }
             let inherited = self.inherited_chain(&from, draft.reply_to)?;
             let chain = inherited.map_or_else(|| Chain::begin(id, &self.root.name), Chain::longer);
@@ -171,7 +177,7 @@ impl Mail {
 
     fn manner_of(&self, draft: &Draft, waits: bool) -> Result<Manner> {
         let parent = draft.reply_to.map(|id| self.store.message(id)).transpose()?.flatten();
-        // Whoever waits wants an answer, unless this is the answer that someone else waits for.
+        // A reply whose sender waits is a new request, unless it replies to a request, which it then answers.
         let is_follow_up = waits && parent.as_ref().is_some_and(|it| it.envelope.manner.kind != Kind::Request);
         let kind = draft.kind.unwrap_or(if is_follow_up { Kind::Request } else { Kind::default_for(draft.reply_to) });
         if waits && !kind.wakes() {
@@ -186,15 +192,17 @@ impl Mail {
     fn target(&self, from: &Party, to: Option<&str>, reply_to: Option<MessageId>) -> Result<Party> {
         let counterpart = reply_to.map(|parent| self.counterpart(from, parent)).transpose()?.flatten();
         let Some(to) = to else {
-            return self.still_there(counterpart.ok_or_else(|| {
+            let counterpart = counterpart.ok_or_else(|| {
                 Error::invalid("the message has no target").hint("name one, or reply to a message that was sent to you")
-            })?);
+            })?;
+            return self.refresh_party(counterpart);
         };
-        // A reply follows the id, even if the name that it was shown has moved on.
+        // A reply that names the other party as the parent message did goes to that party, even if the name now belongs
+        // to another agent.
         let shown =
             |party: &Party| party.name.matches(to) || names::fold(&party.address(&self.root.names)) == names::fold(to);
         if let Some(party) = counterpart.filter(shown) {
-            return self.still_there(party);
+            return self.refresh_party(party);
         }
         if !from.is_mailbox() && to.trim().eq_ignore_ascii_case("me") {
             return Err(Error::new(Reason::AmbiguousTarget, "`me` is a different person on each node")
@@ -208,7 +216,7 @@ impl Mail {
     fn counterpart(&self, from: &Party, parent: MessageId) -> Result<Option<Party>> {
         let envelope =
             self.store.known(parent).map_err(|error| error.hint("check the id, or send without reply_to"))?.envelope;
-        self.check_had_a_part(from, &envelope)?;
+        self.check_may_reply(from, &envelope)?;
         Ok(match envelope.notice_of {
             Some(_) => None,
             None if envelope.from.is_same(from) => Some(envelope.to),
@@ -216,8 +224,8 @@ impl Mail {
         })
     }
 
-    /// Knowing a message's id is not enough to answer it.
-    pub(crate) fn check_had_a_part(&self, from: &Party, parent: &Envelope) -> Result<()> {
+    /// Refuses a reply from anyone who was not a party to `parent`. Knowing a message's id is not enough to answer it.
+    pub(crate) fn check_may_reply(&self, from: &Party, parent: &Envelope) -> Result<()> {
         if parent.from.is_same(from) || parent.may_be_answered_by(from) {
             return Ok(());
         }
@@ -226,8 +234,10 @@ impl Mail {
         Err(Error::new(Reason::NotAllowed, cause).hint("send a new message, without reply_to"))
     }
 
-    /// A party of an earlier message, under today's name. For a peer's agent, the peer has the last word.
-    fn still_there(&self, party: Party) -> Result<Party> {
+    /// Looks up a party of an earlier message, and returns it under its current name. It fails if the agent was removed
+    /// or cannot be sent to. A peer's agent is refused only if it is listed as disabled; the rest is the peer's to
+    /// decide.
+    fn refresh_party(&self, party: Party) -> Result<Party> {
         if party.is_same(&Party::me()) {
             return Ok(party);
         }

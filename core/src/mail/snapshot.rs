@@ -1,4 +1,4 @@
-//! A working tree as it is now, as a git tree. The user's repository and index are only read.
+//! Recording a working tree as a git tree, to send its changes. The user's repository and index are only read.
 
 use std::{
     io::Read,
@@ -20,9 +20,10 @@ const ALL: &[&str] = &["."];
 const ALL_BUT_HIDDEN: &[&str] = &[".", ":(exclude,glob)**/.*", ":(exclude,glob)**/.*/**"];
 
 pub(crate) struct Snapshot {
-    /// For the repository's branches and history. For a model it must read no file, which could start a filter.
+    /// Git in the user's repository, for its branches and history. For a model it must not read a file of the working
+    /// tree, because that could run a filter that the model has configured.
     pub repository: Git,
-    /// It sees the repository's objects, and the new ones.
+    /// Git in our scratch folder, which sees both the repository's objects and the newly recorded ones.
     pub git: Git,
     /// The top of the working tree.
     pub top: PathBuf,
@@ -31,7 +32,8 @@ pub(crate) struct Snapshot {
     _scratch: TempDir,
 }
 
-/// Copies a file if it is there. Git reads again each file that is as new as the index, so its time is kept.
+/// Copies a file if it exists, and keeps its modification time. Git compares each file's time with that of the index to
+/// decide which files to read again.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let Some(modified) =
         os::optional(fs_err::metadata(from))?.filter(|file| file.is_file()).map(|file| file.modified())
@@ -43,7 +45,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 impl Snapshot {
-    /// Of the repository around `folder`. For a model, only what it could attach is brought up to date.
+    /// Records the repository around `folder`. With a `reach`, only the files that the model could attach are updated.
     pub(crate) fn take(root: &Root, folder: &Path, reach: Option<&Reach>) -> Result<Self> {
         let repository = Git::new(&root.environment, folder).offline();
         let top = PathBuf::from(repository.text(&["rev-parse", "--show-toplevel"]).map_err(|error| {
@@ -51,10 +53,11 @@ impl Snapshot {
                 .hint("run it in one, or attach the files")
         })?);
         let scratch = root.scratch_folder()?;
-        let (ours, index) = (scratch.path(), repository.path_of("index")?);
+        let ours = scratch.path();
+        let index = repository.path_of("index")?;
         let (git, paths) = if reach.is_some() {
-            check_is_its_own(&repository, &top)?;
-            // The model may have written the repository's settings, so git works in one of ours.
+            check_self_contained(&repository, &top)?;
+            // The model may have edited the repository's configuration, so git runs in a bare repository of ours.
             let id_length = repository.text(&["hash-object", "--stdin", "--no-filters"])?.len();
             Git::new(&root.environment, ours).init(&["--bare"], id_length)?;
             copy(&repository.path_of("info/exclude")?, &ours.join("info/exclude"))?;
@@ -76,7 +79,7 @@ impl Snapshot {
         self.repository.text(&["rev-parse", "--verify", "HEAD"]).ok()?.parse().ok()
     }
 
-    /// Adds what differs from the upstream, less what is new there, or else from HEAD.
+    /// Stages a patch of all changes since the branch forked from its upstream, or since HEAD if it has no upstream.
     pub(super) fn stage_changes(&self, staging: &mut Staging) -> Result<()> {
         let forked = self.repository.text(&["merge-base", "HEAD", "@{upstream}"]).ok().and_then(|id| id.parse().ok());
         let (label, base) = match forked.or_else(|| self.head()) {
@@ -93,10 +96,13 @@ impl Snapshot {
     }
 }
 
-/// Refuses a repository that could lead to the objects of another, as a model can make one do with a link.
-fn check_is_its_own(repository: &Git, top: &Path) -> Result<()> {
+/// Refuses a repository whose objects could be those of another. A model could otherwise read any repository by linking
+/// to it from its own.
+fn check_self_contained(repository: &Git, top: &Path) -> Result<()> {
     let place = |option| fs_err::canonicalize(repository.folder().join(repository.text(&["rev-parse", option])?));
-    let (own, common, top) = (place("--git-dir")?, place("--git-common-dir")?, fs_err::canonicalize(top)?);
+    let own = place("--git-dir")?;
+    let common = place("--git-common-dir")?;
+    let top = fs_err::canonicalize(top)?;
     let leads_to_top =
         |path: Option<PathBuf>| path.and_then(|path| own.join(path).canonicalize().ok()).is_some_and(|it| it == top);
     let is_linked_worktree = own.parent() == Some(&common.join("worktrees"))
@@ -114,10 +120,10 @@ fn check_is_its_own(repository: &Git, top: &Path) -> Result<()> {
     Err(Error::new(Reason::NotAllowed, cause).hint("attach the files, or ask your user to send it"))
 }
 
-/// A working tree, less the repositories within it.
+/// A working tree as a git tree, without the repositories that are nested in it.
 pub(crate) struct Recorded {
     pub tree: ObjectId,
-    /// Those that are no submodules, and the submodules that have files.
+    /// The paths of the nested repositories. A submodule is listed only if it has files.
     pub left_out: Vec<String>,
 }
 
@@ -127,8 +133,8 @@ impl Recorded {
     }
 }
 
-/// Brings the index up to date with the files, and writes it as a tree. Git is kept out of the repositories within this
-/// one, where it would run the filters of their own settings.
+/// Updates the index from the working tree, and writes it as a tree. Nested repositories are excluded, because git
+/// would run the filters that their own configuration names.
 pub(super) fn record_tree(git: &Git, paths: &[&str]) -> Result<Recorded> {
     let tracked = git.text(&["ls-files", "-z", "--stage"])?;
     let others = git.text(&["ls-files", "-z", "--others", "--exclude-standard"])?;
@@ -140,7 +146,7 @@ pub(super) fn record_tree(git: &Git, paths: &[&str]) -> Result<Recorded> {
     }
     let mut list: String = paths.iter().map(|path| format!("{path}\0")).collect();
     list.extend(nested.iter().map(|path| format!(":(exclude,literal){path}\0")));
-    // Git refuses a literal path below an ignored folder, even one that is to be left out.
+    // Git refuses a literal path below an ignored folder, even as an exclusion, so submodules are spelled as patterns.
     let spelled = |c: char| if c.is_ascii() && c != '/' { format!("[\\{c}]") } else { c.into() };
     let as_pattern = |path: &str| String::from_iter(path.chars().map(spelled));
     list.extend(submodules.iter().map(|path| format!(":(exclude,glob){}\0", as_pattern(path))));
@@ -150,7 +156,7 @@ pub(super) fn record_tree(git: &Git, paths: &[&str]) -> Result<Recorded> {
     Ok(Recorded { tree: git.text(&["write-tree"])?.parse()?, left_out })
 }
 
-/// Adds the difference between two trees as a patch, and says whether there is any.
+/// Stages the difference between two trees as a patch, and returns whether there is any.
 pub(super) fn stage_patch(
     staging: &mut Staging,
     git: &Git,

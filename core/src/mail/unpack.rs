@@ -7,8 +7,8 @@ use crate::{
 };
 
 impl Mail {
-    /// Makes the reader's copies if it is on this node and has none. Says whether their content was sound. It must not be
-    /// called in a transaction.
+    /// Makes the reader's copies of the attachments, if the reader is on this node and has none yet.
+    /// Returns `false` if their content is damaged. It must not be called in a transaction.
     pub(crate) fn unpack(&self, stored: &Stored) -> Result<bool> {
         let Destination::Chat(reader) = &stored.envelope.queue else { return Ok(true) };
         if stored.envelope.files == 0
@@ -17,14 +17,15 @@ impl Mail {
         {
             return Ok(true);
         }
-        let vendors = self.directory.local_row(&stored.envelope.to)?.and_then(|row| {
+        let vendors_folder = self.directory.local_row(&stored.envelope.to)?.and_then(|row| {
             let provider = self.providers.get(&row.provider).ok()?;
             Some(provider.readable_folder(&self.providers.host_of(provider, &row), &row.chat())?.join("axiowl"))
         });
-        self.store.unpack(stored, &vendors.unwrap_or_else(|| self.root.received_by(reader)))
+        self.store.unpack(stored, &vendors_folder.unwrap_or_else(|| self.root.received_by(reader)))
     }
 
-    /// A message as a reader of this node gets it. Files that cannot be copied now have no path, and hold up no mail.
+    /// A message as a reader on this node gets it. If its files cannot be copied now, it is still returned, without
+    /// paths.
     pub(crate) fn opened(&self, stored: &Stored, body: String) -> Result<Message> {
         self.unpack(stored).ok();
         let folder = self.store.read()?.folder_of(stored)?;

@@ -1,7 +1,7 @@
 //! What a chat has changed in its workspace since its last result.
 //!
-//! The chat may rewrite its own `.git`, and git would run what that names. So we compare through a repository of ours
-//! beside the folder: the ledger.
+//! The chat may rewrite its own `.git`, and git would run the programs that are configured there. So the comparison
+//! uses a repository of ours that lies beside the chat's folder, called the ledger.
 
 use std::{
     collections::BTreeMap,
@@ -21,17 +21,19 @@ use crate::{
 };
 
 pub(crate) const WORKSPACES: &str = "workspaces";
-/// So many new files that are not text, such as plots, come by themselves as well as in the patch.
+/// Up to this many new binary files, such as plots, are attached by themselves as well as being in the patch.
 const MOST_BINARIES: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Workspace {
-    /// The name of the folder that holds the ledger and the chat's folder, and the name of the latter.
+    /// The name of the folder that holds both the ledger and the chat's folder.
     pub home: String,
+    /// The name of the chat's folder.
     pub name: String,
-    /// The files as they were given.
+    /// The tree that the chat started with.
     pub given: ObjectId,
-    /// For each reader, by its label: the messages with patches, from the last that has arrived, and the files as of each.
+    /// By the label of each reader: the messages that carry patches to it, each with the tree that its patch leads to.
+    /// A list begins with the last message that is known to have arrived.
     pub sent: BTreeMap<String, Vec<(MessageId, ObjectId)>>,
 }
 
@@ -53,7 +55,8 @@ impl Workspace {
         git.with("GIT_DIR", self.ledger_path(root)).with("GIT_WORK_TREE", self.folder(root))
     }
 
-    /// The patches that a reader has or may yet get. What a failed one had goes with the next.
+    /// The patches that a reader has or may still get. The list stops at a failed one, so that the next patch repeats
+    /// its changes.
     fn patches_for(&self, db: &Db, reader: &Party) -> Result<Vec<(MessageId, ObjectId)>> {
         let mut patches = vec![];
         for patch in self.sent.get(&reader.label()).into_iter().flatten() {
@@ -67,11 +70,11 @@ impl Workspace {
     }
 }
 
-/// How a message with a patch stands.
+/// The state of a message that carries a patch.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Carrier {
     Waiting,
-    /// On its reader's node.
+    /// The message has reached its reader's node.
     Arrived,
     Failed,
 }
@@ -86,21 +89,21 @@ impl Carrier {
     }
 }
 
-/// A look at a workspace. Until it is dropped, nobody else takes one.
+/// The changes in a workspace that one reader has not been sent. It holds the workspace's lock until it is dropped.
 pub(crate) struct Changes {
     chat: AgentKey,
     workspace: Workspace,
     pub reader: Party,
     /// The reader's earlier patches, which these follow.
     pub earlier: Vec<(MessageId, ObjectId)>,
-    /// `None` if nothing has changed.
+    /// The workspace's current tree, or `None` if nothing has changed.
     now: Option<ObjectId>,
     pub has_other_repository: bool,
     _lock: Lock,
 }
 
 impl Changes {
-    /// To be called in the transaction that stores the message which carries them.
+    /// Records the changes as sent. Call it in the transaction that stores the message which carries them.
     pub(crate) fn count_as_sent(&self, tx: &Tx, carrier: MessageId) -> Result<()> {
         let patches = self.earlier.iter().cloned().chain(self.now.clone().map(|tree| (carrier, tree)));
         let mut workspace = self.workspace.clone();
@@ -109,7 +112,7 @@ impl Changes {
     }
 }
 
-/// What is added to a result whose changes stay behind. They go with a later one.
+/// A result's body, with a remark that its changes could not be attached. A later result will carry them.
 pub(crate) fn without_changes(body: &str, why: &Error) -> String {
     format!("{body}\n\n(The changes in the workspace could not be attached, and are kept there: {why})")
 }
@@ -127,15 +130,18 @@ impl Mail {
         }
     }
 
-    /// The changes of a chat's that `reader` has not been sent, as the files of a new message. `None` if it has no workspace.
+    /// Stages the changes in a chat's workspace that `reader` has not been sent. `None` if the chat has no workspace.
     pub(crate) fn stage_unsent(&self, chat: &AgentKey, reader: &Party) -> Result<Option<(Staging, Changes)>> {
         let Some(home) = self.workspace_of(chat)?.map(|workspace| workspace.home(&self.root)) else { return Ok(None) };
         let lock = Lock::wait(&home.join(".lock"))?;
+        // The record is read again, because the previous holder of the lock may have changed it.
         let Some(workspace) = self.workspace_of(chat)? else { return Ok(None) };
-        // A git that was killed leaves this behind.
+        // A git process that was killed leaves its lock file behind.
         os::optional(fs_err::remove_file(workspace.ledger_path(&self.root).join("index.lock")))?;
-        let (ledger, mut staging) = (workspace.ledger(&self.root), Staging::new(&self.root)?);
-        let (recorded, earlier) = (record_tree(&ledger, &["."])?, workspace.patches_for(&self.store.read()?, reader)?);
+        let ledger = workspace.ledger(&self.root);
+        let mut staging = Staging::new(&self.root)?;
+        let recorded = record_tree(&ledger, &["."])?;
+        let earlier = workspace.patches_for(&self.store.read()?, reader)?;
         let trees = [earlier.last().map_or(&workspace.given, |(_, tree)| tree), &recorded.tree];
         let follows = "It follows the files that the chat was given, and its earlier patches to you.";
         let heading = format!("base-tree: {}\n{follows}\n{}", trees[0], recorded.remarks());
@@ -156,7 +162,8 @@ impl Mail {
     }
 }
 
-/// The patch has them too, so one that does not fit is left out.
+/// Stages the binary files that are new in the second tree. One that does not fit is skipped, since the patch has it
+/// too.
 fn stage_new_binaries(staging: &mut Staging, ledger: &Git, [old, new]: [&ObjectId; 2]) -> Result<()> {
     let added = ledger.text(&[
         "diff-tree",

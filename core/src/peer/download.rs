@@ -1,4 +1,5 @@
-//! Taking the files of a peer's message, before the message itself. What has come is kept through a cut.
+//! Downloading the files of a peer's message, which come before the message itself. A download that is interrupted
+//! resumes where it stopped.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -16,14 +17,16 @@ use crate::{
     store::{INCOMING, Mark, Meter, Tx, charge, copy_and_hash},
 };
 
-/// Files are stored in batches of this size, since other mail has to wait for each.
+/// Finished files move into the store in batches of this size, because each batch blocks other writers while it
+/// commits.
 const BATCH_FILES: usize = 250;
 const BATCH_BYTES: u64 = 16 << 20;
 
-/// What is wanted of one attachment: its number in the message's list, and the offset from which it is lacking.
+/// A part of an attachment that is missing here: the attachment's index in its message, and the offset to start from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Part(pub usize, pub u64);
 
+/// The file that is being written.
 struct Receiving {
     file: EagerFile,
     hasher: Sha256,
@@ -31,30 +34,33 @@ struct Receiving {
     is_resumed: bool,
 }
 
+/// The download of one message's files.
 pub struct Download {
     mail: Mail,
     peer: NodeName,
     id: MessageId,
     folder: PathBuf,
     parts: Vec<Part>,
-    /// The files that have yet to be checked, in the order of the stream. `receiving` is the first of them.
+    /// The files that are not complete yet, in the order of the stream. `receiving` is the first of them.
     lacking: VecDeque<Attachment>,
     receiving: Option<Receiving>,
+    /// The files that are complete and have the right hash, but are not in the store yet, each with its size.
     checked: BTreeMap<Digest, u64>,
     meter: Meter,
     _lock: Lock,
 }
 
-/// The sender proposes the message again after this.
+/// An error after which the sender proposes the message again.
 fn try_again(cause: String) -> Error {
     Error::new(Reason::Interrupted, cause)
 }
 
 impl Download {
-    /// Refuses files that would pass the peer's quota or fill the disk.
+    /// Starts or resumes a download. It refuses files that would exceed the peer's quota or fill the disk.
     pub(super) fn begin(mail: &Mail, peer: &NodeName, Prepared { envelope, files, .. }: &Prepared) -> Result<Self> {
         mail.check_files(files)?;
-        let (id, root) = (envelope.id, &mail.root);
+        let id = envelope.id;
+        let root = &mail.root;
         let folder = root.join(INCOMING).join(peer.as_str()).join(id.to_string());
         let lock = Lock::attempt(&folder.join("lock"))?
             .ok_or_else(|| try_again("an earlier transfer of its files has yet to end".into()))?;
@@ -71,18 +77,20 @@ impl Download {
             _lock: lock,
         };
         let copies = if envelope.is_for_peer() { 0 } else { attachment::total_size(files) };
-        let bytes = mail
+        let missing = mail
             .store
             .write(|tx| download.plan(tx, files))
-            .and_then(|bytes| root.check_disk_has(bytes.saturating_add(copies)).map(|()| bytes));
-        let (total, bytes) = (attachment::total_size(files), bytes.inspect_err(|_| download.discard())?);
-        download.meter = root.meter(envelope.reply_to.unwrap_or(id), total.saturating_sub(bytes), total);
+            .and_then(|missing| root.check_disk_has(missing.saturating_add(copies)).map(|()| missing))
+            .inspect_err(|_| download.discard())?;
+        let total = attachment::total_size(files);
+        download.meter = root.meter(envelope.reply_to.unwrap_or(id), total.saturating_sub(missing), total);
         Ok(download)
     }
 
-    /// Works out what is lacking, and returns how many bytes that is.
+    /// Works out which parts are missing, reserves quota for them, and returns their size in bytes.
     fn plan(&mut self, tx: &Tx, files: &[Attachment]) -> Result<u64> {
-        let (mut sizes, mut bytes) = (BTreeMap::new(), 0);
+        let mut sizes = BTreeMap::new();
+        let mut bytes = 0;
         for (number, file) in files.iter().enumerate() {
             match sizes.insert(&file.sha256, file.size) {
                 Some(size) if size == file.size => {}
@@ -100,26 +108,27 @@ impl Download {
             }
         }
         self.reserve(tx)?;
-        let on_its_way = tx.marks::<u64>(Mark::Incoming, self.peer.as_str())?.values().map(|(bytes, _)| bytes).sum();
-        // A message that is stored already must not seem to have failed.
+        let incoming = tx.marks::<u64>(Mark::Incoming, self.peer.as_str())?.values().map(|(bytes, _)| bytes).sum();
+        // A message that is stored already is exempt from the quota, or its sender would be told that it had failed.
         if tx.message(self.id)?.is_none() {
-            self.mail.check_quota(tx, &self.peer, files, on_its_way)?;
+            self.mail.check_quota(tx, &self.peer, files, incoming)?;
         }
         Ok(bytes)
     }
 
-    /// Has what is lacking count against the peer's quota.
+    /// Counts the missing files against the peer's quota.
     fn reserve(&self, tx: &Tx) -> Result<()> {
         let needed: u64 = self.lacking.iter().map(|file| charge(file.size)).sum();
         tx.set_mark(Mark::Incoming, self.peer.as_str(), &self.id.to_string(), needed)
     }
 
-    /// The stream is these parts, one after the other.
+    /// The parts that the peer must send, one after the other, as a single stream.
     pub fn wanted(&self) -> Vec<Part> {
         self.parts.clone()
     }
 
-    /// Takes the next bytes of the stream, and says whether all files are now stored. After an error, no part of a file is kept.
+    /// Takes the next bytes of the stream, and returns whether all files are now stored.
+    /// An error discards the files that are not in the store yet.
     pub fn take(&mut self, bytes: &[u8]) -> Result<bool> {
         let is_whole = self.write(bytes).and_then(|()| self.keep_checked()).map(|()| self.lacking.is_empty());
         if is_whole != Ok(false) {
@@ -144,7 +153,7 @@ impl Download {
             part.file.flush()?;
             match Digest::from(part.hasher) == wanted.sha256 && part.length == wanted.size {
                 true => self.checked.extend(self.lacking.pop_front().map(|file| (file.sha256, file.size))),
-                // A power cut may have spoiled what had come before.
+                // A power cut may have damaged the part that an earlier download wrote.
                 false if part.is_resumed => {
                     return Err(try_again(format!("the start of `{}` was damaged", wanted.name)));
                 }
@@ -160,7 +169,8 @@ impl Download {
     fn open(&self, wanted: &Attachment) -> Result<Receiving> {
         let path = self.folder.join(wanted.sha256.as_str());
         let mut file = fs_err::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        let (mut hasher, is_resumed) = (Sha256::new(), file.metadata()?.len() > 0);
+        let mut hasher = Sha256::new();
+        let is_resumed = file.metadata()?.len() > 0;
         if is_resumed {
             copy_and_hash(&mut file, &mut hasher, io::sink())?;
         }
@@ -168,6 +178,7 @@ impl Download {
         Ok(Receiving { file: file.into(), hasher, length, is_resumed })
     }
 
+    /// Moves the checked files into the store, once they make a full batch or the download is complete.
     fn keep_checked(&mut self) -> Result<()> {
         let is_batch = self.checked.len() >= BATCH_FILES || self.checked.values().sum::<u64>() >= BATCH_BYTES;
         if self.checked.is_empty() || !(is_batch || self.lacking.is_empty()) {
@@ -182,7 +193,7 @@ impl Download {
         })
     }
 
-    /// Removes what has come and is not stored. What cannot be removed now is left to the sweep.
+    /// Deletes the partial files and releases their quota. Whatever cannot be deleted now is left to the sweep.
     pub fn discard(&mut self) {
         self.receiving = None;
         fs_err::remove_dir_all(&self.folder).ok();

@@ -1,4 +1,6 @@
-//! What a peer says about messages. It is taken in the order in which it came, with one commit for all that has come.
+//! Taking in what a peer sends: messages, cancellations, inquiries, results and acknowledgements.
+//!
+//! They are handled in the order in which they came, and all that came together share one commit.
 
 use std::collections::HashMap;
 
@@ -17,6 +19,7 @@ use crate::{
     store::{Mark, Stored, Tx},
 };
 
+/// One thing that a peer has sent.
 pub enum Inbound {
     Parcel(Box<Parcel>),
     /// A parcel that the peer will offer once we have its files.
@@ -25,7 +28,7 @@ pub enum Inbound {
         id: MessageId,
         retry: u32,
     },
-    /// The peer gave us this message, has seen this revision of its receipt, and has no outcome.
+    /// The peer asks about a message that it gave us and has no outcome for. `revision` is the last that it has seen.
     Inquiry {
         id: MessageId,
         retry: u32,
@@ -37,40 +40,44 @@ pub enum Inbound {
     Routes(Vec<NodeName>),
 }
 
+/// Acknowledges a result, so that the node that sent it stops repeating it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ack {
     pub id: MessageId,
     pub revision: u64,
-    /// For a result from a backup: how the message stands at its origin.
+    /// If the result came from a store that was restored from a backup: the message's status on the acknowledging node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Status>,
 }
 
-/// What the session must do about one thing that has been committed.
+/// What the session must do after one [`Inbound`] has been committed.
 pub enum Taken {
     /// Send this result.
     Result(Report),
-    /// The peer has answered this message. Send it the `Ack`, if there is one.
+    /// The peer has reported on this message of ours. Send it the `Ack`, if there is one.
     Answered(MessageId, Option<Ack>),
     /// The peer's queue for this target is full, so the message waits here, with this status.
     Deferred(MessageId, Addressee, Status),
-    /// Take the files of a proposed message, or say why not.
+    /// Download the files of a proposed message, or send the peer the error.
     Files(MessageId, Result<Box<Download>>),
     Nothing,
 }
 
+/// What remains to be done for one [`Inbound`] inside the transaction.
 enum Work {
-    Store(Addressee, u32, Box<Prepared>),
+    Store { to: Addressee, round: u32, message: Box<Prepared> },
     Done(Taken),
     Other(Inbound),
 }
 
+/// The receiving side of one session with a peer.
 pub struct Intake {
     mail: Mail,
     caller: Caller,
-    /// The peer keeps the order of the messages that its full queues refuse.
+    /// Whether a message that the peer refuses for a full queue can wait and be offered again. That needs a peer which
+    /// then refuses the later messages for that queue too, so that their order is kept.
     can_defer: bool,
-    /// The targets whose queues were full, each with the sender's round and the refusal.
+    /// Our targets whose queues were full, each with the sender's round in which that happened, and the refusal.
     full: HashMap<Addressee, (u32, Error)>,
 }
 
@@ -81,11 +88,14 @@ impl Peers<'_> {
 }
 
 impl Intake {
-    /// An error comes last, after all that was committed before it. Nothing further may be taken then.
+    /// Commits a batch, and returns what to do about each item. If one fails, its error is the last entry, the items
+    /// after it are dropped, and this must not be called again.
     pub fn take(&mut self, batch: Vec<Inbound>) -> Vec<Result<Taken>> {
-        // The limits may have changed. While the configuration is being edited, the old ones hold.
+        // The configuration is read again for its limits. If it does not parse, as during an edit, the old one is used.
         let mail = self.mail.reopen().unwrap_or_else(|_| self.mail.clone());
-        let (mut work, mut failure, mut known) = (vec![], None, KnownParties::new());
+        let mut work = vec![];
+        let mut failure = None;
+        let mut known = KnownParties::new();
         for inbound in batch {
             match self.prepare(&mail, inbound, &mut known) {
                 Ok(prepared) => work.push(prepared),
@@ -95,21 +105,23 @@ impl Intake {
                 }
             }
         }
-        match mail
+        let committed = mail
             .store
-            .write(|tx| work.into_iter().map(|work| self.commit(&mail, tx, work)).collect::<Result<Vec<_>>>())
-        {
+            .write(|tx| work.into_iter().map(|work| self.commit(&mail, tx, work)).collect::<Result<Vec<_>>>());
+        match committed {
             Ok(taken) => taken.into_iter().map(Ok).chain(failure.map(Err)).collect(),
             Err(error) => vec![Err(error)],
         }
     }
 
+    /// Does the part of the work that may be slow, and so must be outside the transaction.
     fn prepare(&self, mail: &Mail, inbound: Inbound, known: &mut KnownParties) -> Result<Work> {
         Ok(match inbound {
             Inbound::Parcel(parcel) => {
-                let (id, retry, to, round) = (parcel.id, parcel.retry, parcel.to.clone().bound(), parcel.round);
+                let Parcel { id, retry, round, .. } = *parcel;
+                let to = parcel.to.clone().canonical();
                 match Peers(mail).prepare(&self.caller, *parcel, known) {
-                    Ok(prepared) => Work::Store(to, round, prepared.into()),
+                    Ok(prepared) => Work::Store { to, round, message: prepared.into() },
                     Err(error) => Work::Done(refuse(id, retry, error)?),
                 }
             }
@@ -129,51 +141,54 @@ impl Intake {
     }
 
     fn commit(&mut self, mail: &Mail, tx: &mut Tx, work: Work) -> Result<Taken> {
-        let peer = self.caller.peer.clone();
-        // To any other peer, a message does not exist.
-        let theirs =
-            |tx: &Tx, id| Ok::<_, Error>(tx.message(id)?.filter(|it| it.envelope.came_from.as_ref() == Some(&peer)));
         match work {
             Work::Done(taken) => Ok(taken),
-            Work::Store(to, round, message) => self.store(mail, tx, to, round, *message),
-            Work::Other(Inbound::Cancel { id, retry }) => {
-                let Some(mut stored) = theirs(tx, id)? else {
-                    if let Err(damaged) = mail.store.check_not_damaged(id) {
-                        return Ok(no_longer_known(id, retry, &damaged));
-                    }
-                    // The message itself may still come, over a connection that was given up.
-                    tx.set_mark(Mark::Cancelled, peer.as_str(), &format!("{id}.{retry}"), ())?;
-                    return refuse(id, retry, cancelled(&mail.root.name));
+            Work::Store { to, round, message } => self.store(mail, tx, to, round, *message),
+            Work::Other(Inbound::Cancel { id, retry }) => self.cancel(mail, tx, id, retry),
+            Work::Other(Inbound::Inquiry { id, retry, revision }) => {
+                let Some(mut stored) = self.message_from_peer(tx, id)?.filter(|it| it.life.retry >= retry) else {
+                    let cause =
+                        format!("{} took it, and no longer has it; its state was lost or restored", mail.root.name);
+                    return Ok(no_longer_known(id, retry, &Error::new(Reason::Interrupted, cause)));
                 };
-                tx.retry(&mut stored, retry, time::DAY)?;
-                if retry == stored.life.retry {
-                    tx.apply(&mut stored, Event::Cancelled(cancelled(&mail.root.name)))?;
-                }
+                tx.apply(&mut stored, Event::Inquired { revision })?;
                 Ok(Taken::Result(stored.report()))
             }
-            Work::Other(Inbound::Inquiry { id, retry, revision }) => {
-                match theirs(tx, id)?.filter(|it| it.life.retry >= retry) {
-                    Some(mut stored) => {
-                        tx.apply(&mut stored, Event::Inquired { revision }).map(|()| Taken::Result(stored.report()))
-                    }
-                    None => {
-                        let cause =
-                            format!("{} took it, and no longer has it; its state was lost or restored", mail.root.name);
-                        Ok(no_longer_known(id, retry, &Error::new(Reason::Interrupted, cause)))
-                    }
-                }
-            }
             Work::Other(Inbound::Ack(Ack { id, revision, outcome })) => {
-                let event = Event::Acknowledged { revision, outcome: outcome.map(harmless) };
-                theirs(tx, id)?.map_or(Ok(()), |mut stored| tx.apply(&mut stored, event)).map(|()| Taken::Nothing)
+                if let Some(mut stored) = self.message_from_peer(tx, id)? {
+                    tx.apply(&mut stored, Event::Acknowledged { revision, outcome: outcome.map(sanitized) })?;
+                }
+                Ok(Taken::Nothing)
             }
-            Work::Other(Inbound::Report(report)) => take_report(tx, &peer, report, self.can_defer),
+            Work::Other(Inbound::Report(report)) => take_report(tx, &self.caller.peer, report, self.can_defer),
             Work::Other(Inbound::Parcel(_) | Inbound::Proposal(_) | Inbound::Routes(_)) => Ok(Taken::Nothing),
         }
     }
 
+    /// The message, if it came from this peer. A peer must neither change nor learn of any other.
+    fn message_from_peer(&self, tx: &Tx, id: MessageId) -> Result<Option<Stored>> {
+        Ok(tx.message(id)?.filter(|it| it.envelope.came_from.as_ref() == Some(&self.caller.peer)))
+    }
+
+    fn cancel(&self, mail: &Mail, tx: &mut Tx, id: MessageId, retry: u32) -> Result<Taken> {
+        let Some(mut stored) = self.message_from_peer(tx, id)? else {
+            if let Err(damaged) = mail.store.check_not_damaged(id) {
+                return Ok(no_longer_known(id, retry, &damaged));
+            }
+            // The message itself may still come over an abandoned connection, and must be refused then.
+            tx.set_mark(Mark::Cancelled, self.caller.peer.as_str(), &format!("{id}.{retry}"), ())?;
+            return refuse(id, retry, cancelled(&mail.root.name));
+        };
+        tx.retry(&mut stored, retry, time::DAY)?;
+        if retry == stored.life.retry {
+            tx.apply(&mut stored, Event::Cancelled(cancelled(&mail.root.name)))?;
+        }
+        Ok(Taken::Result(stored.report()))
+    }
+
     fn store(&mut self, mail: &Mail, tx: &mut Tx, to: Addressee, round: u32, message: Prepared) -> Result<Taken> {
-        let (id, retry) = (message.envelope.id, message.retry);
+        let id = message.envelope.id;
+        let retry = message.retry;
         let is_cancelled =
             tx.marked_at(Mark::Cancelled, self.caller.peer.as_str(), &format!("{id}.{retry}"))?.is_some();
         let full = self.full.get(&to).filter(|(refused_in, _)| round > 0 && *refused_in == round);
@@ -186,6 +201,7 @@ impl Intake {
                     Some(Error::invalid(format!("the content of `{}` has not come", file.name)).hint("try again"));
             }
         }
+        // These refusals are for new messages only. A repeat gets the receipt of the stored message.
         let accepted = match refusal {
             Some(refusal) if tx.message(id)?.is_none() => Err(refusal),
             _ => mail.accept(tx, message),
@@ -197,7 +213,7 @@ impl Intake {
     }
 }
 
-/// A fault of our own is no reason to fail the peer's message. It ends the session instead.
+/// Refuses the peer's message. An I/O error is this node's fault and must not fail the message, so it ends the session.
 fn refuse(id: MessageId, retry: u32, cause: Error) -> Result<Taken> {
     if cause.reason == Reason::IoError { Err(cause) } else { Ok(Taken::Result(Report::refusal(id, retry, &cause))) }
 }
@@ -206,8 +222,8 @@ fn no_longer_known(id: MessageId, retry: u32, cause: &Error) -> Taken {
     Taken::Result(Report { status: Status::because(State::Unknown, cause), ..Report::refusal(id, retry, cause) })
 }
 
-/// A peer's words, cut to what a receipt may hold.
-fn harmless(status: Status) -> Status {
+/// A status that a peer has sent, with its texts cut to what a receipt may hold.
+fn sanitized(status: Status) -> Status {
     Status {
         method: status.method.map(|method| text::excerpt(&method, 60)),
         detail: status.detail.map(|detail| text::excerpt(&detail, 2000)),
@@ -218,47 +234,47 @@ fn harmless(status: Status) -> Status {
     }
 }
 
-/// Records what the next hop says of a message that we offered to it. Anything else is only acknowledged.
+/// Records the peer's report on a message that we sent to it. A report on any other message is only acknowledged.
 pub(super) fn take_report(tx: &mut Tx, peer: &NodeName, mut report: Report, can_defer: bool) -> Result<Taken> {
-    let (id, revision, is_restored) = (report.id, report.revision, report.restored);
+    let Report { id, revision, restored: is_restored, .. } = report;
     let mut outcome = None;
     if let Some(mut stored) = tx.message(id)?.filter(|it| it.envelope.queue == Destination::Peer(peer.clone())) {
         let is_current = report.retry == stored.life.retry;
-        let status = harmless(report.status);
+        let status = sanitized(report.status);
         if can_defer && is_current && revision.is_none() && status.reason == Some(Reason::QueueFull) {
             let waiting = Status { reason: status.reason, detail: status.detail, ..Status::STORED };
             tx.apply(&mut stored, Event::Tried(waiting.clone()))?;
-            return Ok(Taken::Deferred(id, Addressee::of(&stored.envelope.to, peer).bound(), waiting));
+            return Ok(Taken::Deferred(id, Addressee::of(&stored.envelope.to, peer).canonical(), waiting));
         }
         let holder = status.held_by.clone().filter(|holder| stored.envelope.to.node.as_ref() == Some(holder));
         report.status = Status { held_by: holder.or_else(|| Some(peer.clone())), ..status };
         tx.apply(&mut stored, Event::Reported(report))?;
-        answer_without_files(tx, &stored)?;
+        resend_without_files(tx, &stored)?;
         outcome = (is_restored && is_current && !stored.life.is_provisional()).then_some(stored.life.status);
     }
-    // The first revision answers a `deliver`, which is repeated until it is answered.
+    // The first revision needs no `Ack`: it answers a `deliver` frame, which we would send again had the answer been
+    // lost.
     Ok(Taken::Answered(id, revision.filter(|revision| *revision > 1).map(|revision| Ack { id, revision, outcome })))
 }
 
-/// A request must end even if the files of a chat's answer are refused, so its words then go by themselves.
-fn answer_without_files(tx: &mut Tx, answer: &Stored) -> Result<()> {
-    let (envelope, status, id) = (&answer.envelope, &answer.life.status, answer.id().derived("without files"));
-    let is_chats = envelope.came_from.is_none() && !envelope.from.is_mailbox();
+/// If a local chat's answer was refused for its files, queues its text again without them, so that the request still
+/// ends.
+fn resend_without_files(tx: &mut Tx, answer: &Stored) -> Result<()> {
+    let envelope = &answer.envelope;
+    let status = &answer.life.status;
+    let id = answer.id().derived("without files");
+    let is_from_local_chat = envelope.came_from.is_none() && !envelope.from.is_mailbox();
     let was_refused = status.state == State::Failed
         && matches!(status.reason, Some(Reason::TooLarge | Reason::IoError | Reason::Unsupported));
-    if !(is_chats && was_refused && envelope.files > 0 && envelope.manner.kind == Kind::Answer)
+    if !(is_from_local_chat && was_refused && envelope.files > 0 && envelope.manner.kind == Kind::Answer)
         || tx.message(id)?.is_some()
     {
         return Ok(());
     }
-    let (words, why) = (tx.body(answer)?.unwrap_or_default(), status.detail.as_deref().unwrap_or_default());
+    let words = tx.body(answer)?.unwrap_or_default();
+    let why = status.detail.as_deref().unwrap_or_default();
+    let body = format!("{words}\n\n(Its attachments were refused: {why})");
     let envelope = Envelope { id, files: 0, stored_at: time::now(), ..envelope.clone() };
     let life = Life::begin(&envelope, 0);
-    tx.insert(
-        envelope,
-        &format!("{words}\n\n(Its attachments were refused: {why})"),
-        life,
-        time::until(answer.expires_at),
-    )
-    .map(drop)
+    tx.insert(envelope, &body, life, time::until(answer.expires_at)).map(drop)
 }

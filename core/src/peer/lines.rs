@@ -1,4 +1,7 @@
-//! Mail that waits for files to reach a peer. Each target has a line of its own, so mail for other agents passes.
+//! Mail that waits while files are uploaded to a peer.
+//!
+//! Each target has its own line, in which later messages wait behind one with files. That keeps the target's mail in
+//! order, and does not delay mail for other agents.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -11,6 +14,7 @@ use crate::{
 /// How many transfers run at once.
 pub const MOST_TRANSFERS: usize = 8;
 
+/// A message in a line.
 pub(super) struct Entry {
     pub id: MessageId,
     position: i64,
@@ -20,13 +24,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// The message, unless it has ended or has been put elsewhere in the queue.
+    /// The stored message, unless it has ended or a retry has moved it to another position in the queue.
     pub(super) fn still_waiting(&self, db: &Db) -> Result<Option<Stored>> {
         Ok(db.message(self.id)?.filter(|it| it.life.phase == Phase::Waiting && it.position == self.position))
     }
 }
 
-/// How far the files of a line's first message are.
+/// How far the upload of a line's first message has got.
 #[derive(Default)]
 pub(super) enum Stage {
     #[default]
@@ -56,6 +60,7 @@ impl Line {
         self.entries.pop_front()
     }
 
+    /// Whether the first message can be offered, because the peer has its files or it has none.
     fn is_released(&self) -> bool {
         matches!(self.stage, Stage::Arrived) || self.first().is_some_and(|first| first.largest.is_none())
     }
@@ -65,13 +70,14 @@ impl Line {
 pub(super) struct Lines(pub HashMap<Addressee, Line>);
 
 impl Lines {
-    /// Puts a message in its target's line, if it has files or that has one. Says whether it did.
+    /// Adds a message to its target's line, if it has files or that line is not empty. Returns whether it must wait
+    /// there.
     pub(super) fn hold(&mut self, db: &Db, to: Addressee, stored: &Stored) -> Result<bool> {
         if stored.envelope.files == 0 && self.0.get(&to).is_none_or(|line| line.entries.is_empty()) {
             return Ok(false);
         }
         let entries = &mut self.0.entry(to).or_default().entries;
-        // Each round comes through the whole queue again.
+        // Each round goes through the whole queue again, so the message may be in the line already.
         if entries.back().is_none_or(|last| last.position < stored.position) {
             let largest = db.attachments(stored)?.into_iter().max_by_key(|file| file.size).map(|file| file.sha256);
             entries.push_back(Entry {
@@ -84,13 +90,14 @@ impl Lines {
         Ok(true)
     }
 
-    /// The next message that has nothing more to wait for.
+    /// Removes and returns the next message that has nothing more to wait for.
     pub(super) fn release(&mut self) -> Option<Entry> {
         self.0.retain(|_, line| !line.entries.is_empty());
         self.0.values_mut().find(|line| line.is_released())?.pop()
     }
 
-    /// The line whose files are to be proposed next. The same file for several agents is sent only for the first.
+    /// The line whose files are to be proposed next. A line waits while another uploads the same largest file, so that
+    /// a file for several agents is sent only once.
     pub(super) fn next_to_propose(&mut self) -> Option<&mut Line> {
         let largest = |line: &Line| line.first()?.largest.clone();
         let running: Vec<Digest> = self.0.values().filter(|line| line.is_transferring()).filter_map(largest).collect();

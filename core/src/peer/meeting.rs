@@ -1,4 +1,4 @@
-//! Whether the node at the other end is the one that we knew: the same, its successor, or a clone of it.
+//! Recognising the node that calls under a peer's name: the one that we know, its replacement, or a clone of it.
 
 use std::{thread, time::Duration};
 
@@ -11,40 +11,43 @@ use crate::{
     store::{Mark, Topic},
 };
 
-/// How long a session that is up gets to find that its connection is dead. The relay gives it two seconds.
-const YIELD_PATIENCE: Duration = Duration::from_secs(4);
+/// How long to wait for an existing session to find that its connection is dead. The relay allows it two seconds.
+const YIELD_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// What we know of a store that has called under a peer's name.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Standing {
-    /// With the boot of its machine, since a cloned virtual machine has the same store.
+    /// The store that is in use, with the boot id of its machine, because a cloned virtual machine has the same store.
     Current(String),
     Replaced,
     Clone,
 }
 
 impl Peers<'_> {
-    /// This node's store, and this boot of its machine.
+    /// The id of this node's store, and the id of this boot of its machine.
     pub fn own_instance(&self) -> Result<(String, String)> {
         let boot = os::boot_id().map(|id| AgentKey::of("boot", id).to_string());
         Ok((self.0.store.instance()?, boot.unwrap_or_default()))
     }
 
-    /// Refuses a clone. A new store is taken for the old one's successor, until that one calls again.
+    /// Records which store calls as `peer`, and refuses a clone. An unknown store is taken for the replacement of the
+    /// known one. If the replaced store calls again, both exist, and the newer one is marked as a clone.
     pub fn meet(&self, peer: &NodeName, instance: &str, boot: &str) -> Result<()> {
-        let (root, queue) = (&self.0.root, Destination::Peer(peer.clone()));
-        let (instance, ours) = (text::excerpt(instance, 64), Standing::Current(text::excerpt(boot, 64)));
+        let queue = Destination::Peer(peer.clone());
+        let instance = text::excerpt(instance, 64);
+        let current = Standing::Current(text::excerpt(boot, 64));
         let known = self.0.store.read()?.marks::<Standing>(Mark::Instance, peer.as_str())?;
         match known.get(&instance).map(|(standing, _)| standing) {
-            Some(standing) if *standing == ours => return Ok(()),
+            Some(standing) if *standing == current => return Ok(()),
             Some(Standing::Clone) => return Err(self.clone_of(peer)),
             Some(Standing::Replaced) => {}
             _ if known.is_empty() => {}
             _ => {
-                // One machine cannot run two stores, or two boots, under one name at once.
-                root.ring(&Topic::Queue(queue.clone()), Signal::Yield);
-                let deadline = time::deadline(YIELD_PATIENCE);
+                // One node cannot run two stores or two boots at once. So if the existing session is still alive after
+                // it has been asked to yield, the caller is a clone.
+                self.0.root.ring(&Topic::Queue(queue.clone()), Signal::Yield);
+                let deadline = time::deadline(YIELD_TIMEOUT);
                 while self.0.directory.is_connected(peer) {
                     if time::left(deadline).is_zero() {
                         return Err(self.clone_of(peer));
@@ -56,27 +59,23 @@ impl Peers<'_> {
         self.0.store.write(|tx| {
             let known = tx.marks::<Standing>(Mark::Instance, peer.as_str())?;
             let has_returned = matches!(known.get(&instance), Some((Standing::Replaced, _)));
-            for (other, _) in known
-                .iter()
-                .filter(|(other, (standing, _))| **other != instance && matches!(standing, Standing::Current(_)))
-            {
-                tx.set_mark(
-                    Mark::Instance,
-                    peer.as_str(),
-                    other,
-                    if has_returned { Standing::Clone } else { Standing::Replaced },
-                )?;
+            for (other, (standing, _)) in &known {
+                if *other == instance || !matches!(standing, Standing::Current(_)) {
+                    continue;
+                }
+                let demoted = if has_returned { Standing::Clone } else { Standing::Replaced };
+                tx.set_mark(Mark::Instance, peer.as_str(), other, demoted)?;
                 tx.announce_grants();
                 for mut stored in tx.undecided(&queue)? {
                     tx.apply(&mut stored, Event::PeerReplaced)?;
                 }
                 tracing::warn!(target: "events", event = "peer_replaced", %peer, has_returned);
             }
-            tx.set_mark(Mark::Instance, peer.as_str(), &instance, &ours)
+            tx.set_mark(Mark::Instance, peer.as_str(), &instance, &current)
         })
     }
 
-    /// For a session that is up: fails once its store has turned out to be a clone.
+    /// Fails if the store at the other end of a running session has since been marked as a clone.
     pub fn check_not_clone(&self, peer: &NodeName, instance: &str) -> Result<()> {
         match self.0.store.read()?.mark(Mark::Instance, peer.as_str(), instance)? {
             Some((Standing::Clone, _)) => Err(self.clone_of(peer)),

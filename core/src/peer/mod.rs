@@ -24,5 +24,6 @@ pub use crate::{
     model::{Feature, Report, Request},
 };
 
+/// The operations that the relay calls to exchange mail with peers.
 #[derive(Clone, Copy)]
 pub struct Peers<'a>(pub(crate) &'a Mail);

@@ -1,4 +1,4 @@
-//! A peer's queue, as the holder of its lock works on it.
+//! The sending side of a link: the process that holds a peer's lock takes its mail and results from here.
 
 use std::{
     collections::HashMap,
@@ -13,10 +13,10 @@ use crate::{
     mail::Mail,
     model::{Destination, Error, Event, MessageId, NodeName, Phase, Report, Request, Result, Status},
     os::{Bell, Lock, Signal, time},
-    store::{Backlog, Due, Installed, SOON, Topic},
+    store::{Backlog, Due, Installed, SOON, Stored, Topic},
 };
 
-/// A full queue at a peer is no failure, so it is tried often.
+/// The longest pause before mail for a full queue at the peer is offered again. A full queue is normal, so it is short.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(5);
 
 /// The right to send to one peer. Only one process has it at a time.
@@ -25,17 +25,20 @@ pub struct Outbox {
     pub(super) peer: NodeName,
     pub(super) queue: Destination,
     pub(super) lines: Lines,
-    /// The transfers whose end the peer has yet to be told of.
+    /// The uploads that we have given up, of which the peer has yet to be told.
     pub(super) abandoned: Vec<MessageId>,
-    /// The messages whose results wait for a reply that is in a line.
+    /// The messages whose results are held back until a reply to them has left its line.
     late_results: Vec<MessageId>,
     backlog: Backlog,
-    /// How far this session has come through the queue, and through the results that are owed.
+    /// The position in the queue up to which this session has offered messages.
     offered_to: i64,
+    /// The store's clock up to which this session has sent the results that are owed.
     reported_to: i64,
+    /// The number of the current pass over the queue. See [`Parcel::round`].
     round: u32,
-    /// The targets whose queues at the peer are full, and when the next round begins.
+    /// The targets whose queues at the peer are full in this round.
     full: HashMap<Addressee, Status>,
+    /// When the next round begins, if one is needed.
     next_round: Option<Instant>,
     installed: Installed,
     last_used: Instant,
@@ -46,7 +49,7 @@ pub struct Outbox {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Idle {
     Nothing,
-    /// Mail or results wait, and nothing expires for this long.
+    /// Mail or results are waiting, and none of them expires for this long.
     Waiting(Duration),
 }
 
@@ -71,7 +74,7 @@ impl Peers<'_> {
         }
     }
 
-    /// `None` if someone else has it, or waits for it with a connection in hand.
+    /// Takes the peer's outbox. `None` if another process has it, or a connected session is waiting for it.
     pub fn try_outbox(&self, peer: &NodeName) -> Result<Option<Outbox>> {
         let lock = Lock::attempt(&self.0.root.worker_lock_path(&Destination::Peer(peer.clone())))?;
         Ok(lock.filter(|_| !self.has_standby(peer)).map(|lock| self.outbox(peer, lock)))
@@ -94,7 +97,7 @@ impl Peers<'_> {
         matches!(Lock::attempt(&self.standby_path(peer)), Ok(None))
     }
 
-    /// To be called after an outbox is dropped: starts a worker if work came in meanwhile or is left over.
+    /// Starts a worker if work is left over or came in meanwhile. Call it after an outbox has been dropped.
     pub fn hand_over(&self, peer: &NodeName) {
         let queue = Destination::Peer(peer.clone());
         let due = self.0.store.read().and_then(|db| db.due(&queue)).ok().flatten();
@@ -103,7 +106,7 @@ impl Peers<'_> {
         }
     }
 
-    /// Makes sure that someone holds the peer's outbox, and dials it if we can.
+    /// Starts a worker for the peer unless a process already serves its queue. The worker dials the peer if it can.
     pub fn bring_up(&self, peer: &NodeName) {
         let queue = Destination::Peer(peer.clone());
         if !self.0.root.is_heard(&Topic::Queue(queue.clone())) {
@@ -117,20 +120,27 @@ impl Outbox {
         self.mail.root.listen(&Topic::Queue(self.queue.clone()))
     }
 
-    /// Starts a session, in which nothing is on its way yet. While the result lives, the link counts as up.
+    /// Resets the outbox for a new session. The link counts as up for as long as the returned bell lives.
     pub fn connect(&mut self) -> Result<Bell> {
-        (self.offered_to, self.reported_to, self.round, self.next_round) = (0, 0, 1, None);
-        (self.full, self.backlog, self.lines, self.abandoned, self.late_results) = Default::default();
+        self.offered_to = 0;
+        self.reported_to = 0;
+        self.round = 1;
+        self.next_round = None;
+        self.full = HashMap::new();
+        self.backlog = Backlog::default();
+        self.lines = Lines::default();
+        self.abandoned = vec![];
+        self.late_results = vec![];
         let bell = self.mail.root.listen(&Topic::Connected(self.peer.clone()))?;
         self.mail.root.ring(&Topic::Watchers, Signal::Wake);
-        // Why the peer could not be reached is no longer true.
+        // Clear the recorded reason why the peer could not be reached.
         if self.mail.store.read()?.due(&self.queue)?.is_some_and(|due| due.why.is_some()) {
             self.mail.store.write(|tx| tx.set_due(&self.queue, Some(&Due::new(time::now(), None))))?;
         }
         Ok(bell)
     }
 
-    /// When a message last left by it, or it was taken.
+    /// When a message was last offered or, before the first, when the outbox was taken.
     pub fn last_used(&self) -> Instant {
         self.last_used
     }
@@ -139,12 +149,15 @@ impl Outbox {
         self.installed.was_replaced()
     }
 
-    /// The next messages, durably marked as offered: at most `count`, and no further one once they have `bytes`.
-    /// `None` if it got no further in the queue.
+    /// The next messages to send, durably marked as offered. It stops at `count` messages, or once they add up to
+    /// `bytes`. `None` if there was nothing new to look at.
     pub fn offer(&mut self, count: usize, mut bytes: i64) -> Result<Option<Vec<Parcel>>> {
         let store = &self.mail.store;
-        let (db, mut next, mut held) = (store.read()?, vec![], vec![]);
-        let (mut reached, mut has_released) = (self.offered_to, false);
+        let db = store.read()?;
+        let mut next = vec![];
+        let mut deferred = vec![];
+        let mut reached = self.offered_to;
+        let mut has_released = false;
         while let Some(entry) = (next.len() < count && bytes > 0).then(|| self.lines.release()).flatten() {
             has_released = true;
             let Some(stored) = entry.still_waiting(&db)?.filter(|stored| !stored.has_expired()) else { continue };
@@ -157,11 +170,11 @@ impl Outbox {
             }
             let stored = stored?;
             reached = stored.position;
-            let to = Addressee::of(&stored.envelope.to, &self.peer).bound();
+            let to = Addressee::of(&stored.envelope.to, &self.peer).canonical();
             match self.full.get(&to) {
-                Some(why) => held.extend((!stored.life.status.is_like(why)).then(|| (stored.id(), why.clone()))),
+                Some(why) => deferred.extend((!stored.life.status.is_like(why)).then(|| (stored.id(), why.clone()))),
                 None if stored.has_expired() => store.expire(&self.queue, false)?,
-                // A new round has come to one that its line has just released.
+                // In a new round, the queue can yield a message that its line has just released above.
                 None if has_released && next.iter().any(|(it, _)| it.number == stored.number) => {}
                 None if self.lines.hold(&db, to, &stored)? => {}
                 None => {
@@ -171,46 +184,60 @@ impl Outbox {
             }
         }
         let mut parcels = vec![];
-        if !next.is_empty() || !held.is_empty() {
-            store.write(|tx| {
-                held.into_iter()
-                    .try_for_each(|(id, why)| tx.known(id).and_then(|mut it| tx.apply(&mut it, Event::Tried(why))))?;
-                for (read, body) in next {
-                    let mut stored = tx.known(read.id())?;
-                    tx.apply(&mut stored, Event::Offered)?;
-                    // It may have been cancelled, and even retried, since it was read.
-                    if stored.life.phase == Phase::Waiting && stored.position == read.position {
-                        let files = tx.attachments(&stored)?;
-                        parcels.push(Parcel::of(stored, body, files, &self.peer, self.round));
-                    }
-                }
-                Ok(())
-            })?;
+        if !next.is_empty() || !deferred.is_empty() {
+            parcels = self.commit_offers(next, deferred)?;
             self.last_used = Instant::now();
         }
-        Ok((std::mem::replace(&mut self.offered_to, reached) != reached || has_released).then_some(parcels))
+        let has_advanced = self.offered_to != reached || has_released;
+        self.offered_to = reached;
+        Ok(has_advanced.then_some(parcels))
+    }
+
+    /// Marks the `next` messages as offered and returns their parcels. The `deferred` ones get the status that says why
+    /// they wait.
+    fn commit_offers(&self, next: Vec<(Stored, String)>, deferred: Vec<(MessageId, Status)>) -> Result<Vec<Parcel>> {
+        self.mail.store.write(|tx| {
+            for (id, why) in deferred {
+                let mut stored = tx.known(id)?;
+                tx.apply(&mut stored, Event::Tried(why))?;
+            }
+            let mut parcels = vec![];
+            for (read, body) in next {
+                let mut stored = tx.known(read.id())?;
+                tx.apply(&mut stored, Event::Offered)?;
+                // The message may have been cancelled, and even retried, since it was read.
+                if stored.life.phase == Phase::Waiting && stored.position == read.position {
+                    let files = tx.attachments(&stored)?;
+                    parcels.push(Parcel::of(stored, body, files, &self.peer, self.round));
+                }
+            }
+            Ok(parcels)
+        })
     }
 
     /// Notes that the peer's queue for a target is full. Its mail is left out until the next round.
     pub fn defer(&mut self, to: Addressee, why: Status) {
         let pause = self.mail.root.limits().retry_after(self.round).min(LONGEST_DEFERRAL);
         self.next_round.get_or_insert_with(|| time::deadline(pause));
-        // The next round finds the line's messages again.
+        // The target's line can be dropped, because the next round finds its messages in the queue again.
         let line = self.lines.0.remove(&to).filter(|line| line.is_transferring());
         self.abandoned.extend(line.and_then(|mut line| line.pop()).map(|first| first.id));
         self.full.insert(to, why);
     }
 
-    /// To be called while nothing is on its way. Starts on the queue again if that is due, or says how soon it will be.
+    /// Begins the next pass over the queue if it is due, and otherwise returns how soon it will be.
+    /// Call it only while no offered message awaits the peer's answer.
     pub fn begin_round(&mut self) -> Option<Duration> {
         if self.next_round.take_if(|at| time::left(*at).is_zero()).is_some() {
-            (self.offered_to, self.round, self.full) = (0, self.round.saturating_add(1), HashMap::new());
+            self.offered_to = 0;
+            self.round = self.round.saturating_add(1);
+            self.full = HashMap::new();
         }
         self.next_round.map(time::left)
     }
 
-    /// The next results that the peer has not acknowledged. None overtakes the mail that was stored before it, such as
-    /// the reply of the turn whose failure it tells.
+    /// The next results that the peer has not acknowledged. A result never overtakes mail that was stored before it.
+    /// For example, a turn's reply must arrive before the result that says that the turn then failed.
     pub fn results(&mut self) -> Result<Vec<Report>> {
         let db = self.mail.store.read()?;
         let owed = db.owed_results(&self.peer, self.reported_to)?;
@@ -241,7 +268,8 @@ impl Outbox {
         db.queue(&self.queue, Phase::Cancelling, 0).map(|stored| stored.map(|it| (it.id(), it.life.retry))).collect()
     }
 
-    /// The messages that the peer has and has not finished, each with its retries and the last revision that we know.
+    /// The messages that the peer has taken and not finished, each with its number of retries and the last revision of
+    /// its receipt that we know.
     pub fn at_peer(&self) -> Result<Vec<(MessageId, u32, u64)>> {
         let db = self.mail.store.read()?;
         db.queue(&self.queue, Phase::AtPeer, 0)
@@ -249,21 +277,22 @@ impl Outbox {
             .collect()
     }
 
-    /// Fails a message that the peer cannot read, and so would not read next time either.
+    /// Fails a message that the peer has refused and would refuse again, such as one that it cannot read.
     pub fn refuse(&self, id: MessageId, retry: u32, cause: &Error) -> Result<()> {
         self.mail.store.write(|tx| {
-            // One whose files were refused has only been proposed.
+            // A message whose files were refused was only proposed, so it is not marked as offered yet.
             tx.known(id).and_then(|mut stored| tx.apply(&mut stored, Event::Offered))?;
             take_report(tx, &self.peer, Report::refusal(id, retry, cause), false).map(drop)
         })
     }
 
-    /// Ends what has waited too long. A peer that answers inquiries ends its own messages, and says so.
+    /// Expires the messages that have waited too long. Leave `also_at_peer` unset for a peer that answers inquiries,
+    /// because such a peer expires the messages that it holds and reports that.
     pub fn expire(&self, also_at_peer: bool) -> Result<()> {
         self.mail.store.expire(&self.queue, also_at_peer)
     }
 
-    /// The questions whose askers still wait. Each is handed out once.
+    /// The requests to the peer whose callers still wait. Each is returned only once.
     pub fn take_calls(&self) -> Vec<(MessageId, Request)> {
         self.mail.root.take_calls(&self.peer)
     }
@@ -272,12 +301,13 @@ impl Outbox {
         self.mail.root.finish_call(id, answer)
     }
 
-    /// Marks the queue as having no work if that is so, and says whether it is.
+    /// Marks the queue as idle if it has no work, and returns whether it is idle.
     pub fn rest(&self) -> Result<bool> {
         self.mail.store.rest(&self.queue)
     }
 
-    /// Tells each waiting message why it waits, and expires the old ones. `retry` is when we dial again, if we do.
+    /// While there is no connection: expires the old messages, and records on the others why they wait.
+    /// `retry` is how soon we dial again, if we do.
     pub fn hold(&mut self, why: &Error, retry: Option<Duration>) -> Result<Idle> {
         self.expire(true)?;
         if self.rest()? {
@@ -290,7 +320,7 @@ impl Outbox {
         self.backlog.hold(store, &self.queue, 0, &Status::waiting(why), until).map(|()| Idle::Waiting(quiet))
     }
 
-    /// Whether a wait is short enough for a worker to sit through.
+    /// Whether a wait is so short that a worker should sleep through it and not exit.
     pub fn is_worth_staying(wait: Duration) -> bool {
         wait <= SOON
     }

@@ -39,7 +39,7 @@ pub struct Parcel {
     pub attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub seed: bool,
-    /// Time left and time gone, because two machines' clocks need not agree.
+    /// This and `age_ms` are durations and not times, because the clocks of two machines need not agree.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
     #[serde(default)]
@@ -49,18 +49,18 @@ pub struct Parcel {
     pub wait_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chain: Option<Chain>,
-    /// Counts only on a message for `me`.
+    /// The message that this is a notice about. It is ignored unless the target is `me`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notice_of: Option<MessageId>,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retry: u32,
-    /// How often, counted from 1, its sender has started on its queue in this session. After a full queue has refused
-    /// a message, it refuses the later ones of that round too, so that none overtakes it.
+    /// Which pass over its queue the sender is making in this session, counted from 1. Once a full queue has refused a
+    /// message, it refuses the later ones of the same round too, so that none overtakes the refused one.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub round: u32,
 }
 
-/// A parcel's target. A key or session id binds it; a name is looked up only when there is neither.
+/// A parcel's target. It is found by its key or session id, and by its name only if it has neither.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Addressee {
@@ -77,19 +77,24 @@ pub struct Addressee {
 }
 
 impl Addressee {
-    /// A target as `peer` is told it.
+    /// A target as it is sent to `peer`. The node is left out if it is `peer` itself.
     pub(super) fn of(target: &Party, peer: &NodeName) -> Self {
         let Party { name, node, provider, session_id, key } = target.clone();
         Self { name: Some(name), node: node.filter(|node| node != peer), provider, session_id, key }
     }
 
-    /// The same for all of an agent's mail, also after a rename.
-    pub(super) fn bound(self) -> Self {
+    /// A form that is equal for all mail to one agent, even after a rename, and so can be the key of a map.
+    pub(super) fn canonical(self) -> Self {
         if self.key.is_some() { Self { node: self.node, key: self.key, ..Self::default() } } else { self }
     }
 
     pub(super) fn label(&self) -> AgentName {
         self.name.clone().unwrap_or_else(|| AgentName::from_title(self.session_id.as_deref().unwrap_or_default()))
+    }
+
+    /// Whether the target is the mailbox of the receiving node's person.
+    pub(super) fn is_me(&self) -> bool {
+        matches!(self.find(&[AgentRow::me(None)]), Match::One(_))
     }
 
     pub(super) fn find<'a>(&self, rows: &'a [AgentRow]) -> Match<'a> {
@@ -105,7 +110,7 @@ impl Addressee {
 }
 
 impl Parcel {
-    /// What the next node must be able to do with it, and the words for that.
+    /// The feature that the next node needs for this parcel, and a description of it for an error message.
     pub fn needs(&self) -> Option<(Feature, String)> {
         let has_files = !self.attachments.is_empty();
         has_files.then(|| (Feature::Attachments, "take attachments".into())).or_else(|| self.manner().needs())

@@ -10,13 +10,15 @@ use crate::{
     os::time,
 };
 
-/// The parties of a batch's earlier parcels, by how those spelled them. Most of a batch goes the same way.
+/// A cache of the parties that were resolved for a batch's earlier parcels, since most of a batch has the same two.
+/// The key is how the parcel spelled them, and whether it is a notice.
 pub(super) type KnownParties = HashMap<(String, bool), Parties>;
 
 impl Peers<'_> {
-    /// An error of the reason `IoError` is our own fault, and no refusal: the peer must offer the parcel again.
+    /// Validates a parcel and resolves its parties. An `IoError` is this node's fault and is no refusal: the peer must
+    /// offer the parcel again.
     pub(super) fn prepare(&self, caller: &Caller, mut parcel: Parcel, known: &mut KnownParties) -> Result<Prepared> {
-        let notice_of = parcel.notice_of.filter(|_| matches!(parcel.to.find(&[AgentRow::me(None)]), Match::One(_)));
+        let notice_of = parcel.notice_of.filter(|_| parcel.to.is_me());
         let submission = Submission {
             id: parcel.id,
             came_from: Some(caller.peer.clone()),
@@ -36,15 +38,16 @@ impl Peers<'_> {
         };
         let spelling = (submission.asked.clone(), notice_of.is_some());
         self.0.prepare(submission, || {
-            let parties = match known
-                .get(&spelling)
-                .filter(|_| parcel.reply_to.is_none() && parcel.approval.is_none() && !parcel.seed)
-            {
+            // Replies, approvals and seeds have checks of their own, which the cache would skip.
+            let is_plain = parcel.reply_to.is_none() && parcel.approval.is_none() && !parcel.seed;
+            let parties = match known.get(&spelling).filter(|_| is_plain) {
                 Some(parties) => Parties { identity: parcel.identity, ..parties.clone() },
                 None => self.parties(caller, &parcel, notice_of.is_some())?,
             };
-            // A reply may have rights that other mail lacks.
-            known.extend(parcel.reply_to.is_none().then(|| (spelling, parties.clone())));
+            // A reply may reach an agent that other mail may not, so its parties are not cached.
+            if parcel.reply_to.is_none() {
+                known.insert(spelling, parties.clone());
+            }
             let origin = parties.from.node.as_ref().unwrap_or(&caller.peer);
             let chain = parcel.chain.clone().unwrap_or_else(|| Chain::begin(parcel.id, origin));
             Ok((parties, chain))
@@ -57,32 +60,36 @@ impl Peers<'_> {
         let nodes = [Some(&caller.peer), parcel.from.node.as_ref(), parcel.to.node.as_ref()].into_iter().flatten();
         let unknown: Vec<&str> = nodes.filter(|node| directory.peer(node).is_err()).map(NodeName::as_str).collect();
         if !unknown.is_empty() {
-            directory.check_not_mistyped::<NodeRow>(&unknown).map_err(ours_to_mend)?;
+            directory.check_not_mistyped::<NodeRow>(&unknown).map_err(as_local_fault)?;
         }
         let grants = directory.grants(caller, parcel.from.node.as_ref())?;
         let from = checked_sender(&parcel.from, &grants.row.node_id)?;
         let is_verdict = matches!(parcel.approval, Some(ApprovalStep::Approved | ApprovalStep::Denied));
         if is_verdict && !(from.is_person() && grants.may_create() && parcel.reply_to.is_some()) {
-            let (peer, here) = (&grants.row.node_id, &self.0.root.name);
+            let peer = &grants.row.node_id;
+            let here = &self.0.root.name;
             return Err(Error::new(Reason::NotAllowed, format!("{peer} may answer no approval of {here}"))
                 .hint(format!("its person may, after `axiowl node allow {peer} --create` on {here}")));
         }
-        if parcel.seed && !(grants.may_create() && matches!(parcel.to.find(&[AgentRow::me(None)]), Match::One(_))) {
+        if parcel.seed && !(grants.may_create() && parcel.to.is_me()) {
             return Err(Error::new(Reason::NotAllowed, format!("{} may make no workspace here", grants.row.node_id)));
         }
         let parent = parcel.reply_to.map(|id| self.0.store.message(id)).transpose()?.flatten().map(|it| it.envelope);
-        parent.iter().try_for_each(|parent| self.0.check_had_a_part(&from, parent))?;
+        if let Some(parent) = &parent {
+            self.0.check_may_reply(&from, parent)?;
+        }
         let to = match parcel.to.node.as_ref().filter(|node| **node != self.0.root.name) {
             Some(beyond) => self.forwarded_target(&grants, &parcel.to, beyond, parent.as_ref(), is_notice)?,
             None => self.granted_target(&grants, &from, &parcel.to, parent.as_ref())?,
         };
         if let Some(listing) = Listing::of_party(&from) {
-            directory.remember_agent(&grants.row.node_id, listing, false).map_err(ours_to_mend)?;
+            directory.remember_agent(&grants.row.node_id, listing, false).map_err(as_local_fault)?;
         }
         Ok(Parties { queue: directory.route(&to)?, from, identity: parcel.identity, to })
     }
 
-    /// Whoever sent `parent` gets its answers for as long as history is kept, whatever the peer's grants are by then.
+    /// Finds a local target among the agents that the peer may write to. The agent that sent `parent` is among them for
+    /// as long as history is kept, whatever the peer's grants are by then, so that it always gets its answers.
     fn granted_target(
         &self,
         grants: &Grants,
@@ -90,7 +97,7 @@ impl Peers<'_> {
         to: &Addressee,
         parent: Option<&Envelope>,
     ) -> Result<Party> {
-        if matches!(to.find(&[AgentRow::me(None)]), Match::One(_)) {
+        if to.is_me() {
             return Ok(Party::me());
         }
         let question =
@@ -98,7 +105,7 @@ impl Peers<'_> {
         let asker = question.and_then(|it| it.from.key.clone());
         let is_visible = |row: &AgentRow| grants.let_write(from, row) || (row.is_local() && Some(row.key()) == asker);
         let visible = |rows: Result<Vec<AgentRow>>| {
-            Ok::<Vec<_>, Error>(rows.map_err(ours_to_mend)?.into_iter().filter(is_visible).collect())
+            Ok::<Vec<_>, Error>(rows.map_err(as_local_fault)?.into_iter().filter(is_visible).collect())
         };
         let word = to.key.as_ref().map(AgentKey::as_str).or(to.session_id.as_deref());
         let mut rows =
@@ -107,12 +114,14 @@ impl Peers<'_> {
             self.0.directory.discover(None);
             rows = visible(self.0.directory.agent_rows())?;
         }
-        let (found, label, peer) = (to.find(&rows), to.label(), &grants.row.node_id);
+        let found = to.find(&rows);
+        let label = to.label();
+        let peer = &grants.row.node_id;
         if matches!(found, Match::None) {
             let words: Vec<&str> = [label.as_str()].into_iter().chain(to.session_id.as_deref()).collect();
             self.0.directory.check_not_mistyped::<AgentRow>(&words)?;
         }
-        // The same words whether or not the agent exists, so that a refusal shows nothing.
+        // The refusal is the same whether or not the agent exists, so that it reveals no names.
         if matches!(found, Match::None) && !grants.cover_everything() {
             let word = text::shell_word(label.as_str());
             return Err(Error::new(
@@ -126,7 +135,8 @@ impl Peers<'_> {
         self.0.directory.check_sendable(&target).map(|()| target.party)
     }
 
-    /// The target of a parcel for which we are the hub.
+    /// The target of a parcel that we are to forward to the node `beyond`. That needs a grant in this direction, but
+    /// for a reply or a notice a grant in the opposite direction is enough.
     fn forwarded_target(
         &self,
         grants: &Grants,
@@ -153,12 +163,13 @@ impl Peers<'_> {
     }
 }
 
-/// Makes the session close instead of refusing the parcel.
-fn ours_to_mend(error: Error) -> Error {
+/// Marks an error as this node's fault, which closes the session instead of refusing the parcel.
+fn as_local_fault(error: Error) -> Error {
     Error { reason: Reason::IoError, ..error }
 }
 
-/// A sender as a peer describes it, placed on the node that we know it to come from.
+/// Validates a sender as a peer describes it. Its node is set to the one that we know it comes from, whatever it
+/// claims.
 fn checked_sender(from: &Party, node: &NodeName) -> Result<Party> {
     let is_word =
         |provider: &String| provider.len() <= 40 && provider.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');

@@ -1,16 +1,16 @@
-//! Answering a peer's requests.
+//! Answering a peer's requests to discover, show, create, change or stop agents, or to read mail.
 
 use super::Peers;
 use crate::{
     delivery::{Chats, Creator, PeerAnswer},
-    directory::{AgentRow, Caller, Namer, in_parallel},
+    directory::{AgentRow, Caller, Grants, Namer, in_parallel},
     mail::{Mail, only_a_person_gives_full_access},
     model::{Access, AgentChange, AgentKey, Create, Error, Query, Reason, Request, Result, Sheet, names},
     store::Mark,
 };
 
 impl Peers<'_> {
-    /// Does what a peer asks, if its grants allow. `read` looks through this node's mail.
+    /// Does what a peer asks, if its grants allow. `read` answers a query about this node's mail.
     pub fn answer(
         &self,
         caller: &Caller,
@@ -18,20 +18,14 @@ impl Peers<'_> {
         read: impl Fn(&Query) -> Result<Sheet>,
     ) -> Result<PeerAnswer> {
         let grants = self.0.directory.grants(caller, None)?;
-        let granted = |key: &AgentKey| {
-            let rows =
-                self.0.directory.agent_rows()?.into_iter().filter(|row| grants.cover(row)).chain([AgentRow::me(None)]);
-            rows.into_iter().find(|row| row.key() == *key).ok_or_else(|| {
-                Error::new(Reason::NotAllowed, format!("{} may see no such agent on {}", caller.peer, self.0.root.name))
-                    .hint(format!("`axiowl discover --node {}` brings the list up to date", self.0.root.name))
-            })
-        };
+        let granted = |key| self.granted_agent(caller, &grants, key);
         match request {
             Request::Discover { beyond, name } => {
                 let Mail { directory, store, root, .. } = self.0;
-                let wanted = name.iter().map(|name| names::fold(name.as_str()));
-                store.write(|tx| {
-                    wanted.into_iter().try_for_each(|name| tx.set_mark(Mark::Wanted, caller.peer.as_str(), &name, ()))
+                let wanted = name.as_ref().map(|name| names::fold(name.as_str()));
+                store.write(|tx| match wanted {
+                    Some(name) => tx.set_mark(Mark::Wanted, caller.peer.as_str(), &name, ()),
+                    None => Ok(()),
                 })?;
                 let forward =
                     grants.row.forward.iter().filter(|_| *beyond).filter_map(|node| directory.peer(node).ok());
@@ -81,9 +75,19 @@ impl Peers<'_> {
             }
         }
     }
+
+    /// The agent with this key, if it is `me` or the peer's grants cover it.
+    fn granted_agent(&self, caller: &Caller, grants: &Grants, key: &AgentKey) -> Result<AgentRow> {
+        let covered = self.0.directory.agent_rows()?.into_iter().filter(|row| grants.cover(row));
+        covered.chain([AgentRow::me(None)]).find(|row| row.key() == *key).ok_or_else(|| {
+            Error::new(Reason::NotAllowed, format!("{} may see no such agent on {}", caller.peer, self.0.root.name))
+                .hint(format!("`axiowl discover --node {}` brings the list up to date", self.0.root.name))
+        })
+    }
 }
 
-/// A peer that may create gives no more than it could give a new chat, and its agents touch only what it has created.
+/// Refuses a change that a peer may not make. A peer cannot give an agent more than it could give a new chat, and the
+/// peer's agents can change only the agents that were created from that peer.
 fn check_change(caller: &Caller, row: &AgentRow, change: &AgentChange, by_agent: bool) -> Result<()> {
     let refusal =
         |cause: &str| Err(Error::new(Reason::NotAllowed, cause).hint("a person can do it on the agent's own node"));

@@ -57,10 +57,10 @@ impl Outbox {
         Ok(None)
     }
 
-    /// Takes in which parts of a proposed message's files the peer lacks.
+    /// Starts the upload of the `parts` of a proposed message's files that the peer has asked for.
     pub fn want(&mut self, id: MessageId, parts: &[Part]) -> Result<()> {
         let Some((_, line)) = self.lines.transferring(id) else {
-            // Our word that it has ended may have overtaken the proposal.
+            // We have given up this upload, but the peer may have heard that before it got the proposal. Tell it again.
             self.abandoned.push(id);
             return Ok(());
         };
@@ -75,14 +75,14 @@ impl Outbox {
                 &Error::invalid(format!("{} asks for files that the message does not have", self.peer)),
             );
         };
-        let (total, lacking) =
-            (attachment::total_size(&files), wanted.iter().map(|(file, offset)| file.size - offset).sum::<u64>());
+        let total = attachment::total_size(&files);
+        let lacking: u64 = wanted.iter().map(|(file, offset)| file.size - offset).sum();
         let meter = self.mail.root.meter(id, total - lacking, total);
         line.stage = Stage::Sending(Upload { wanted, reading: None, meter }.into());
         Ok(())
     }
 
-    /// The next bytes of the transfer that has the least left, so that a small one passes a large one.
+    /// The next bytes of the upload that has the least left to send, so that a small one overtakes a large one.
     pub fn next_chunk(&mut self, most: usize) -> Result<Option<(MessageId, Vec<u8>)>> {
         let uploads = self.lines.0.values_mut().filter_map(|line| match (line.first()?.id, &mut line.stage) {
             (id, Stage::Sending(upload)) if upload.meter.left() > 0 => Some((id, upload)),
@@ -92,13 +92,14 @@ impl Outbox {
         match upload.read(&self.mail.root, most) {
             Ok(chunk) => Ok(Some((id, chunk))),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) => {
+                // The stored content is missing or cut short, so the message is damaged.
                 self.mail.store.write(|tx| tx.set_aside(id).and_then(|()| tx.wake(&self.queue))).map(|()| None)
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    /// The peer has stored all of a message's files, so it need not send them to us either.
+    /// Notes that the peer has stored all of a message's files. They are now shared, so neither side sends them again.
     pub fn files_arrived(&mut self, id: MessageId) -> Result<()> {
         let Some((_, line)) = self.lines.transferring(id) else { return Ok(()) };
         line.stage = Stage::Arrived;
@@ -107,7 +108,7 @@ impl Outbox {
         })
     }
 
-    /// Takes in the peer's error, if it is about a message whose files are on their way.
+    /// Handles the peer's error about an upload: an interruption defers the message, and anything else fails it.
     pub fn refuse_files(&mut self, id: MessageId, error: &Error) -> Result<()> {
         let Some((to, line)) = self.lines.transferring(id) else { return Ok(()) };
         if error.reason == Reason::Interrupted {
@@ -120,7 +121,7 @@ impl Outbox {
         stored.map_or(Ok(()), |stored| self.refuse(id, stored.life.retry, error))
     }
 
-    /// The transfers that are to end, because their messages were cancelled, have expired or must wait.
+    /// The uploads that the peer must be told to drop, because their messages were cancelled, expired or deferred.
     pub fn withdrawn(&mut self) -> Result<Vec<MessageId>> {
         for line in self.lines.0.values_mut().filter(|line| line.is_transferring()) {
             let db = self.mail.store.read()?;
