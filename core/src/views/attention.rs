@@ -15,9 +15,10 @@ use crate::{
 
 /// How long a notifier may take.
 pub const NOTIFIER_PATIENCE: Duration = Duration::from_secs(15);
-/// A notification names no more than this many of its items.
+/// The most items that one notification lists.
 const MOST_ITEMS: usize = 20;
 
+/// What waits for this node's person.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Attention {
@@ -26,7 +27,7 @@ pub struct Attention {
     pub unread: u64,
 }
 
-/// From the least pressing to the most.
+/// Why the person is notified, from the least urgent to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Cause {
@@ -39,7 +40,7 @@ enum Cause {
 struct Item {
     event: Cause,
     id: Option<MessageId>,
-    /// For a job that failed, the agent that had it.
+    /// The sender or, in a failure notice, the agent that the failed message was for.
     from: String,
     kind: &'static str,
     excerpt: String,
@@ -47,10 +48,10 @@ struct Item {
 
 #[derive(Debug, Serialize)]
 pub struct Notification {
-    /// That of its most pressing item.
+    /// The cause of the most urgent item.
     event: Cause,
     node: NodeName,
-    /// Who and what kind, with none of a body's words.
+    /// One line that names a sender and a kind of message. It never quotes a body.
     pub summary: String,
     count: usize,
     items: Vec<Item>,
@@ -67,7 +68,7 @@ impl Item {
 }
 
 impl Views<'_> {
-    /// Windows are as of the last discovery. An agent's shell is shown nothing.
+    /// What waits for the person. The windows are as of the last discovery. In an agent's shell the result is empty.
     pub fn attention(&self) -> Result<Attention> {
         if !self.0.directory.is_persons() {
             return Ok(Attention::default());
@@ -76,12 +77,15 @@ impl Views<'_> {
         Ok(Attention { approvals: self.0.approvals()?, windows: Chats(self.0).known_waiting_windows()?, unread })
     }
 
-    /// The right to notify, which one process has at a time, and the bell that says that there may be more to tell.
+    /// Waits for the lock that lets one process at a time notify. The bell rings when there may be something new.
     pub fn become_notifier(&self) -> Result<(Bell, Lock)> {
-        Ok((self.0.root.listen(&Topic::Notifier)?, Lock::wait_without_limit(&self.0.root.lock_path("notifier"))?))
+        let bell = self.0.root.listen(&Topic::Notifier)?;
+        let lock = Lock::wait_without_limit(&self.0.root.lock_path("notifier"))?;
+        Ok((bell, lock))
     }
 
-    /// All that is new and still waits, as one notification. It then counts as told.
+    /// Everything that still waits and that the person has not been notified of, as one notification.
+    /// It is recorded as notified before this returns.
     pub fn take_notification(&self) -> Result<Option<Notification>> {
         let Attention { approvals, windows, .. } = self.attention()?;
         let needs_you = |id, from, kind, action: &str| Item {
@@ -98,6 +102,7 @@ impl Views<'_> {
         let waiting: Vec<(String, Item)> = approvals.chain(windows).collect();
         let keys: HashSet<String> = waiting.iter().map(|(key, _)| key.clone()).collect();
 
+        // There is a mark for each approval and window. The mark with the empty key holds the position in the inbox.
         let told = self.0.store.read()?.marks::<i64>(Mark::Notified, "")?;
         let mut items: Vec<Item> =
             waiting.into_iter().filter(|(key, _)| !told.contains_key(key)).map(|it| it.1).collect();
@@ -122,10 +127,12 @@ impl Views<'_> {
         }))
     }
 
-    /// Adds the unread mail after a position that nobody waits for. Returns how many items there are in all, and the
-    /// position that it has reached.
+    /// Adds the unread mail beyond the position `after`, except what a waiting process is about to show. Returns the
+    /// number of all items, including those over the limit that were not added, and the position that it has reached.
     fn add_new_mail(&self, items: &mut Vec<Item>, mut after: i64) -> Result<(usize, i64)> {
-        let (db, queue, names) = (self.0.store.read()?, self.0.directory.route(&Party::me())?, &self.0.root.names);
+        let db = self.0.store.read()?;
+        let queue = self.0.directory.route(&Party::me())?;
+        let names = &self.0.root.names;
         let mut count = items.len();
         for stored in db.queue(&queue, Phase::Unread, after) {
             let stored = stored?;
@@ -151,7 +158,7 @@ impl Views<'_> {
         Ok((count, after))
     }
 
-    /// What `config.toml` names to get each notification, in place of the desktop.
+    /// The program that `config.toml` names to get each notification, in place of the desktop.
     pub fn notify_program(&self) -> Option<&Path> {
         self.0.root.config.notify.program.as_deref()
     }

@@ -1,4 +1,4 @@
-//! Listing and searching messages, and hearing of changes as they happen.
+//! Listing and searching messages, and following changes to them.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use crate::{
     store::{Db, Selection, Stored, Topic, has_words},
 };
 
-/// How many messages are looked at in one go.
+/// How many messages are read from the store in one query.
 const PAGE: usize = 200;
 const LONGEST_SEARCH: usize = 1000;
 
-/// A search, with its agent looked up.
+/// A [`Search`] whose agent has been resolved.
 #[derive(Clone, Debug, Default)]
 pub struct MessageFilter {
     selection: Selection,
@@ -21,7 +21,7 @@ pub struct MessageFilter {
     max_age: Option<Duration>,
 }
 
-/// The store's clock, up to which changes have been told.
+/// A cursor for [`Views::changed`]: the store's clock up to which changes have been returned.
 pub struct Changes(i64);
 
 impl Views<'_> {
@@ -71,10 +71,13 @@ impl Views<'_> {
         Ok(listed)
     }
 
-    /// Newest first, each with its number, from before the number `before`.
+    /// Up to `most` matching messages with a number below `before`, newest first, each with its number.
     pub(super) fn newest(&self, filter: &MessageFilter, mut before: i64, most: usize) -> Result<Vec<(i64, Listed)>> {
-        filter.words.iter().try_for_each(|_| self.0.store.index_new_messages())?;
-        let (db, mut found) = (self.0.store.read()?, vec![]);
+        if filter.words.is_some() {
+            self.0.store.index_new_messages()?;
+        }
+        let db = self.0.store.read()?;
+        let mut found = vec![];
         loop {
             let numbers = match &filter.words {
                 Some(words) => db.matching(words, before, PAGE)?,
@@ -95,14 +98,15 @@ impl Views<'_> {
         }
     }
 
-    /// The bell rings when a message, an agent or a link changes.
+    /// Starts to follow changes. The bell rings when a message, an agent or a link changes.
     pub fn watch(&self) -> Result<(Bell, Changes)> {
         Ok((self.0.root.listen(&Topic::Watchers)?, Changes(self.0.store.read()?.clock()?)))
     }
 
     /// The matching messages that have changed since the last call.
     pub fn changed(&self, changes: &mut Changes, filter: &MessageFilter) -> Result<Vec<Listed>> {
-        let (db, mut listed) = (self.0.store.read()?, vec![]);
+        let db = self.0.store.read()?;
+        let mut listed = vec![];
         let since = std::mem::replace(&mut changes.0, db.clock()?);
         for stored in db.changed_since(since)?.into_iter().filter_map(|it| db.numbered(it).transpose()) {
             let stored = stored?;

@@ -13,5 +13,6 @@ pub use history::{Changes, MessageFilter};
 pub use overview::{LinkState, NodeSummary, Overview, QueueSummary};
 pub use trace::{Milestone, Trace};
 
+/// The operations that report on a node's mail, queues and links.
 #[derive(Clone, Copy)]
 pub struct Views<'a>(pub(crate) &'a Mail);

@@ -23,7 +23,7 @@ pub struct Overview {
     pub needs_you: Attention,
     pub queues: Vec<QueueSummary>,
     pub links: Vec<NodeSummary>,
-    /// Queues whose time has come and that have no worker.
+    /// How many queues are due and have no worker.
     pub overdue: usize,
     /// Unreadable registry rows and damaged messages.
     pub problems: Vec<String>,
@@ -35,17 +35,17 @@ pub struct QueueSummary {
     pub destination: String,
     /// Messages that wait; for a mailbox, unread ones.
     pub waiting: usize,
-    /// Messages that the peer has taken, and of which it has not told the end.
+    /// Messages that the peer has taken, and whose outcome it has not reported.
     pub at_peer: usize,
     pub mailbox: bool,
     pub worker: bool,
     pub overdue: bool,
     pub next_due: Option<Timestamp>,
     pub detail: Option<String>,
-    /// Its worker's process id, if a signal has stopped that.
+    /// The process id of the queue's worker, if a signal has stopped that process.
     #[serde(skip)]
     pub stopped: Option<u32>,
-    /// It waits only because the chat is busy or asleep.
+    /// The queue waits only because the chat is busy or asleep.
     #[serde(skip)]
     pub awaits_chat: bool,
 }
@@ -71,11 +71,11 @@ impl fmt::Display for LinkState {
 pub struct NodeSummary {
     pub name: NodeName,
     pub aliases: Vec<NodeName>,
-    /// Of its AxiOwl, when it last connected.
+    /// The version of AxiOwl that the peer ran when it last connected.
     pub version: Option<String>,
     /// Where we dial it; `None` if it only calls us.
     pub destination: Option<String>,
-    /// What reaches it in the place of SSH.
+    /// The command that reaches the peer in place of SSH.
     pub command: Option<String>,
     pub via: Option<NodeName>,
     pub link: LinkState,
@@ -85,7 +85,7 @@ pub struct NodeSummary {
     pub forward: Vec<NodeName>,
     pub last_seen_at: Option<Timestamp>,
     pub last_error: Option<String>,
-    /// The process id of its link, if a signal has stopped that.
+    /// The id of the process that runs the link, if a signal has stopped it.
     #[serde(skip)]
     pub stopped: Option<u32>,
 }
@@ -97,7 +97,8 @@ fn stopped_words(id: u32) -> String {
 impl Views<'_> {
     pub fn overview(&self) -> Result<Overview> {
         let Mail { root, store, directory, providers } = self.0;
-        let (db, rows) = (store.read()?, directory.agent_rows()?);
+        let db = store.read()?;
+        let rows = directory.agent_rows()?;
         let mut queues =
             db.queues_in_use()?.iter().map(|queue| self.queue(&db, queue, &rows)).collect::<Result<Vec<_>>>()?;
         queues.sort_by(|a, b| a.destination.cmp(&b.destination));
@@ -123,7 +124,9 @@ impl Views<'_> {
     }
 
     fn queue(&self, db: &Db, queue: &Destination, rows: &[AgentRow]) -> Result<QueueSummary> {
-        let (root, topic, due) = (&self.0.root, Topic::Queue(queue.clone()), db.due(queue)?);
+        let root = &self.0.root;
+        let topic = Topic::Queue(queue.clone());
+        let due = db.due(queue)?;
         let party = match queue {
             Destination::Peer(_) => None,
             Destination::Chat(key) => match rows.iter().find(|row| row.is_local() && row.key() == *key) {
@@ -155,14 +158,18 @@ impl Views<'_> {
     pub fn summarise(&self, row: NodeRow) -> NodeSummary {
         let stopped = self.0.root.stopped_listener(&Topic::Queue(Destination::Peer(row.next_hop().clone())));
         let last_seen_at = self.0.directory.seen_at(&row).unwrap_or_default();
-        let link = match () {
-            () if !row.enabled => LinkState::Disabled,
-            () if stopped.is_none() && self.0.directory.is_connected(row.next_hop()) => LinkState::Up,
-            () if row.blocked => LinkState::Blocked,
-            () => LinkState::Down,
+        let link = if !row.enabled {
+            LinkState::Disabled
+        } else if stopped.is_none() && self.0.directory.is_connected(row.next_hop()) {
+            LinkState::Up
+        } else if row.blocked {
+            LinkState::Blocked
+        } else {
+            LinkState::Down
         };
         let version = self.0.directory.release_of(&row.node_id).unwrap_or_default().map(|release| release.version);
-        let (name, shown) = (row.name().clone(), |node: &NodeName| self.0.root.names.of(Some(node)).clone());
+        let name = row.name().clone();
+        let shown = |node: &NodeName| self.0.root.names.of(Some(node)).clone();
         let others = row.aliases.into_iter().chain([row.node_id]);
         let user = row.ssh_user.map(|user| format!("{user}@")).unwrap_or_default();
         let port = row.port.map(|port| format!(":{port}")).unwrap_or_default();

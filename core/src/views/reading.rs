@@ -1,4 +1,4 @@
-//! Whole messages and threads, here or on a peer.
+//! Reading whole messages and threads, on this node or on a peer. A peer answers in pages, each called a [`Sheet`].
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -9,12 +9,12 @@ use crate::{
     store::{Db, Stored},
 };
 
-/// A sheet has no more than this of messages, unless its only message is longer.
+/// The most bytes of messages on one sheet. A single message may be longer.
 const SHEET_BYTES: usize = 256 << 10;
 const SHEET_ROWS: usize = 200;
 
 impl Views<'_> {
-    /// Shows a message or, oldest first, all that it answers and all that answers those.
+    /// Calls `show` for one message or, with `thread`, for each message of its thread, oldest first.
     pub fn show(
         &self,
         on: Option<&NodeName>,
@@ -31,7 +31,7 @@ impl Views<'_> {
         }
     }
 
-    /// Copies a message's attachments into a folder, and returns it with those paths.
+    /// Copies a message's attachments into a folder, and returns the message with the paths of the copies.
     pub fn save(&self, id: &str, folder: &Path) -> Result<Message> {
         let found = self.numbers(id, false)?.first().map(|number| self.whole(*number)).transpose()?.flatten();
         let (stored, body) = found.filter(|(stored, _)| stored.envelope.files > 0).ok_or_else(|| {
@@ -46,18 +46,21 @@ impl Views<'_> {
         let mut listed = vec![];
         self.read_peer(peer, Query::List { search, limit, before: None }, |sheet| {
             listed.extend(sheet.listed.into_iter().map(|(receipt, summary)| Listed { receipt, summary }));
-            (listed.len() <= limit)
-                .then_some(())
-                .ok_or_else(|| Error::invalid(format!("{peer} lists more than was asked")))
+            if listed.len() > limit {
+                return Err(Error::invalid(format!("{peer} lists more than was asked")));
+            }
+            Ok(())
         })?;
         listed.reverse();
         listed.sort_by_key(|it| it.summary.sent_at);
         Ok(listed)
     }
 
+    /// Sends a query to a peer, and calls `take` for each sheet of the answer.
     fn read_peer(&self, peer: &NodeName, query: Query, mut take: impl FnMut(Sheet) -> Result<()>) -> Result<()> {
         self.0.directory.require_person("read another node's mail")?;
-        let (limits, mut next) = (self.0.root.limits(), Some(query));
+        let limits = self.0.root.limits();
+        let mut next = Some(query);
         while let Some(query) = next {
             let answer =
                 Chats(self.0).ask(peer, &Request::Read { query }, limits.connect.saturating_add(limits.acceptance))?;
@@ -100,13 +103,16 @@ impl Views<'_> {
         Ok(sheet)
     }
 
-    /// To an agent's shell, another's message does not exist.
+    /// The number of a message, or those of its whole thread. In an agent's shell, a message between others is reported
+    /// as not existing.
     fn numbers(&self, id: &str, thread: bool) -> Result<BTreeSet<i64>> {
-        let (id, db) = (self.0.store.message_id(id)?, self.0.store.read()?);
+        let id = self.0.store.message_id(id)?;
+        let db = self.0.store.read()?;
         let stored = db.message(id)?.filter(|it| self.may_read(it)).ok_or_else(|| db.no_such_message(id))?;
         if thread { thread_of(&db, stored) } else { Ok([stored.number].into()) }
     }
 
+    /// A message and its body, if this process may read it.
     fn whole(&self, number: i64) -> Result<Option<(Stored, String)>> {
         let db = self.0.store.read()?;
         let Some(stored) = db.numbered(number)?.filter(|it| self.may_read(it)) else { return Ok(None) };
@@ -118,7 +124,8 @@ impl Views<'_> {
 }
 
 fn thread_of(db: &Db, member: Stored) -> Result<BTreeSet<i64>> {
-    let (mut thread, mut next) = (BTreeSet::from([member.number]), vec![member.number]);
+    let mut thread = BTreeSet::from([member.number]);
+    let mut next = vec![member.number];
     while let Some(number) = next.pop() {
         let Some(Stored { envelope, .. }) = db.numbered(number)? else { continue };
         let parent = envelope.parent().map(|id| db.message(id)).transpose()?.flatten().map(|it| it.number);

@@ -12,7 +12,7 @@ use crate::{
     store::{Db, Stored},
 };
 
-/// The nearest messages of a thread that a trace shows.
+/// A trace shows at most this many messages of a thread, the nearest ones.
 const LONGEST_THREAD: usize = 20;
 
 #[derive(Debug, Serialize)]
@@ -23,11 +23,11 @@ pub struct Trace {
     pub reply_to: Option<MessageId>,
     pub sent_at: Timestamp,
     pub events: Vec<Milestone>,
-    /// How many messages led to it with no word from a person, itself included.
+    /// How many messages in a row led to this one with no word from a person, itself included.
     pub chain: u32,
-    /// It, what it answers and what answers those, oldest first.
+    /// The message, those that it replies to and the replies to those, oldest first.
     pub thread: Vec<Listed>,
-    /// What to do, if it is stuck.
+    /// What to do, if the message is stuck.
     pub advice: Option<String>,
 }
 
@@ -51,7 +51,7 @@ pub struct Milestone {
 }
 
 impl Views<'_> {
-    /// The receipt of a message that `asker` sent or was sent. Any other message does not exist for it.
+    /// The receipt of a message that `asker` sent or was sent. Any other message is reported as not existing.
     pub fn own_receipt(&self, asker: &Sender, id: MessageId) -> Result<Receipt> {
         let db = self.0.store.read()?;
         let is_own =
@@ -62,9 +62,20 @@ impl Views<'_> {
     }
 
     pub fn trace(&self, id: MessageId) -> Result<Trace> {
-        let (db, names) = (self.0.store.read()?, &self.0.root.names);
+        let db = self.0.store.read()?;
         let stored = db.known(id)?;
-        let (receipt, envelope) = (db.receipt(&stored)?, &stored.envelope);
+        let receipt = db.receipt(&stored)?;
+        let events = self.milestones(&db, &stored, &receipt)?;
+        let envelope = &stored.envelope;
+        let chain = envelope.chain.as_ref().map_or(1, |chain| chain.length);
+        let advice = self.advice(&receipt);
+        let thread = self.thread(&db, id)?;
+        Ok(Trace { receipt, reply_to: envelope.reply_to, sent_at: envelope.sent_at, events, chain, thread, advice })
+    }
+
+    fn milestones(&self, db: &Db, stored: &Stored, receipt: &Receipt) -> Result<Vec<Milestone>> {
+        let names = &self.0.root.names;
+        let envelope = &stored.envelope;
         let plain = |at, event| Milestone {
             at,
             node: names.of(None).clone(),
@@ -78,7 +89,7 @@ impl Views<'_> {
         let sent = envelope.from.node.clone().map(|node| Milestone { node, ..plain(envelope.sent_at, "sent") });
         let mut events: Vec<Milestone> = sent.into_iter().chain([plain(envelope.stored_at, "stored")]).collect();
         let replies: HashSet<_> = receipt.replies.iter().collect();
-        for (at, logged) in db.trace(&stored)? {
+        for (at, logged) in db.trace(stored)? {
             events.push(match (logged.record, logged.status, logged.reply) {
                 (_, Some(status), _) => Milestone {
                     turn: status.turn,
@@ -99,13 +110,13 @@ impl Views<'_> {
                 (Record::Status | Record::Replied, ..) => continue,
             });
         }
-        let (chain, advice) = (envelope.chain.as_ref().map_or(1, |chain| chain.length), self.advice(&receipt));
-        let thread = self.thread(&db, id)?;
-        Ok(Trace { receipt, reply_to: envelope.reply_to, sent_at: envelope.sent_at, events, chain, thread, advice })
+        Ok(events)
     }
 
     fn thread(&self, db: &Db, id: MessageId) -> Result<Vec<Listed>> {
-        let (mut thread, mut seen, mut next) = (BTreeMap::new(), HashSet::new(), VecDeque::from([id]));
+        let mut thread = BTreeMap::new();
+        let mut seen = HashSet::new();
+        let mut next = VecDeque::from([id]);
         while let Some(id) = next.pop_front().filter(|_| thread.len() < LONGEST_THREAD) {
             if let Some(member) = seen.insert(id).then(|| db.message(id)).transpose()?.flatten() {
                 let listed = self.listed(db, &member)?;
@@ -117,7 +128,9 @@ impl Views<'_> {
     }
 
     fn advice(&self, receipt: &Receipt) -> Option<String> {
-        let (id, holder, agent) = (receipt.id.short(), &receipt.held_by, text::shell_word(&receipt.to));
+        let id = receipt.id.short();
+        let holder = &receipt.held_by;
+        let agent = text::shell_word(&receipt.to);
         let cancel = format!("`axiowl cancel {id}` withdraws it");
         Some(match (receipt.state, receipt.reason?) {
             (State::AcceptedByProvider, _) | (State::Failed, Reason::Cancelled) => return None,
