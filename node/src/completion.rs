@@ -1,4 +1,4 @@
-//! Completing a command line. The shell's script calls us back, so that it can offer today's names.
+//! Shell completion. The shell's script runs `axiowl` for each completion, so that it can offer the current names.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{Cli, setup};
 
 pub(crate) const VARIABLE: &str = "AXIOWL_COMPLETE";
 
-/// If a shell is asking, answers it and exits.
+/// If this process was started for a completion, prints the candidates and exits.
 pub(crate) fn answer_shell() {
     CompleteEnv::with_factory(command).var(VARIABLE).complete();
 }
@@ -18,7 +18,7 @@ fn command() -> clap::Command {
     with_names(Cli::whole())
 }
 
-/// An argument's placeholder says what it names.
+/// Adds candidates to each argument whose placeholder shows that it takes an agent, a node or a provider.
 fn with_names(command: clap::Command) -> clap::Command {
     command.mut_subcommands(with_names).mut_args(|argument| {
         let placeholder = argument.get_value_names().and_then(<[_]>::first).map(ToString::to_string);
@@ -37,8 +37,9 @@ fn with_names(command: clap::Command) -> clap::Command {
 fn agents(node: &Node) -> Result<Vec<String>> {
     let agents = node.directory().agents(false)?.0.into_iter().filter(|agent| agent.sendable);
     let names = agents.flat_map(|agent| {
-        let spoken = agent.address.rsplit_once('@').map(|(name, _)| name.to_owned()).filter(|name| is_word(name));
-        let names = spoken
+        // The handle stands in for a name that is not safe on a command line.
+        let name = agent.address.rsplit_once('@').map(|(name, _)| name.to_owned()).filter(|name| is_shell_safe(name));
+        let names = name
             .or(agent.handle.map(|it| it.to_string()))
             .into_iter()
             .chain(agent.aliases.into_iter().map(|it| it.to_string()));
@@ -47,12 +48,12 @@ fn agents(node: &Node) -> Result<Vec<String>> {
     Ok(names.collect())
 }
 
-/// Shells put a candidate on the command line as it is, and a name is anybody's text.
-fn is_word(name: &str) -> bool {
+/// Shells insert a candidate without quoting it, and a name may have been chosen by a model or a peer.
+fn is_shell_safe(name: &str) -> bool {
     !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c))
 }
 
 fn candidates(names: fn(&Node) -> Result<Vec<String>>) -> Result<Vec<CompletionCandidate>> {
     let node = Node::open(Arc::new(setup::environment(None)?), axiowl_providers::ALL)?;
-    Ok(names(&node)?.into_iter().filter(|name| is_word(name)).map(CompletionCandidate::new).collect())
+    Ok(names(&node)?.into_iter().filter(|name| is_shell_safe(name)).map(CompletionCandidate::new).collect())
 }

@@ -4,19 +4,21 @@ use axiowl_core::{Kind, MOST_LISTED, Message, Received, Result, envelope};
 
 use crate::{output::Output, words::age};
 
-/// Prints messages one after the other.
+/// A function that prints messages one after the other. It fails if nobody reads the output, so that they stay unread.
 pub(crate) fn printer(output: &Output) -> impl FnMut(Message) -> Result<()> {
     let mut separator = "";
     move |message| {
         if output.json {
             return output.object(&message).and_then(|()| output.was_shown());
         }
-        output.text(&format!("{}{}", std::mem::replace(&mut separator, "\n"), heading(&message)))?;
+        output.text(&format!("{separator}{}", heading(&message)))?;
+        separator = "\n";
         output.body(&body(&message))?;
         output.was_shown()
     }
 }
 
+/// The body, with each line quoted that could be mistaken for the heading of another message.
 pub(crate) fn body(message: &Message) -> String {
     envelope::quote_lines(&message.body, could_pass_for_heading)
 }
@@ -46,13 +48,14 @@ pub(crate) fn heading(message: &Message) -> String {
     )
 }
 
-/// A line for each attachment, with its path if it has one here.
+/// A line for each attachment, with its path if there is a copy on this node.
 pub(crate) fn file_lines(message: &Message) -> Vec<String> {
     let line = |Received { file, path }: &Received| {
         let place = path.as_ref().map_or_else(|| file.name.to_string(), |path| path.display().to_string());
         format!("Attached: {place} ({} bytes)", file.size)
     };
-    let (files, id) = (&message.attachments, message.id.short());
+    let files = &message.attachments;
+    let id = message.id.short();
     let all = format!("Attached: {} files in all; `axiowl show {id} --json` lists them", files.len());
     files.iter().take(MOST_LISTED).map(line).chain((files.len() > MOST_LISTED).then_some(all)).collect()
 }

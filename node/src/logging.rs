@@ -1,6 +1,7 @@
 //! Where `tracing` goes: the evidence logs, and with `-v` or `AXIOWL_LOG` standard error.
 //!
-//! An event whose target names a log is a line of that log. Such lines hold ids and outcomes, never a body or a secret.
+//! An event whose target is the name of a log becomes a line of that log. Such lines hold ids and outcomes, never a
+//! body or a secret.
 
 use std::{
     fmt,
@@ -34,7 +35,8 @@ struct Files {
     most_bytes: u64,
 }
 
-/// `filter` is the value of `AXIOWL_LOG`. With `ends_at_panic`, a panic in any thread ends the process.
+/// Installs the subscriber and the panic hook. `filter` is the value of `AXIOWL_LOG`.
+/// With `ends_at_panic`, a panic in any thread ends the process.
 pub(crate) fn start(verbosity: u8, filter: Option<&str>, ends_at_panic: bool) -> Result<()> {
     let ours =
         |level: Level| Targets::new().with_targets(LOGS.into_iter().chain(["axiowl"]).map(|target| (target, level)));
@@ -53,23 +55,27 @@ pub(crate) fn start(verbosity: u8, filter: Option<&str>, ends_at_panic: bool) ->
 
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        // A message that was put together at run time could quote a body.
-        let (place, detail) = (panic.location().map(tracing::field::display), panic.payload().downcast_ref::<&str>());
+        // Only a literal panic message is logged, because a formatted one could quote a body.
+        let place = panic.location().map(tracing::field::display);
+        let detail = panic.payload().downcast_ref::<&str>();
         tracing::error!(target: "events", event = "panic", place, detail);
         print(panic);
-        // Its other threads would wait for this one. Its work is picked up as after a kill.
-        ends_at_panic.then(std::process::abort);
+        // The other threads would wait for this one forever. Another process recovers the work, as after a kill.
+        if ends_at_panic {
+            std::process::abort();
+        }
     }));
     Ok(())
 }
 
-/// From now on, evidence goes to this node's logs.
+/// Starts writing the evidence logs in this node's root. Earlier events are not kept.
 pub(crate) fn keep_evidence_in(node: &Node) {
-    let (folder, rotation_lock) = (node.path("logs"), node.path("runtime/locks/logs"));
+    let folder = node.path("logs");
+    let rotation_lock = node.path("runtime/locks/logs");
     FILES.get_or_init(|| Files { folder, rotation_lock, most_bytes: node.limits().log_bytes });
 }
 
-/// Standard error, for text that may hold a peer's words.
+/// Standard error with control characters disarmed, because a line may quote what a peer has sent.
 struct Harmless;
 
 impl Write for Harmless {
@@ -82,6 +88,7 @@ impl Write for Harmless {
     }
 }
 
+/// The layer that writes each event to its log, as one line of JSON.
 struct Evidence;
 
 impl<S: Subscriber> Layer<S> for Evidence {
@@ -92,7 +99,7 @@ impl<S: Subscriber> Layer<S> for Evidence {
         // A field that has no value is written as null.
         line.0.extend(event.fields().map(|field| (field.name().into(), Value::Null)));
         event.record(&mut line);
-        // Evidence must never stop the work that it describes.
+        // A log that cannot be written must not stop the work that it describes.
         files.append(event.metadata().target(), &line.0.into()).ok();
     }
 }
@@ -122,16 +129,16 @@ impl Visit for Line {
 }
 
 impl Files {
-    /// `age` counts rotations.
+    /// `age` is how many times the file has been rotated, so 0 is the current file.
     fn path(&self, log: &str, age: u32) -> PathBuf {
         self.folder.join(if age == 0 { format!("{log}.jsonl") } else { format!("{log}.{age}.jsonl") })
     }
 
-    /// A line is one write to the file's end, so no writer waits for another.
+    /// Rotates the log if it is full, and appends a line. That is a single write, so appending needs no lock.
     fn append(&self, log: &str, line: &Value) -> io::Result<()> {
         let is_full = || self.path(log, 0).metadata().is_ok_and(|file| file.len() >= self.most_bytes);
         if is_full()
-            && let Some(_alone) = os::Lock::attempt(&self.rotation_lock)?
+            && let Some(_lock) = os::Lock::attempt(&self.rotation_lock)?
             && is_full()
         {
             for age in (0..OLD_LOGS_KEPT).rev() {
@@ -141,7 +148,7 @@ impl Files {
         let mut file = os::in_folder(&self.path(log, 0), |path| {
             fs_err::File::options().create(true).read(true).append(true).open(path)
         })?;
-        // A line torn by a crash must not swallow the next one.
+        // A crash may have left a line unfinished, and the new line must not be joined to it.
         let mut last = [b'\n'];
         if file.seek(SeekFrom::End(-1)).is_ok() {
             file.read_exact(&mut last)?;

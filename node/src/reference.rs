@@ -8,7 +8,7 @@ use crate::Cli;
 
 const REWRITE: &str = "AXIOWL_TEST_REWRITE";
 
-/// Not clap's own help, which depends on the terminal's width.
+/// The whole page. It does not use clap's own help, which depends on the terminal's width.
 fn page() -> String {
     let mut root = Cli::command().bin_name("axiowl").disable_help_subcommand(true);
     root.build();
@@ -18,7 +18,7 @@ fn page() -> String {
     )
 }
 
-/// A command and all that lie under it.
+/// The section for a command, followed by those for its subcommands.
 fn section(command: &mut Command, depth: usize) -> String {
     let usage = command.render_usage().to_string();
     let mut blocks = vec![
@@ -29,7 +29,7 @@ fn section(command: &mut Command, depth: usize) -> String {
     let visible = command.get_subcommands().filter(|it| !it.is_hide_set());
     let link = |it: &Command| format!("[`{}`](#{})", it.get_name(), name(it).replace(' ', "-"));
     blocks.extend(table("Command", visible.map(|it| (link(it), about(it)))));
-    // What every command takes is listed once.
+    // Global options are listed only in the first section.
     let is_listed = |it: &&Arg| !it.is_hide_set() && (depth == 0 || !(it.is_global_set() || it.get_id() == "help"));
     let arguments = command.get_arguments().filter(is_listed);
     blocks.extend(table("Argument", arguments.filter_map(|it| Some((format!("`{it}`"), meaning(it)?)))));
@@ -65,7 +65,8 @@ fn table(heading: &str, rows: impl Iterator<Item = (String, String)>) -> Option<
 
 #[test]
 fn the_page_is_up_to_date() {
-    let (path, page) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/cli.md"), page());
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/cli.md");
+    let page = page();
     if std::env::var_os(REWRITE).is_some() {
         fs_err::write(&path, &page).unwrap();
     }

@@ -8,7 +8,7 @@ use crate::output::harmless;
 
 struct Person;
 
-/// `None` in a script or an agent's shell, where nobody would answer.
+/// The terminal to ask at. `None` in a script or an agent's shell, where nobody would answer.
 pub(crate) fn person() -> Option<&'static dyn Terminal> {
     (io::stdin().is_terminal() && io::stderr().is_terminal()).then_some(&Person)
 }

@@ -1,4 +1,4 @@
-//! A bar for the files that a command waits on. It is drawn on standard error, and only if that is a terminal.
+//! A progress bar for file transfers. It is drawn on standard error, and only if that is a terminal.
 
 use std::{
     collections::HashMap,
@@ -15,6 +15,7 @@ pub(crate) struct TransferBar(Mutex<Shown>);
 #[derive(Default)]
 struct Shown {
     bar: Option<ProgressBar>,
+    /// For each message, the bytes that are done and the total.
     running: HashMap<MessageId, (u64, u64)>,
 }
 
@@ -26,10 +27,15 @@ pub(crate) fn bytes_bar() -> ProgressBar {
 impl Asker for TransferBar {
     fn transferred(&self, message: MessageId, bytes: Option<(u64, u64)>) {
         let Shown { bar, running } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        running.remove(&message);
-        running.extend(Some(message).zip(bytes));
+        match bytes {
+            Some(bytes) => running.insert(message, bytes),
+            None => running.remove(&message),
+        };
         if running.is_empty() {
-            return bar.take().iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(bar) = bar.take() {
+                bar.finish_and_clear();
+            }
+            return;
         }
         let bar = bar.get_or_insert_with(bytes_bar);
         bar.set_length(running.values().map(|(_, total)| total).sum());

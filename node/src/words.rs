@@ -3,6 +3,7 @@
 use axiowl_core::{Agent, Error, Reason, Receipt, State, time};
 use jiff::Timestamp;
 
+/// Decides the colour in which a state is shown.
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
     Good,
@@ -33,7 +34,8 @@ pub(crate) fn age(at: Option<Timestamp>) -> String {
     }
 }
 
-/// A text on one line, with an escape for each character that does not show or could pass for another.
+/// A text on one line, with an escape for each character that is invisible or could be mistaken for another, so that a
+/// person sees exactly what they approve.
 pub(crate) fn exactly(text: &str) -> String {
     let shown = |c: char| match c {
         '"' | '\'' => c.into(),

@@ -1,3 +1,5 @@
+//! `axiowl agent`: adding, changing, stopping and removing agents.
+
 use std::path::PathBuf;
 
 use axiowl_core::{

@@ -10,7 +10,7 @@ use crate::{
     words::{age, agent_state, or_dash},
 };
 
-/// A vendor's record sends no event.
+/// How often `--follow` polls, since nothing signals a change in a vendor's record.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
@@ -70,7 +70,7 @@ fn facts(Shown { agent, look }: &Shown) -> Vec<Field> {
     ]
 }
 
-/// What changes while it works.
+/// The fields that change while the agent works, and that `--follow` prints again.
 fn activity(Shown { agent, look }: &Shown) -> Vec<Field> {
     let stoppable = if look.hosted_turn { ", in a turn that `axiowl agent stop` can end" } else { "" };
     let request = look.request.as_ref().map(|it| format!("{} from {}: {}", it.id.short(), it.from, it.excerpt));

@@ -1,3 +1,5 @@
+//! `axiowl approvals`, `approve` and `deny`: listing and deciding what agents ask to do.
+
 use axiowl_core::{Approval, Node, Result, WaitingWindow, text};
 
 use crate::{

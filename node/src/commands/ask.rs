@@ -1,3 +1,5 @@
+//! `axiowl ask`: sending a message, waiting for the replies, and printing them.
+
 use std::{
     sync::{
         Mutex,
@@ -58,7 +60,7 @@ pub(crate) struct Args {
 
 const NEW_CHAT: &str = "A new chat";
 
-/// Set by Ctrl-C or a request to end, while a chat has yet to be removed.
+/// Set by Ctrl-C or a termination signal during `ask --new`, so that the wait ends and the new chat is still removed.
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 impl Args {
@@ -73,7 +75,8 @@ impl Args {
         node.mail().check_body(&draft.body)?;
         let name: AgentName = format!("ask-{}", MessageId::fresh().short()).parse()?;
         ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed)).map_err(std::io::Error::other)?;
-        let (create, printer) = (self.chat.read(node, provider, name)?, Printer::new(output, &draft, self.timeout));
+        let create = self.chat.read(node, provider, name)?;
+        let printer = Printer::new(output, &draft, self.timeout);
         let chat = node.chats().create(self.chat.node.as_ref(), create, &sender, &printer)?;
         let draft =
             Draft { to: vec![chat.address.clone()], from: Author::Known(sender.clone()), one_off: true, ..draft };
@@ -93,10 +96,12 @@ fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration) -> Re
         for question in questions {
             let printer = &printer;
             scope.spawn(move || {
-                let waited = question.wait(node.mail(), printer);
-                if let Err(error) = waited.and_then(|(answer, handout)| printer.take(&answer).and(Ok(handout))?.shown())
-                {
-                    printer.alone(|| Ok(undelivered(output, &error))).ok();
+                let printed = question.wait(node.mail(), printer).and_then(|(answer, handout)| {
+                    printer.report(&answer)?;
+                    handout.shown()
+                });
+                if let Err(error) = printed {
+                    printer.with_lock(|| Ok(undelivered(output, &error))).ok();
                 }
             });
         }
@@ -115,8 +120,10 @@ fn undelivered(output: &Output, error: &Error) -> Exit {
     output.error_as(error, &WithOutcome { what: refusal(error), outcome: Outcome::Undelivered })
 }
 
+/// Prints the progress and the answers of one `ask`, for threads that each wait on one target.
 struct Printer<'a> {
     output: &'a Output,
+    /// There are several targets, so each answer gets a line that says whose it is.
     labelled: bool,
     one_off: bool,
     timeout: Duration,
@@ -127,17 +134,20 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(output: &'a Output, draft: &Draft, timeout: Duration) -> Self {
-        let (labelled, exit) = (draft.to.len() > 1, Mutex::new(Exit::Done));
+        let labelled = draft.to.len() > 1;
+        let exit = Mutex::new(Exit::Done);
         Self { output, labelled, one_off: draft.one_off, timeout, exit, bar: TransferBar::default() }
     }
 
-    fn alone(&self, print: impl FnOnce() -> Result<Exit>) -> Result<()> {
+    /// Runs `print` while no other thread prints an answer, and merges the exit code that it returns.
+    fn with_lock(&self, print: impl FnOnce() -> Result<Exit>) -> Result<()> {
         let mut exit = self.exit.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         *exit = exit.and(print()?);
         Ok(())
     }
 
-    fn take(&self, answer: &Answer) -> Result<()> {
+    /// Prints how one wait ended. It fails if nobody reads the output, so that the reply stays unread.
+    fn report(&self, answer: &Answer) -> Result<()> {
         let Receipt { id, to, denied, .. } = &answer.receipt;
         let later = match self.one_off {
             true => "hint: its turn is stopped; a longer --timeout would let it finish".into(),
@@ -165,7 +175,11 @@ impl<'a> Printer<'a> {
         let notes = denied.iter().map(|denial| format!("denied: {to} could not do {denial}"));
         let notes =
             answer.reply.iter().filter(|_| !self.output.json).flat_map(letter::file_lines).chain(notes).chain(note);
-        self.alone(|| self.print(answer).inspect(|()| notes.for_each(|note| self.output.note(&note))).map(|()| exit))?;
+        self.with_lock(|| {
+            self.print(answer)?;
+            notes.for_each(|note| self.output.note(&note));
+            Ok(exit)
+        })?;
         self.output.was_shown()
     }
 

@@ -1,3 +1,5 @@
+//! `axiowl cancel`: withdrawing a message.
+
 use std::time::Duration;
 
 use axiowl_core::{Node, Result};

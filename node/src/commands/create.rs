@@ -1,3 +1,5 @@
+//! `axiowl create`: starting a new chat. `ask --new` shares its options, and the MCP tool its code.
+
 use axiowl_core::{
     Agent, AgentName, AllowedCommand, Approvals, Author, Create, Draft, Node, NodeName, Receipt, Result, Role,
     provider::Access,
@@ -29,7 +31,7 @@ pub(crate) struct Args {
     body: Option<String>,
 }
 
-/// The group of `ChatOptions`.
+/// The id of the argument group that `ChatOptions` forms.
 pub(super) const CHAT_OPTIONS: &str = "chat_options";
 
 #[derive(clap::Args)]
@@ -67,14 +69,13 @@ impl ChatOptions {
             true => Some(std::path::absolute(self.cwd.as_deref().unwrap_or("."))?.display().to_string()),
             false => self.cwd.clone(),
         };
-        let (model, allow, role) = (self.model.clone(), self.allow.clone(), self.role.clone());
         Ok(Create {
             cwd,
-            model,
+            model: self.model.clone(),
             access: self.access,
-            allow,
+            allow: self.allow.clone(),
             approvals: self.approvals,
-            role,
+            role: self.role.clone(),
             workspace: self.workspace,
             ..Create::new(provider, name)
         })
@@ -93,7 +94,7 @@ pub(super) fn approvals_parser() -> impl TypedValueParser<Value = Approvals> {
 pub(crate) struct Created {
     #[serde(flatten)]
     agent: Agent,
-    /// Of the first message.
+    /// The receipt of the first message, if one was sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     receipt: Option<Receipt>,
 }
@@ -106,9 +107,11 @@ pub(crate) fn create(
     from: Author,
     body: Option<String>,
 ) -> Result<Created> {
-    // What would refuse the message must do so before there is a chat.
+    // The sender and the body are checked first, so that a refused message does not leave a chat behind.
     let sender = node.directory().sender(&from)?;
-    body.iter().try_for_each(|body| node.mail().check_body(body))?;
+    if let Some(body) = &body {
+        node.mail().check_body(body)?;
+    }
     let agent = node.chats().create(on, chat, &sender, &TransferBar::default())?;
     let draft = |body| Draft { to: vec![agent.address.clone()], ..Draft::new(Author::Known(sender), body) };
     let sent = body.map(draft).map(|draft| node.mail().send(&draft)).transpose().map_err(|mut error| {

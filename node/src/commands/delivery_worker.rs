@@ -1,3 +1,5 @@
+//! `axiowl delivery-worker`: the background process that drains a queue, keeps a link, notifies, sweeps or discovers.
+
 use std::path::PathBuf;
 
 use axiowl_core::{Destination, Node, Result};
@@ -38,7 +40,7 @@ impl Args {
             None if self.sweep => node.store().sweep(),
             None => node.directory().discover(None).into_iter().find_map(|found| found.error).map_or(Ok(()), Err),
         };
-        // Nobody reads a worker's stderr.
+        // The error is also logged, because nobody reads a worker's stderr.
         done.map(|()| Exit::Done).inspect_err(|error| {
             let queue = queue.map(tracing::field::display);
             tracing::error!(target: "events", event = "worker_failed", queue, detail = error.detail);

@@ -1,3 +1,5 @@
+//! `axiowl discover`: looking for chats now, on this node or on peers.
+
 use axiowl_core::{Node, NodeName, Result};
 
 use crate::output::{Exit, Output};

@@ -1,3 +1,5 @@
+//! `axiowl doctor`: checking the root, the store, the queues, the providers and the links.
+
 use std::thread;
 
 use axiowl_core::{
@@ -29,13 +31,15 @@ struct Finding {
 }
 
 fn finding(layer: impl ToString, check: &'static str, outcome: Result<String>) -> Finding {
-    let (ok, (detail, hint)) =
-        (outcome.is_ok(), outcome.map_or_else(|error| (error.detail, error.hint), |seen| (seen, None)));
-    Finding { layer: layer.to_string(), check, ok, detail, hint }
+    let layer = layer.to_string();
+    match outcome {
+        Ok(detail) => Finding { layer, check, ok: true, detail, hint: None },
+        Err(error) => Finding { layer, check, ok: false, detail: error.detail, hint: error.hint },
+    }
 }
 
 impl Args {
-    /// A root that does not open is a finding like any other.
+    /// `node` is an error if the root cannot be opened, which is reported as a finding like any other.
     pub(crate) fn run(self, node: Result<Node>, output: &Output) -> Result<Exit> {
         let findings = match node {
             Ok(node) => examine(&node),
@@ -95,10 +99,11 @@ fn registries(node: &Node) -> Vec<Finding> {
             .collect(),
         Err(error) => vec![error],
     };
-    all_or_none("registries", "readable", faults, "every row reads")
+    findings_for("registries", "readable", faults, "every row reads")
 }
 
-fn all_or_none(layer: &str, check: &'static str, faults: Vec<Error>, sound: &str) -> Vec<Finding> {
+/// One finding for each fault or, if there is none, a single good finding with the text `sound`.
+fn findings_for(layer: &str, check: &'static str, faults: Vec<Error>, sound: &str) -> Vec<Finding> {
     if faults.is_empty() {
         return vec![finding(layer, check, Ok(sound.into()))];
     }
@@ -115,7 +120,7 @@ fn queues(node: &Node) -> Vec<Finding> {
         });
         Ok(stuck.chain(damaged).collect())
     });
-    all_or_none("queues", "moving", faults.unwrap_or_else(|error| vec![error]), "nothing is stuck")
+    findings_for("queues", "moving", faults.unwrap_or_else(|error| vec![error]), "nothing is stuck")
 }
 
 fn stuck(queue: QueueSummary) -> Option<Error> {
@@ -143,7 +148,8 @@ fn stopped(what: &str, id: u32) -> Error {
 }
 
 fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
-    let (id, host) = (provider.id(), node.providers().host(provider));
+    let id = provider.id();
+    let host = node.providers().host(provider);
     let is_installed = match axiowl_installer::installed(node) {
         Ok(installed) => installed.contains(id),
         Err(error) => return vec![finding(id, "set-up", Err(error))],
@@ -159,19 +165,8 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
             .chain(asked)
             .collect();
     }
-    let set_up = steps_for(&node.providers().hosts_to_install(provider))
-        .and_then(|steps| Plan::new(node, id, &steps))
-        .and_then(|plan| {
-            let first =
-                plan.changes.first().map(|change| change.path.as_path()).or(plan.runs.first().map(Run::program));
-            let fault = match first {
-                Some(_) if !is_installed => "AxiOwl is not set up in it".into(),
-                Some(path) => format!("{} is not as `install` would leave it", path.display()),
-                None => return Ok("its files are in place".into()),
-            };
-            Err(Error::new(Reason::IntegrationMissing, fault).hint(format!("run `axiowl install --provider {id}`")))
-        });
-    // A missing set-up is one fault, not two.
+    let set_up = check_set_up(node, provider, is_installed);
+    // A missing set-up is reported once, so the provider's own check for it is dropped.
     let mut asked = if program.is_ok() { provider.checkup(&host) } else { vec![] };
     asked.retain(|check| check.what != "integration" || set_up.is_ok());
     let ours = [finding(id, "program", program.map(|path| path.display().to_string())), finding(id, "set-up", set_up)];
@@ -194,10 +189,24 @@ fn provider(node: &Node, provider: &'static dyn Provider) -> Vec<Finding> {
         .collect()
 }
 
+/// Fails if `install` would change anything for this provider.
+fn check_set_up(node: &Node, provider: &'static dyn Provider, is_installed: bool) -> Result<String> {
+    let id = provider.id();
+    let steps = steps_for(&node.providers().hosts_to_install(provider))?;
+    let plan = Plan::new(node, id, &steps)?;
+    let first = plan.changes.first().map(|change| change.path.as_path()).or(plan.runs.first().map(Run::program));
+    let fault = match first {
+        Some(_) if !is_installed => "AxiOwl is not set up in it".into(),
+        Some(path) => format!("{} is not as `install` would leave it", path.display()),
+        None => return Ok("its files are in place".into()),
+    };
+    Err(Error::new(Reason::IntegrationMissing, fault).hint(format!("run `axiowl install --provider {id}`")))
+}
+
 fn peers(node: &Node) -> Vec<Finding> {
     let (dialled, others): (Vec<_>, Vec<_>) =
         node.directory().node_rows().unwrap_or_default().into_iter().partition(|row| {
-            // A link that a person holds is proof enough, and a worker could not repeat it.
+            // A link that is up is not dialled again: a person may have logged in for it, which we could not repeat.
             let peer = node.views().summarise(row.clone());
             row.enabled && row.has_address() && peer.link != LinkState::Up && peer.stopped.is_none()
         });

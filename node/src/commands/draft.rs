@@ -51,7 +51,7 @@ pub(super) struct DraftOptions {
     ttl: Option<Duration>,
 }
 
-/// Passes a whole id or a short one.
+/// Checks that an argument has the form of a whole or a short message id. It is looked up later.
 pub(super) fn written_id(written: &str) -> Result<String> {
     if MessageId::is_short(written) { Ok(written.into()) } else { written.parse().map(|id: MessageId| id.to_string()) }
 }
@@ -98,8 +98,9 @@ impl Body {
 }
 
 fn read_text(node: &Node, source: impl Read, name: &str) -> Result<String> {
-    // UTF-16 may take twice the room, and its mark.
-    let (most, mut bytes) = ((node.limits().body_bytes as u64).saturating_mul(2).saturating_add(4), vec![]);
+    // UTF-16 may take twice as many bytes as UTF-8, plus its byte order mark.
+    let most = (node.limits().body_bytes as u64).saturating_mul(2).saturating_add(4);
+    let mut bytes = vec![];
     if source.take(most).read_to_end(&mut bytes)? as u64 == most {
         return Err(node.mail().too_large());
     }
@@ -107,9 +108,10 @@ fn read_text(node: &Node, source: impl Read, name: &str) -> Result<String> {
 }
 
 impl DraftOptions {
-    /// `None` after a complaint about the usage.
+    /// Builds the draft. `None` means that a usage error has been printed.
     pub(super) fn read(self, node: &Node, output: &Output) -> Result<Option<Draft>> {
-        let (from, mut to) = (self.from.map_or(Author::Shell, Author::Named), self.to);
+        let from = self.from.map_or(Author::Shell, Author::Named);
+        let mut to = self.to;
         let criteria = Criteria::from(self.criteria);
         if !criteria.is_empty() {
             let picked = node.directory().targets_by(&criteria, &node.directory().sender(&from)?)?;

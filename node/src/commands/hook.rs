@@ -1,3 +1,5 @@
+//! `axiowl hook`: what a vendor's program runs at the events that `install` has registered.
+
 use std::io::{self, Read};
 
 use axiowl_core::{Node, Result};
@@ -15,7 +17,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    /// Succeeds whatever happens: a vendor takes any other exit for a verdict on its user's work.
+    /// Always succeeds, because a vendor may take a hook's failure as a reason to block its user's work.
     pub(crate) fn run(self, node: Result<Node>, output: &Output) -> Exit {
         let mut input = vec![];
         io::stdin().take(LONGEST_INPUT).read_to_end(&mut input).ok();
@@ -31,7 +33,8 @@ impl Args {
     }
 }
 
-/// The same JSON with only ASCII in it. A vendor may decode each read of the pipe by itself, or by a code page.
+/// The same JSON with all non-ASCII characters escaped. A vendor may decode the pipe by a code page, or decode each
+/// read separately and so split a character.
 fn in_ascii(json: &str) -> String {
     let escaped = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ ..0x7f) => char::from(byte).into(),

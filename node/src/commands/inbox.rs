@@ -1,3 +1,5 @@
+//! `axiowl inbox`: printing a mailbox's messages, or waiting for one.
+
 use std::{num::NonZeroUsize, time::Duration};
 
 use axiowl_core::{InboxFilter, Node, Result, time};

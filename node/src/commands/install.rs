@@ -1,3 +1,5 @@
+//! `axiowl install` and `uninstall`: setting providers up, and undoing that.
+
 use axiowl_core::{
     Error, Node, Result,
     os::terminal::on_top_of,
@@ -61,9 +63,10 @@ impl Args {
         if chosen.is_empty() && !only_refresh {
             output.note("no provider's program is on the PATH; `axiowl list providers` shows which there are");
         }
-        self.each("install", output, &chosen, |provider| {
+        self.run_for_each("install", output, &chosen, |provider| {
             let hosts = node.providers().hosts_to_install(provider);
-            let (host, steps) = (node.providers().host(provider), steps_for(&hosts)?);
+            let host = node.providers().host(provider);
+            let steps = steps_for(&hosts)?;
             host.locate().or_else(|_| provider.locate(&host))?;
             let mut plan = Plan::new(node, provider.id(), &steps)?;
             if !self.dry_run {
@@ -86,9 +89,12 @@ impl Args {
         if chosen.is_empty() {
             output.note("no provider is set up");
         }
-        self.each("uninstall", output, &chosen, |provider| {
+        self.run_for_each("uninstall", output, &chosen, |provider| {
             let mut plan = Plan::new(node, provider.id(), &[])?;
-            if self.dry_run { Ok(plan) } else { plan.apply(node).map(|()| plan) }
+            if !self.dry_run {
+                plan.apply(node)?;
+            }
+            Ok(plan)
         })
     }
 
@@ -103,8 +109,8 @@ impl Args {
         }
     }
 
-    /// One provider's failure does not stop the others.
-    fn each(
+    /// Runs `act` for each provider, and prints its plan. One provider's failure does not stop the others.
+    fn run_for_each(
         &self,
         event: &str,
         output: &Output,
@@ -115,7 +121,7 @@ impl Args {
         for &provider in providers {
             let outcome = act(provider);
             if !self.dry_run {
-                // Under an MSI, nobody sees the output.
+                // The outcome is also logged, because nobody sees the output when the MSI runs this.
                 let failure = outcome.as_ref().err().map(Error::to_string);
                 tracing::info!(target: "events", event, provider = provider.id(), ok = outcome.is_ok(), detail = failure);
             }
@@ -132,27 +138,26 @@ impl Args {
     fn show(&self, output: &Output, provider: &str, plan: &Plan) -> Result<()> {
         let changes = plan.changes.iter().map(|it| json!({"path": it.path, "action": it.action(), "diff": it.diff()}));
         let runs = plan.runs.iter().map(|it| json!({"path": it.program(), "action": "run", "command": it.to_string()}));
-        output.item(
-            &json!({"provider": provider, "dry_run": self.dry_run, "changes": changes.chain(runs).collect::<Vec<_>>()}),
-            || {
-                let lines = plan.changes.iter().map(|change| {
-                    let (would, did) = match change.action() {
-                        Action::Create => ("create", "created"),
-                        Action::Edit => ("edit", "edited"),
-                        Action::Delete => ("delete", "deleted"),
-                    };
-                    match self.dry_run {
-                        true => {
-                            format!("{provider}: would {would} {}\n{}", change.path.display(), change.diff().trim_end())
-                        }
-                        false => format!("{provider}: {did} {}", change.path.display()),
-                    }
-                });
-                let ran = if self.dry_run { "would run" } else { "ran" };
-                let lines: Vec<_> =
-                    lines.chain(plan.runs.iter().map(|run| format!("{provider}: {ran} {run}"))).collect();
-                if lines.is_empty() { format!("{provider}: nothing to change") } else { lines.join("\n") }
-            },
-        )
+        let changes: Vec<_> = changes.chain(runs).collect();
+        output.item(&json!({"provider": provider, "dry_run": self.dry_run, "changes": changes}), || {
+            self.describe(provider, plan)
+        })
+    }
+
+    fn describe(&self, provider: &str, plan: &Plan) -> String {
+        let lines = plan.changes.iter().map(|change| {
+            let (would, did) = match change.action() {
+                Action::Create => ("create", "created"),
+                Action::Edit => ("edit", "edited"),
+                Action::Delete => ("delete", "deleted"),
+            };
+            match self.dry_run {
+                true => format!("{provider}: would {would} {}\n{}", change.path.display(), change.diff().trim_end()),
+                false => format!("{provider}: {did} {}", change.path.display()),
+            }
+        });
+        let ran = if self.dry_run { "would run" } else { "ran" };
+        let lines: Vec<_> = lines.chain(plan.runs.iter().map(|run| format!("{provider}: {ran} {run}"))).collect();
+        if lines.is_empty() { format!("{provider}: nothing to change") } else { lines.join("\n") }
     }
 }

@@ -1,4 +1,4 @@
-//! What is generated from the command line's own definition.
+//! `axiowl completions` and `man-pages`, which are generated from the command line's own definition.
 
 use std::path::PathBuf;
 

@@ -1,3 +1,5 @@
+//! `axiowl mcp-server`: working out whose calls the server takes, and starting it.
+
 use axiowl_core::{AgentName, Error, Node, Result};
 
 use crate::{
@@ -36,7 +38,7 @@ impl Args {
         };
         node.directory().bring_up_links().ok();
         if let Client::Chats(provider) = client {
-            // A chat has just opened. The registry must know it before it changes its id, and peers should hear of it.
+            // A chat has just opened. Discover it now, before its session id can change, and let peers hear of it.
             provider.mcp_started(&node.providers().host(provider));
             let folder = std::env::current_dir().unwrap_or_default();
             node.directory().note_server_started(provider.about(), &folder).ok();

@@ -1,4 +1,4 @@
-//! One file a command: its arguments, and the call to the library that does the work.
+//! The commands. Each has a file with its arguments and the call to the library that does the work.
 
 mod agent;
 pub(crate) mod agent_show;
@@ -37,7 +37,7 @@ use serde::de::DeserializeOwned;
 
 use crate::output::{Exit, Output};
 
-/// Takes one of these words for the value that has it as its name in JSON.
+/// A parser that accepts one of `words`, and turns it into the value that has this name in JSON.
 fn word_parser<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
@@ -86,12 +86,12 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    /// Whether it runs with nobody looking on.
+    /// Whether the command runs unattended, in the background.
     pub(crate) fn is_background(&self) -> bool {
         matches!(self, Self::DeliveryWorker(_) | Self::RelaySession(_) | Self::Serve(_))
     }
 
-    /// Whether other nodes tell it what to do.
+    /// Whether the command acts on requests from other nodes.
     pub(crate) fn serves_peers(&self) -> bool {
         matches!(self, Self::RelaySession(_)) || matches!(self, Self::Serve(args) if args.listen.is_some())
     }
@@ -102,7 +102,7 @@ impl Command {
             print_environment::refuse_in_start_up_file(&environment)?;
             Node::open(Arc::clone(&environment), axiowl_providers::ALL).inspect(crate::logging::keep_evidence_in)
         };
-        // Nothing runs after a reboot, so any command restarts overdue work.
+        // No daemon resumes the queues after a reboot, so most commands restart overdue work.
         let node = || open().inspect(|node| node.store().restart_overdue().unwrap_or_else(|error| output.warn(&error)));
         match self {
             Self::Send(args) => args.run(&node()?, output),

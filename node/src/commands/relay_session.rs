@@ -1,3 +1,5 @@
+//! `axiowl relay-session`: the receiving end of a peer's link.
+
 use std::io;
 
 use axiowl_core::{Node, NodeName, Result};

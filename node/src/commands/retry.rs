@@ -1,3 +1,5 @@
+//! `axiowl retry`: sending a message again.
+
 use std::time::Duration;
 
 use axiowl_core::{Node, Result, time};

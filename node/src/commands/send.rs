@@ -1,6 +1,8 @@
+//! `axiowl send`: sending a message, and printing its receipt.
+
 use std::time::{Duration, Instant};
 
-use axiowl_core::{Draft, Handout, Node, Result, Sent, State, time};
+use axiowl_core::{Draft, Node, Result, Sent, State, time};
 
 use super::draft::DraftOptions;
 use crate::{
@@ -36,7 +38,7 @@ impl Args {
     }
 }
 
-/// Prints the receipt: with a deadline, once a provider has the message or never will.
+/// Prints the receipt. With a deadline, it first waits until a provider has the message or the message has failed.
 pub(super) fn report(node: &Node, output: &Output, sent: Sent, deadline: Option<Instant>) -> Result<Exit> {
     let (receipt, handout) = match deadline {
         Some(deadline) => sent
@@ -45,7 +47,9 @@ pub(super) fn report(node: &Node, output: &Output, sent: Sent, deadline: Option<
         None => (sent.receipt, None),
     };
     output.item(&receipt, || describe(&receipt))?;
-    handout.filter(|_| output.was_shown().is_ok()).map_or(Ok(()), Handout::shown)?;
+    if let Some(handout) = handout.filter(|_| output.was_shown().is_ok()) {
+        handout.shown()?;
+    }
     match Exit::of_outcome(&receipt) {
         Exit::StillOpen if deadline.is_some() => {
             output.note(&format!("hint: `axiowl trace {}` shows how it goes on", receipt.id));

@@ -1,3 +1,5 @@
+//! `axiowl serve`: the optional daemon, which keeps links up and restarts workers.
+
 use std::{
     net::{SocketAddr, TcpListener},
     process::Stdio,
@@ -10,8 +12,8 @@ use serde_json::json;
 
 use crate::output::{Exit, Output};
 
-/// Workers retry on time by themselves. This is only how soon one that was killed, or a new peer, is noticed.
-const ROUND: Duration = Duration::from_secs(3);
+/// How soon a killed worker or a new peer is noticed. Retries do not depend on it, since workers time those themselves.
+const POLL: Duration = Duration::from_secs(3);
 
 /// Keep every link up and every retry on time; optional
 #[derive(clap::Args)]
@@ -28,7 +30,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, node: &Node, output: &Output) -> Result<Exit> {
         if self.detach {
-            // Nobody would see the detached process fail.
+            // The address is checked here, because nobody would see the detached process fail.
             self.listen.map(check_address).transpose()?;
             let mut command = node.environment().worker();
             command.arg("serve").args(self.listen.map(|address| format!("--listen={address}"))).stdin(Stdio::null());
@@ -50,12 +52,16 @@ impl Args {
                 None => format!("serving {}", node.name()),
             }
         })?;
-        let mut last_trouble = None;
+        let mut last_error = None;
         loop {
-            let trouble = round(node).err();
-            trouble.iter().filter(|_| trouble != last_trouble).for_each(|error| output.warn(error));
-            last_trouble = trouble;
-            if asked_to_end.wait(ROUND) == Some(os::Signal::Wake) {
+            let error = restart_workers(node).err();
+            if error != last_error
+                && let Some(error) = &error
+            {
+                output.warn(error);
+            }
+            last_error = error;
+            if asked_to_end.wait(POLL) == Some(os::Signal::Wake) {
                 return Ok(Exit::Done);
             }
         }
@@ -69,7 +75,8 @@ fn check_address(address: SocketAddr) -> Result<()> {
     })
 }
 
-fn round(node: &Node) -> Result<()> {
+/// Starts a worker for each overdue queue, and for each peer that can be dialled and has none.
+fn restart_workers(node: &Node) -> Result<()> {
     node.store().restart_overdue()?;
     node.directory()
         .node_rows()?

@@ -1,3 +1,5 @@
+//! `axiowl show`: printing a message or its thread, or saving its attachments.
+
 use std::path::PathBuf;
 
 use axiowl_core::{Node, NodeName, Result};

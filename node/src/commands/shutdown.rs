@@ -1,3 +1,5 @@
+//! `axiowl shutdown`, and the way in which a background process obeys it.
+
 use std::{sync::mpsc, thread, time::Duration};
 
 use axiowl_core::{Node, Result};
@@ -26,11 +28,13 @@ impl Args {
     }
 }
 
-/// Runs `work` until it is done or `shutdown` rings. It must be work that the store lets another process take up at any point.
+/// Runs `work` until it is done or `shutdown` asks this process to end. The work is then abandoned where it stands, so
+/// another process must be able to resume it from the store at any point.
 pub(super) fn until_asked_to_end(node: &Node, work: impl FnOnce(&Node) -> Result<()> + Send + 'static) -> Result<()> {
     let (_running, bell) = node.workers().join_background()?;
     let (done, outcome) = mpsc::channel();
-    let (asked, node) = (done.clone(), node.clone());
+    let asked = done.clone();
+    let node = node.clone();
     let _bell = bell.subscribe(move |_| drop(asked.send(Ok(()))));
     thread::spawn(move || done.send(work(&node)).is_ok());
     outcome.recv().unwrap_or(Ok(()))

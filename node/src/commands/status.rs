@@ -1,3 +1,5 @@
+//! `axiowl status`: what needs the person, and the state of the queues and links.
+
 use axiowl_core::{Attention, Node, Overview, QueueSummary, Result};
 use serde::Serialize;
 

@@ -1,3 +1,5 @@
+//! `axiowl trace`: the history of one message.
+
 use axiowl_core::{Node, Result};
 
 use crate::{

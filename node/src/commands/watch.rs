@@ -1,3 +1,5 @@
+//! `axiowl watch`: starting the full-screen interface or, with `--json`, a stream of changes.
+
 use std::io::{self, IsTerminal};
 
 use axiowl_core::{Error, Node, Result};

@@ -13,7 +13,7 @@ use crate::{
     words::agent_state,
 };
 
-/// What an agent may take of a list, with the comma after it.
+/// The most bytes that one agent may take in the short list, including the comma after it.
 const LINE_BYTES: usize = 119;
 
 pub(super) fn list(call: &Call) -> Result<Value> {
@@ -23,15 +23,19 @@ pub(super) fn list(call: &Call) -> Result<Value> {
         all: bool,
         details: bool,
     }
-    let (_, Arguments { all, details }) = (call.sender()?, call.parse()?);
+    // Only a known sender may see the list.
+    call.sender()?;
+    let Arguments { all, details } = call.parse()?;
     call.node.directory().discover(None);
     let (agents, _) = call.node.directory().agents(all)?;
     let home = &call.node.environment().home;
-    Ok(json!({"agents": Vec::from_iter(agents.iter().map(|it| if details { json!(it) } else { in_short(it, home) }))}))
+    let entries: Vec<Value> = agents.iter().map(|it| if details { json!(it) } else { short_entry(it, home) }).collect();
+    Ok(json!({"agents": entries}))
 }
 
-/// The folder loses its start, and then the role its end, until they fit.
-fn in_short(agent: &Agent, home: &Path) -> Value {
+/// An agent's entry in the short list. Until it fits, the folder's leading components are dropped, then the role is
+/// cut, and then the rest of the folder.
+fn short_entry(agent: &Agent, home: &Path) -> Value {
     let in_home = |cwd: &Path| cwd.strip_prefix(home).map_or_else(|_| cwd.into(), |rest| Path::new("~").join(rest));
     let mut folder = agent.cwd.as_deref().map(|cwd| in_home(cwd).display().to_string()).unwrap_or_default();
     let mut role = agent.role.as_ref().map(Role::to_string).unwrap_or_default();
@@ -56,7 +60,10 @@ fn in_short(agent: &Agent, home: &Path) -> Value {
             Some((_, rest)) => folder = rest.into(),
             None if role.chars().count() > 2 => role = text::excerpt(&role, role.chars().count() - 1),
             None if folder.chars().count() > 2 => folder = text::excerpt(&folder, folder.chars().count() - 1),
-            None => (folder, role) = Default::default(),
+            None => {
+                folder.clear();
+                role.clear();
+            }
         }
     }
 }
@@ -80,18 +87,16 @@ pub(super) fn create(call: &Call) -> Result<Value> {
         workspace: bool,
         body: Option<String>,
     }
-    let (sender, Arguments { provider, name, node, mut cwd, model, access, allow, role, workspace, body }) =
-        (call.sender()?, call.parse()?);
+    let sender = call.sender()?;
+    let Arguments { provider, name, node, mut cwd, model, access, allow, role, workspace, body } = call.parse()?;
     let is_here = workspace || node.as_ref().is_none_or(|node| node == call.node.name());
     if let Some(own) = call.node.directory().whoami(&sender)?.cwd.filter(|_| is_here) {
         cwd = Some(own.join(cwd.unwrap_or_default()).display().to_string());
     }
     let allow =
         allow.map(Vec::from).unwrap_or_default().iter().map(|command| command.parse()).collect::<Result<_>>()?;
-    let (chat, body) = (
-        Create { cwd, model, access, allow, role, workspace, ..Create::new(provider, name) },
-        body.filter(|it| !it.is_empty()),
-    );
+    let chat = Create { cwd, model, access, allow, role, workspace, ..Create::new(provider, name) };
+    let body = body.filter(|it| !it.is_empty());
     Ok(json!(commands::create::create(call.node, node.as_ref(), chat, Author::Known(sender), body)?))
 }
 
@@ -108,7 +113,9 @@ pub(super) fn manage(call: &Call) -> Result<Value> {
         agent: String,
         action: Action,
     }
-    let (lead, Arguments { agent, action }, chats) = (call.sender()?, call.parse()?, call.node.chats());
+    let lead = call.sender()?;
+    let Arguments { agent, action } = call.parse()?;
+    let chats = call.node.chats();
     Ok(match action {
         Action::Show => chats.show_own(&agent, &lead).map(|(agent, look)| json!(Shown { agent, look }))?,
         Action::Stop => json!({"stopped": chats.stop_own(&agent, &lead)?.address}),

@@ -16,11 +16,12 @@ pub(super) struct Call<'a> {
     pub meta: &'a Map<String, Value>,
     pub arguments: &'a Map<String, Value>,
     pub began: Instant,
-    /// Held by a send until its message is stored.
+    /// The lock that keeps sends in order. A send holds it until its message is stored.
     pub in_order: Cell<Option<OwnedMutexGuard<()>>>,
-    /// Of the call, and of the whole session. After either, nobody reads the result.
+    /// The cancellation of this call, and that of the whole session. After either, nobody reads the result.
     pub cancellations: [CancellationToken; 2],
-    /// Keeps the mail in the result until that is written. `false` if the call has been cancelled.
+    /// Holds the claims on the result's mail until the result is written. Returns `false` if the call has been
+    /// cancelled.
     pub keep: &'a dyn Fn(Vec<Handout>) -> bool,
 }
 
@@ -41,12 +42,13 @@ impl Call<'_> {
         }
     }
 
-    /// A result whose mail was given back must not be seen.
+    /// Returns a result that contains mail. If the call was cancelled, that mail is unread again and will be delivered
+    /// later, so an error is returned in its place.
     pub(super) fn result_with(&self, handouts: Vec<Handout>, result: Value) -> Result<Value> {
         (self.keep)(handouts).then_some(result).ok_or_else(|| Error::new(Reason::Cancelled, "the call was cancelled"))
     }
 
-    /// A whole id, or a short one.
+    /// Resolves a message id that was given whole or in its short form.
     pub(super) fn message_id(&self, written: Option<String>) -> Result<Option<MessageId>> {
         written.map(|id| self.node.store().message_id(&id)).transpose()
     }
@@ -59,7 +61,7 @@ impl Call<'_> {
     }
 }
 
-/// A list, which a model may also give as its only item.
+/// A list of texts. A model may also give a single text without the list around it.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a text, or a list of texts")]
 pub(super) enum OneOrMore {

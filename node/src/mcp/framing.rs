@@ -1,4 +1,4 @@
-//! Standard input and output as rmcp wants them: one JSON message a line.
+//! Adapts standard input and output to what rmcp expects: one JSON message on each line.
 //!
 //! A client may frame by `Content-Length` instead, and is then answered that way. A frame that is too large or is not
 //! JSON gets its error here, because rmcp would leave it unanswered.
@@ -23,8 +23,8 @@ use serde_json::Value;
 use tokio::{io::DuplexStream, runtime::Handle};
 use tokio_util::{io::SyncIoBridge, sync::CancellationToken};
 
-/// The mail in each result that has not been written yet, by the request's id in JSON. It counts as read once the result
-/// is out, and is given back if the call is cancelled or the client has gone.
+/// The mail in each result that has not been written yet, by the request's id as JSON text. The mail counts as read
+/// once the result is written, and is released if the call is cancelled or the client has gone.
 #[derive(Clone, Default)]
 pub(super) struct Unwritten(Arc<Mutex<HashMap<String, Vec<Handout>>>>);
 
@@ -33,12 +33,12 @@ impl Unwritten {
         act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Fails, and gives the mail back, if the call has been cancelled.
+    /// Holds the mail of a call's result. If the call has been cancelled, releases the mail and returns `false`.
     pub(super) fn keep(&self, request: &str, handouts: Vec<Handout>) -> bool {
         self.with(|calls| calls.get_mut(request).map(|kept| *kept = handouts).is_some())
     }
 
-    pub(super) fn give_back(&self) {
+    pub(super) fn release_all(&self) {
         self.with(HashMap::clear);
     }
 
@@ -47,6 +47,7 @@ impl Unwritten {
     }
 }
 
+/// Writes to standard output, in the framing that the client uses.
 #[derive(Clone)]
 struct Replies {
     with_headers: Arc<AtomicBool>,
@@ -64,26 +65,30 @@ impl Replies {
         let mut stdout = io::stdout().lock();
         stdout.write_all(framing.frame(message).as_bytes()).and_then(|()| stdout.flush())?;
         drop(stdout);
-        // If this fails, the mail stays unread.
-        handouts.into_iter().for_each(|handout| drop(handout.shown()));
+        for handout in handouts {
+            // If this fails, the mail stays unread.
+            handout.shown().ok();
+        }
         Ok(())
     }
 }
 
-/// The server's end of the streams, and the thread that writes its last reply. `gone` is cancelled when input ends.
+/// Starts the threads that read standard input and write standard output. Returns the server's streams, and the writing
+/// thread, which must be joined for the last reply to get out. `gone` is cancelled when the input ends.
 pub(super) fn stdio(
     runtime: &Handle,
     limit: usize,
     gone: CancellationToken,
     unwritten: Unwritten,
 ) -> ((DuplexStream, DuplexStream), JoinHandle<io::Result<()>>) {
-    let ((requests, to_server), (responses, from_server)) = (tokio::io::duplex(16 << 10), tokio::io::duplex(16 << 10));
-    let [to_server, from_server] =
-        [to_server, from_server].map(|half| SyncIoBridge::new_with_handle(half, runtime.clone()));
+    let (requests, to_server) = tokio::io::duplex(16 << 10);
+    let (responses, from_server) = tokio::io::duplex(16 << 10);
+    let to_server = SyncIoBridge::new_with_handle(to_server, runtime.clone());
+    let from_server = SyncIoBridge::new_with_handle(from_server, runtime.clone());
     let replies = Replies { with_headers: Arc::default(), unwritten };
     let refusals = replies.clone();
     thread::spawn(move || {
-        let _at_the_end = gone.drop_guard();
+        let _cancel_at_end = gone.drop_guard();
         pass_requests(io::stdin().lock(), to_server, &refusals, limit)
     });
     let writer = thread::spawn(move || BufReader::new(from_server).lines().try_for_each(|line| replies.write(&line?)));

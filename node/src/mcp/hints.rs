@@ -1,4 +1,4 @@
-//! Hints as a model can follow them. It has our tools, and often no shell that may run `axiowl`.
+//! Rewrites the hints in errors for a model, which has our tools but often no shell that may run `axiowl`.
 
 use axiowl_core::Error;
 
@@ -18,7 +18,8 @@ pub(super) fn for_a_model(error: Error) -> Error {
     Error { hint: error.hint.as_deref().map(rewrite), ..error }
 }
 
-/// Each clause names a tool in place of its command, or is marked as the user's to carry out.
+/// Replaces each command in a hint with the tool that does the same. A clause whose command has no tool is marked as
+/// being for the user.
 fn rewrite(hint: &str) -> String {
     let clause = |clause: &str| {
         let is_for_user = clause.contains("user") || clause.contains("person");

@@ -26,22 +26,23 @@ pub(super) fn send(call: &Call) -> Result<Value> {
         changes: bool,
         wait_seconds: Option<f64>,
     }
-    let (from, Arguments { to, body, reply_to, kind, urgent, attach, changes, wait_seconds }) =
-        (call.sender()?, call.parse()?);
+    let from = call.sender()?;
+    let Arguments { to, body, reply_to, kind, urgent, attach, changes, wait_seconds } = call.parse()?;
     let is_list = matches!(&to, Some(OneOrMore::More(names)) if !names.is_empty());
     let as_result = |mut results: Vec<Value>| if is_list { json!({"results": results}) } else { results.pop().into() };
-    let (to, reply_to) = (to.map(Vec::from).unwrap_or_default(), call.message_id(reply_to)?);
+    let to = to.map(Vec::from).unwrap_or_default();
+    let reply_to = call.message_id(reply_to)?;
     let attach = attach.map(Vec::from).unwrap_or_default().into_iter().map(PathBuf::from).collect();
+    // The path is not used for a model, whose changes always come from its own folder.
     let changes = changes.then(PathBuf::new);
-    let (mail, draft) = (
-        call.node.mail(),
-        Draft { to, reply_to, kind, urgent, attach, changes, ..Draft::new(Author::Known(from), body) },
-    );
+    let draft = Draft { to, reply_to, kind, urgent, attach, changes, ..Draft::new(Author::Known(from), body) };
+    let mail = call.node.mail();
     let Some(seconds) = wait_seconds.filter(|seconds| *seconds > 0.0) else {
         return Ok(as_result(mail.send(&draft)?.iter().map(|sent| json!(sent.receipt)).collect()));
     };
     let wait = Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_WAIT);
     let questions = mail.ask(&draft, wait.min(LONGEST_WAIT.saturating_sub(call.began.elapsed())))?;
+    // The message is stored, so later sends need not wait for its reply.
     call.in_order.take();
     let caller = &Caller(&call.cancellations);
     let waited: Result<Vec<_>> = thread::scope(|scope| {
@@ -60,7 +61,8 @@ impl Asker for Caller<'_> {
     }
 }
 
-/// A long list of files would fill the model's context. The others are beside those that it is told of.
+/// A message with its list of files cut short, since a long one would fill the model's context. The model finds the
+/// other files in the same folder.
 fn for_a_model(mut message: Message) -> Value {
     let left_out = message.attachments.drain(MOST_LISTED.min(message.attachments.len())..).count();
     let mut result = json!(message);
@@ -71,11 +73,17 @@ fn for_a_model(mut message: Message) -> Value {
 }
 
 fn with_hint(mut answer: Answer) -> Value {
-    // The model need not read the same words twice.
-    answer.reply.iter_mut().filter(|_| answer.captured.is_some()).for_each(|reply| reply.body.clear());
+    // Captured words are in `captured` already, and the model need not read them twice.
+    if answer.captured.is_some()
+        && let Some(reply) = &mut answer.reply
+    {
+        reply.body.clear();
+    }
     let reply = answer.reply.take().map(for_a_model);
     let mut result = json!(answer);
-    reply.into_iter().for_each(|reply| result["reply"] = reply);
+    if let Some(reply) = reply {
+        result["reply"] = reply;
+    }
     result["hint"] = match answer.outcome {
         Outcome::Replied | Outcome::Undelivered | Outcome::Unanswered => return result,
         Outcome::Captured => "Its turn ended with no reply. `captured` is what it said last, in its own chat.",
@@ -95,7 +103,8 @@ pub(super) fn inbox(call: &Call) -> Result<Value> {
         all: bool,
         reply_to: Option<String>,
     }
-    let (owner, Arguments { all, reply_to }) = (call.sender()?, call.parse()?);
+    let owner = call.sender()?;
+    let Arguments { all, reply_to } = call.parse()?;
     let filter = InboxFilter { all, reply_to: call.message_id(reply_to)?, ..InboxFilter::default() };
     let page = call.node.mail().inbox_page(&owner, filter)?;
     call.result_with(
@@ -109,6 +118,7 @@ pub(super) fn status(call: &Call) -> Result<Value> {
     struct Arguments {
         id: String,
     }
-    let (asker, Arguments { id }) = (call.sender()?, call.parse()?);
+    let asker = call.sender()?;
+    let Arguments { id } = call.parse()?;
     Ok(json!(call.node.views().own_receipt(&asker, call.node.store().message_id(&id)?)?))
 }

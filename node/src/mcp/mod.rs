@@ -1,4 +1,4 @@
-//! The MCP server. Its tools call the methods that the commands call.
+//! The MCP server. Its tools use the same library methods as the commands do.
 
 mod agents;
 mod call;
@@ -27,13 +27,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{VERSION, output::refusal};
 
-/// How often calls look for workers that were killed.
-const REVIVAL: Duration = Duration::from_secs(1);
+/// How often, at most, a tool call restarts the workers that were killed.
+const RESTART_EVERY: Duration = Duration::from_secs(1);
 
-/// Where a call's sender comes from. It is never the model's word.
+/// How the sender of a call is identified. What a model says about itself is never used.
 #[derive(Clone)]
 pub(crate) enum Client {
+    /// The provider tells which of its chats is calling.
     Chats(&'static dyn Provider),
+    /// Every call is from this mailbox.
     Mailbox(AgentName),
     Unknown,
 }
@@ -44,14 +46,19 @@ struct Server {
     client_gone: CancellationToken,
     /// Calls run side by side, but sends are stored in the order in which they came.
     sending: Arc<tokio::sync::Mutex<()>>,
-    revived: Mutex<Instant>,
+    last_restart: Mutex<Instant>,
     unwritten: framing::Unwritten,
 }
 
 impl Server {
-    fn is_time_to_revive(&self) -> bool {
-        let due = self.revived.lock().ok().filter(|last| last.elapsed() >= REVIVAL);
-        due.map(|mut last| *last = Instant::now()).is_some()
+    /// Whether it is time to restart workers. If it is, the next period begins.
+    fn take_restart(&self) -> bool {
+        let Ok(mut last) = self.last_restart.lock() else { return false };
+        let is_due = last.elapsed() >= RESTART_EVERY;
+        if is_due {
+            *last = Instant::now();
+        }
+        is_due
     }
 }
 
@@ -82,14 +89,18 @@ impl ServerHandler for Server {
         let began = Instant::now();
         let in_order =
             if request.name == tools::SEND { Some(Arc::clone(&self.sending).lock_owned().await) } else { None };
-        let (node, client, revives) = (self.node.clone(), self.client.clone(), self.is_time_to_revive());
-        let (meta, arguments) = (context.meta.0.0, request.arguments.unwrap_or_default());
+        let node = self.node.clone();
+        let client = self.client.clone();
+        let restarts_workers = self.take_restart();
+        let meta = context.meta.0.0;
+        let arguments = request.arguments.unwrap_or_default();
         let cancellations = [context.ct, self.client_gone.clone()];
-        let (unwritten, request_id) = (self.unwritten.clone(), serde_json::json!(context.id).to_string());
+        let unwritten = self.unwritten.clone();
+        let request_id = serde_json::json!(context.id).to_string();
         let call = tokio::task::spawn_blocking(move || {
             // This process lives as long as its chat; the node's name and limits may have changed.
             let node = node.reopen()?;
-            if revives {
+            if restarts_workers {
                 node.store().restart_overdue().ok();
             }
             tool.call(&call::Call {
@@ -123,7 +134,7 @@ pub(crate) fn serve(node: &Node, client: Client) -> Result<()> {
         client,
         client_gone,
         sending: Arc::default(),
-        revived: Instant::now().into(),
+        last_restart: Instant::now().into(),
         unwritten: unwritten.clone(),
     };
     let served = runtime.block_on(async {
@@ -136,6 +147,6 @@ pub(crate) fn serve(node: &Node, client: Client) -> Result<()> {
     });
     runtime.shutdown_background();
     writer.join().ok();
-    unwritten.give_back();
+    unwritten.release_all();
     served
 }

@@ -1,4 +1,4 @@
-//! The tools, as a model is told of them. Every chat pays for this text, so it is short.
+//! The tools as they are described to a model. This text takes up context in every chat, so it is kept short.
 
 use axiowl_core::{
     Error, Node, Result,
@@ -120,7 +120,8 @@ pub(super) fn find(name: &str) -> Option<&'static Tool> {
 }
 
 impl Tool {
-    /// An argument that was dropped could be the one that asks for less, so one that we do not know is an error.
+    /// Runs the tool. An unknown argument is an error, because it may be a misspelt restriction that must not be
+    /// ignored.
     pub(super) fn call(&self, call: &Call) -> Result<Value> {
         let known: Vec<&str> = self.parameters.iter().map(|(name, ..)| name.trim_end_matches('!')).collect();
         let added = if let Client::Chats(provider) = call.client { provider.added_arguments() } else { &[] };
@@ -153,6 +154,7 @@ fn creators(node: &Node) -> String {
     if found.is_empty() { "mailbox".into() } else { text::excerpt(&found.join(", "), 160) }
 }
 
+/// The answer to `tools/list`.
 pub(super) fn catalogue(node: &Node) -> Value {
     let property = |&(name, kind, description): &(&str, Type, &str)| {
         let mut schema = kind.schema();

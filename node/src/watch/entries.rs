@@ -1,4 +1,4 @@
-//! The desk's list: what needs the person, then the jobs that are being worked on, then the other messages.
+//! The list in `watch`: what needs the person, then the jobs that are being worked on, then the other messages.
 
 use axiowl_core::{Approval, Listed, MessageFilter, MessageId, Node, Result, WaitingWindow, time};
 use jiff::Timestamp;
@@ -17,18 +17,18 @@ pub(super) enum Entry {
     Message(Box<Listed>),
 }
 
-/// A search shows only the messages that it finds.
+/// The entries in the order in which they are shown. With a `search`, only the messages that match it.
 pub(super) fn load(node: &Node, search: Option<&MessageFilter>) -> Result<Vec<Entry>> {
     let mut messages = node.views().messages(search.unwrap_or(&MessageFilter::default()), MOST_MESSAGES)?;
     messages.reverse();
     messages
         .sort_by_key(|it| ["needs you", "working"].iter().position(|state| *state == it.plain_state()).unwrap_or(2));
     let waiting = if search.is_some() { Default::default() } else { node.views().attention()? };
-    let (approvals, windows) =
-        (waiting.approvals.into_iter().map(Entry::Approval), waiting.windows.into_iter().map(Entry::Window));
+    let approvals = waiting.approvals.into_iter().map(Entry::Approval);
+    let windows = waiting.windows.into_iter().map(Entry::Window);
     let messages = messages.into_iter().map(|it| Entry::Message(it.into()));
     let mut entries: Vec<Entry> = approvals.chain(windows).chain(messages).collect();
-    // An open approval is a message too.
+    // An open approval is also among the messages, and must be listed only once.
     let mut seen = std::collections::HashSet::new();
     entries.retain(|entry| seen.insert(entry.key()));
     Ok(entries)
@@ -43,12 +43,12 @@ impl Entry {
         }
     }
 
-    /// Tells it from the others, wherever it moves in the list.
+    /// Identifies the entry, wherever it moves in the list.
     pub(super) fn key(&self) -> String {
         self.id().map_or_else(|| self.agent("").into(), |id| id.to_string())
     }
 
-    /// The party that is not `me`, or else the one that is written to.
+    /// The agent that the entry is about. For a message that is its target, or its sender if the target is `me`.
     pub(super) fn agent(&self, me: &str) -> &str {
         match self {
             Self::Approval(Approval { agent, .. }) | Self::Window(WaitingWindow { agent, .. }) => agent,

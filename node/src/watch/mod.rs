@@ -1,4 +1,4 @@
-//! The desk. It sleeps until a key is pressed or another process rings.
+//! The full-screen interface of `axiowl watch`. It sleeps until a key is pressed or another process signals a change.
 
 mod entries;
 mod prompt;
@@ -19,20 +19,22 @@ use self::{
 };
 use crate::{letter, words::agent_state};
 
-/// Not every vendor tells us when a chat opens or goes idle, and the ages on the screen grow.
+/// How often to discover and redraw with no event. Not every vendor tells us when a chat opens or goes idle, and the
+/// ages on the screen must advance.
 const REFRESH: Duration = Duration::from_secs(30);
-/// A burst of changes makes one frame.
+/// How long to wait after a change, so that a burst of changes is drawn once.
 const FRAME: Duration = Duration::from_millis(100);
 
+/// The state of the interface.
 struct Desk<'a> {
     node: &'a Node,
     entries: Vec<Entry>,
-    /// An entry's key. `None` follows the first.
+    /// The key of the selected entry. With `None`, whichever entry is first is selected.
     selected: Option<String>,
     search: Option<MessageFilter>,
-    /// With what has been typed so far.
+    /// The open prompt, and what has been typed into it.
     prompt: Option<(Prompt, String)>,
-    /// What came of the last key.
+    /// The result of the last key press, for the status line.
     outcome: Option<String>,
     screen: Screen,
 }
@@ -54,7 +56,7 @@ pub(crate) fn run(node: &Node, colour: bool) -> Result<()> {
 }
 
 impl Desk<'_> {
-    /// A ring is `None`.
+    /// Draws and handles events until the person quits. An event of `None` means that the node's state has changed.
     fn run(
         &mut self,
         terminal: &mut DefaultTerminal,
@@ -62,7 +64,7 @@ impl Desk<'_> {
     ) -> Result<()> {
         let mut next_discovery = time::deadline(REFRESH);
         loop {
-            // A registry that someone is editing must not close the window.
+            // An error is only shown, so that a registry that someone is editing does not end the program.
             self.screen.notice = self.load().err().map(|error| error.to_string()).or(self.outcome.clone());
             self.screen.input = self.prompt.as_ref().map(|(prompt, typed)| prompt.label() + typed);
             terminal.draw(|frame| self.screen.draw(frame))?;
@@ -85,13 +87,13 @@ impl Desk<'_> {
         }
     }
 
-    /// Returns what to tell the person.
+    /// Handles a key, and returns what to show in the status line.
     fn press(&mut self, key: KeyCode) -> Result<Option<String>> {
         match (key, &mut self.prompt) {
-            (KeyCode::Up, _) | (KeyCode::Char('k'), None) => self.step(-1),
-            (KeyCode::Down, _) | (KeyCode::Char('j'), None) => self.step(1),
-            (KeyCode::PageUp, _) => self.step(-10),
-            (KeyCode::PageDown, _) => self.step(10),
+            (KeyCode::Up, _) | (KeyCode::Char('k'), None) => self.move_by(-1),
+            (KeyCode::Down, _) | (KeyCode::Char('j'), None) => self.move_by(1),
+            (KeyCode::PageUp, _) => self.move_by(-10),
+            (KeyCode::PageDown, _) => self.move_by(10),
             (KeyCode::Enter, Some(_)) => return self.submit(),
             (KeyCode::Esc, _) => self.go_back(),
             (KeyCode::Backspace, Some((_, typed))) => _ = typed.pop(),
@@ -101,30 +103,31 @@ impl Desk<'_> {
             (KeyCode::Enter, None) => self.open(Pane::Details),
             (KeyCode::Char('t'), None) => self.open(Pane::Thread),
             (KeyCode::Char('r'), None) => self.node.directory().discover_in_background(),
-            (KeyCode::Char(c), None) => self.begin(c),
+            (KeyCode::Char(c), None) => self.open_prompt(c),
             _ => {}
         }
         Ok(None)
     }
 
-    fn begin(&mut self, key: char) {
-        let (entry, me) = (self.entries.get(self.row()), format!("me@{}", self.node.name()));
-        self.prompt = match (key, entry) {
-            ('/', _) => Some((Prompt::Search, String::new())),
-            ('w', _) => Some((Prompt::To, String::new())),
-            ('a', Some(Entry::Message(it))) => Some((Prompt::Reply { to: it.receipt.id }, String::new())),
-            ('y', Some(Entry::Approval(it))) => Some((Prompt::Approve(it.id), String::new())),
-            ('n', Some(Entry::Approval(it))) => Some((Prompt::Deny(it.id), String::new())),
-            ('s', Some(entry)) => Some((Prompt::Stop { agent: entry.agent(&me).into() }, String::new())),
+    fn open_prompt(&mut self, key: char) {
+        let me = format!("me@{}", self.node.name());
+        let prompt = match (key, self.entries.get(self.row())) {
+            ('/', _) => Some(Prompt::Search),
+            ('w', _) => Some(Prompt::To),
+            ('a', Some(Entry::Message(it))) => Some(Prompt::Reply { to: it.receipt.id }),
+            ('y', Some(Entry::Approval(it))) => Some(Prompt::Approve(it.id)),
+            ('n', Some(Entry::Approval(it))) => Some(Prompt::Deny(it.id)),
+            ('s', Some(entry)) => Some(Prompt::Stop { agent: entry.agent(&me).into() }),
             _ => None,
         };
+        self.prompt = prompt.map(|prompt| (prompt, String::new()));
         if matches!(self.prompt, Some((Prompt::Approve(_) | Prompt::Deny(_), _))) {
-            // The whole action must be in sight.
+            // The person must see the whole action before deciding, and the list may cut it short.
             self.open(Pane::Details);
         }
     }
 
-    /// After an error the prompt stays, so that nothing typed is lost.
+    /// Acts on the open prompt. After an error the prompt stays, so that nothing typed is lost.
     fn submit(&mut self) -> Result<Option<String>> {
         let Some((prompt, typed)) = &self.prompt else { return Ok(None) };
         let mut told = None;
@@ -147,20 +150,23 @@ impl Desk<'_> {
 
     fn go_back(&mut self) {
         if self.prompt.take().is_none() && self.screen.pane == Pane::All {
-            (self.search, self.selected) = (None, None);
+            self.search = None;
+            self.selected = None;
         }
         self.screen.show(Pane::All);
     }
 
-    /// The entry stays the one that is shown, whatever comes in.
+    /// Shows a pane, and pins the selection so that new mail does not change which entry it shows.
     fn open(&mut self, pane: Pane) {
         self.selected = self.entries.get(self.row()).map(Entry::key);
         self.screen.show(pane);
     }
 
-    fn step(&mut self, step: isize) {
+    /// Moves the selection in the list, or scrolls the pane that fills the screen.
+    fn move_by(&mut self, step: isize) {
         if self.screen.pane != Pane::All {
-            return self.screen.scroll = self.screen.scroll.saturating_add_signed(step);
+            self.screen.scroll = self.screen.scroll.saturating_add_signed(step);
+            return;
         }
         let row = self.row().saturating_add_signed(step).min(self.entries.len().saturating_sub(1));
         self.selected = self.entries.get(row).map(Entry::key).filter(|_| row > 0);
@@ -172,9 +178,12 @@ impl Desk<'_> {
 
     fn load(&mut self) -> Result<()> {
         self.entries = entries::load(self.node, self.search.as_ref())?;
-        let (node, row) = (self.node, self.row());
-        let (screen, entry) = (&mut self.screen, self.entries.get(row));
-        (screen.selected, screen.is_search) = (row, self.search.is_some());
+        let node = self.node;
+        let row = self.row();
+        let entry = self.entries.get(row);
+        let screen = &mut self.screen;
+        screen.selected = row;
+        screen.is_search = self.search.is_some();
         screen.entries = self.entries.iter().map(Entry::row).collect();
         screen.subject = entry.map(Entry::key);
         screen.details = match entry.and_then(Entry::id).filter(|_| screen.pane == Pane::Thread) {

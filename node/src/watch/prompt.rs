@@ -1,4 +1,4 @@
-//! What the desk asks before it acts. Each question is bound to its subject, so a list that moves changes nothing.
+//! The questions that `watch` asks before it acts. Each holds its own subject, so it is unaffected if the list changes.
 
 use axiowl_core::{Author, Draft, MessageId, Node, Result};
 
@@ -12,7 +12,7 @@ pub(super) enum Prompt {
     Stop { agent: String },
 }
 
-/// What comes of Enter.
+/// What happens after a prompt has been submitted.
 pub(super) enum Next {
     Ask(Prompt),
     Search(String),

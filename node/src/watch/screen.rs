@@ -1,4 +1,4 @@
-//! What the desk shows, and how it is laid out.
+//! What `watch` shows, and how it is laid out.
 
 use ratatui::{
     Frame,
@@ -34,7 +34,7 @@ impl Pane {
     }
 }
 
-/// In each row the second cell is a state.
+/// Everything that is drawn, as text. In each table the second cell of a row is a state, which is coloured.
 #[derive(Default)]
 pub(super) struct Screen {
     pub node: String,
@@ -42,22 +42,24 @@ pub(super) struct Screen {
     pub agents: Vec<[String; 3]>,
     pub entries: Vec<[String; 4]>,
     pub selected: usize,
+    /// The key of the entry that `details` describes.
     pub subject: Option<String>,
     pub details: Vec<String>,
     pub is_search: bool,
-    /// A fault, or what came of the last key.
+    /// An error, or the result of the last key press.
     pub notice: Option<String>,
     /// A question, and what has been typed.
     pub input: Option<String>,
     pub pane: Pane,
-    /// Of the pane that fills the screen.
+    /// How many lines the pane that fills the screen is scrolled down.
     pub scroll: usize,
     pub colour: bool,
 }
 
 impl Screen {
     pub(super) fn show(&mut self, pane: Pane) {
-        (self.pane, self.scroll) = (pane, 0);
+        self.pane = pane;
+        self.scroll = 0;
     }
 
     pub(super) fn draw(&mut self, frame: &mut Frame) {
@@ -69,7 +71,7 @@ impl Screen {
         ])
         .areas(frame.area());
         frame.render_widget(Line::from(harmless(said.unwrap_or_default())), above);
-        // The end of a long line is where the person types.
+        // A line that is too long is aligned right, so that the place where the person types stays visible.
         let input = Line::from(harmless(self.input.as_deref().unwrap_or_default()));
         let is_long = input.width() >= usize::from(footer.width);
         frame.render_widget(if is_long { input.right_aligned() } else { input }, footer);
@@ -84,22 +86,22 @@ impl Screen {
             Pane::Nodes => self.draw_nodes(frame, body),
             Pane::Agents => self.draw_agents(frame, body),
             Pane::Details | Pane::Thread => self.draw_details(frame, body),
-            Pane::All => {
-                let listed =
-                    self.nodes.len().max(self.agents.len()).clamp(1, usize::from(body.height / 4).max(1)) as u16;
-                let heights = [Constraint::Length(listed + 2), Constraint::Fill(2), Constraint::Fill(3)];
-                let [top, messages, trace] = Layout::vertical(heights).areas(body);
-                let [nodes, agents] = Layout::horizontal([Constraint::Fill(1), Constraint::Fill(2)]).areas(top);
-                self.draw_nodes(frame, nodes);
-                self.draw_agents(frame, agents);
-                let table = self
-                    .table(if self.is_search { "Found; Esc shows all" } else { "Messages" }.into(), &self.entries)
-                    .row_highlight_style(Style::new().reversed());
-                let mut state = TableState::new().with_selected(self.selected);
-                frame.render_stateful_widget(table.highlight_symbol("> "), messages, &mut state);
-                self.draw_details(frame, trace);
-            }
+            Pane::All => self.draw_all(frame, body),
         }
+    }
+
+    fn draw_all(&mut self, frame: &mut Frame, area: Rect) {
+        let listed = self.nodes.len().max(self.agents.len()).clamp(1, usize::from(area.height / 4).max(1)) as u16;
+        let heights = [Constraint::Length(listed + 2), Constraint::Fill(2), Constraint::Fill(3)];
+        let [top, messages, trace] = Layout::vertical(heights).areas(area);
+        let [nodes, agents] = Layout::horizontal([Constraint::Fill(1), Constraint::Fill(2)]).areas(top);
+        self.draw_nodes(frame, nodes);
+        self.draw_agents(frame, agents);
+        let title = if self.is_search { "Found; Esc shows all" } else { "Messages" };
+        let table = self.table(title.into(), &self.entries).row_highlight_style(Style::new().reversed());
+        let mut state = TableState::new().with_selected(self.selected);
+        frame.render_stateful_widget(table.highlight_symbol("> "), messages, &mut state);
+        self.draw_details(frame, trace);
     }
 
     fn draw_nodes(&self, frame: &mut Frame, area: Rect) {
@@ -119,16 +121,13 @@ impl Screen {
         };
         self.scroll = self.scroll.min(lines.len().saturating_sub(1));
         let is_cut = lines.len() - self.scroll > usize::from(area.height.saturating_sub(2));
-        let block = Block::bordered().title(title).title_bottom(if is_cut && self.pane != Pane::All {
-            " ↓ more "
-        } else {
-            ""
-        });
+        let footer = if is_cut && self.pane != Pane::All { " ↓ more " } else { "" };
+        let block = Block::bordered().title(title).title_bottom(footer);
         let shown: Vec<Line> = lines.into_iter().skip(self.scroll).take(area.height.into()).map(Line::from).collect();
         frame.render_widget(Paragraph::new(shown).block(block), area);
     }
 
-    /// Each column but the last is as wide as it needs, within reason.
+    /// Each column is as wide as its widest cell, up to a limit. The last column takes the rest.
     fn table<const N: usize>(&self, title: String, rows: &[[String; N]]) -> Table<'static> {
         let widest = |column: usize| {
             rows.iter().filter_map(|row| row.get(column)).map(|it| Line::from(it.as_str()).width()).max()
@@ -150,7 +149,9 @@ impl Screen {
 
 /// A line in pieces that fit the width, so that one can scroll through a line that is longer than the screen.
 fn wrapped(line: &str, width: usize) -> Vec<String> {
-    let (mut pieces, mut piece, mut used) = (vec![], String::new(), 0);
+    let mut pieces = vec![];
+    let mut piece = String::new();
+    let mut used = 0;
     for c in line.replace('\t', "    ").chars() {
         let needs = Line::from(String::from(c)).width();
         if used + needs > width && used > 0 {
@@ -201,7 +202,8 @@ mod tests {
 
     #[test]
     fn each_pane_matches_its_snapshot() {
-        let (mut screen, mut all) = (busy(), drawn(&mut Screen::default(), 80, 12));
+        let mut screen = busy();
+        let mut all = drawn(&mut Screen::default(), 80, 12);
         for height in [24, 5, 5, 6] {
             all += &drawn(&mut screen, 80, height);
             screen.show(screen.pane.next());

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
-/// A value takes a hundred times as much memory as the shortest text for it. No call of ours has more than a few.
+/// Limits the memory that one frame takes, since a parsed value can be a hundred times the size of its text.
+/// No call of our tools has more than a few values.
 const MOST_VALUES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +25,7 @@ impl Framing {
     }
 }
 
-/// A message, or the error that answers a frame that holds none.
+/// A message or, for a frame that holds no valid one, the error response to send.
 pub(super) type Received = Result<Value, Value>;
 
 pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<(Framing, Received)>> {
@@ -53,9 +54,11 @@ fn parse(frame: &[u8], limit: usize) -> Received {
     Err(refusal(message["id"].clone(), INVALID_REQUEST, cause.into()))
 }
 
-/// Counts the commas and opening brackets outside strings.
+/// Estimates the number of values without parsing, by counting the commas and opening brackets outside strings.
 fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),
@@ -67,9 +70,10 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-/// The next frame. Of one that is over the limit, only enough is kept to show that.
+/// The next frame. A frame that is too large is cut to one byte over the limit, and the rest of it is skipped.
 fn next_frame(input: &mut impl BufRead, limit: usize) -> io::Result<Option<(Framing, Vec<u8>)>> {
-    let (most, mut announced) = ((limit as u64).saturating_add(1), None);
+    let most = (limit as u64).saturating_add(1);
+    let mut announced = None;
     loop {
         let mut line = vec![];
         if input.take(most).read_until(b'\n', &mut line)? == 0 {
@@ -96,7 +100,7 @@ fn next_frame(input: &mut impl BufRead, limit: usize) -> io::Result<Option<(Fram
     }
 }
 
-/// The id of a request that cannot be parsed whole, if it stands before the parameters.
+/// The id of a request that cannot be parsed, if it comes before the parameters. Otherwise null.
 fn id_in(frame: &[u8]) -> Value {
     let start = String::from_utf8_lossy(frame.get(..256).unwrap_or(frame));
     let after_key =

@@ -1,4 +1,4 @@
-//! Both framings, under any chunking.
+//! Property tests: both framings are read the same way, however the input is cut into chunks.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -33,7 +33,8 @@ proptest! {
         cuts in vec(any::<Index>(), 0..12),
         most in 1..400usize,
     ) {
-        let (mut sent, mut expected) = (String::new(), vec![]);
+        let mut sent = String::new();
+        let mut expected = vec![];
         for (id, (framing, text)) in requests.into_iter().enumerate() {
             let message = json!({"id": id, "method": "m", "params": text});
             sent += &framing.frame(&message.to_string());
