@@ -15,7 +15,7 @@ mod vscode;
 
 use axiowl_core::provider::Provider;
 
-/// One line a provider.
+/// Every built-in provider.
 pub const ALL: &[&dyn Provider] = &[
     &codex::Codex::Cli,
     &codex::Codex::App,

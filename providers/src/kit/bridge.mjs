@@ -15,7 +15,7 @@ const LONGEST_SOCKET_PATH = 100;
 const bridgeName = `${process.pid}-${randomBytes(8).toString("hex")}`;
 
 /**
- * Writes one of this bridge's files, so that no reader sees half of it.
+ * Writes one of this bridge's files by renaming, so that a reader never sees a partial file.
  * @param {string} extension
  * @param {string} content
  */
@@ -27,18 +27,18 @@ function publish(extension, content) {
 }
 
 /**
- * Leaves `state` where AxiOwl can read it without asking, so also while this process is busy or suspended.
+ * Saves `state` in a file, so that AxiOwl can read it even while this process is busy or suspended.
  * @param {unknown} state
  */
 export function announce(state) {
   try {
     publish("state", JSON.stringify(state));
   } catch {
-    // The chat must work without us.
+    // A failure of ours must not break the user's chat.
   }
 }
 
-/** A private path that this bridge may write to. What is left there goes with the bridge. */
+/** A private path that this bridge may write to. The file is removed when the bridge stops. */
 export function scratchFile() {
   return join(settings.bridges, `${bridgeName}.scratch`);
 }
@@ -82,7 +82,7 @@ export function serve(handle) {
     } else {
       leftovers.push(socket);
     }
-    // Until it is listening, a reader finds no address.
+    // The address is published only once the socket listens, so that a reader can always connect to it.
     server.on("error", stop).on("listening", () => {
       try {
         publish("address", socket);
@@ -93,7 +93,7 @@ export function serve(handle) {
     server.listen(socket).unref();
     process.once("exit", stop);
   } catch {
-    // The chat must work without us.
+    // A failure of ours must not break the user's chat.
   }
   return stop;
 }

@@ -10,10 +10,10 @@ use axiowl_core::{os, provider::Host, time};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::files;
+use super::{files, scripts};
 
 const SHARED: &str = include_str!("bridge.mjs");
-/// How the line ends that imports it.
+/// The end of the line with which a plugin imports `bridge.mjs`.
 const IMPORT: &str = r#" from "../kit/bridge.mjs";"#;
 const LONGEST_ANSWER: u64 = 4 << 20;
 
@@ -21,32 +21,32 @@ fn folder(host: &Host) -> PathBuf {
     host.runtime_folder().join("bridges")
 }
 
-/// `bridge.mjs` for plugins that register in `folder`. They find `settings` under that name, besides `bridges`.
+/// The source of `bridge.mjs`, for plugins that register in `folder`. It exports `settings`, with that folder added
+/// under the key `bridges`.
 pub(crate) fn module(folder: &Path, mut settings: Value) -> String {
     settings["bridges"] = json!(folder.to_string_lossy());
     SHARED.replace("JSON.parse(\"{}\")", &settings.to_string())
 }
 
-/// A plugin's source as one file that needs no other.
+/// A plugin's source, with `bridge.mjs` in the place of its import.
 pub(crate) fn script(host: &Host, source: &str, settings: Value) -> String {
-    // A vendor may take every export of the file for a plugin.
-    let shared = module(&folder(host), settings).replace("\nexport ", "\n");
-    source.lines().flat_map(|line| [if line.ends_with(IMPORT) { &shared } else { line }, "\n"]).collect()
+    scripts::inline(source, IMPORT, &module(&folder(host), settings))
 }
 
 /// A running plugin.
 pub(crate) struct Bridge {
     pub process_id: u32,
+    /// The file in which the plugin published its socket's path. Its other files differ only in their extension.
     address: PathBuf,
     socket: PathBuf,
 }
 
-/// The plugins that have said where they listen. One whose process has gone is forgotten.
+/// This provider's running plugins. The files of a plugin whose process has ended are removed.
 pub(crate) fn all(host: &Host) -> Vec<Bridge> {
     all_in(&folder(host))
 }
 
-/// The same, for a plugin that serves several providers and so has a folder of its own.
+/// Like `all`, for a plugin that serves several providers and so registers in a folder of its own.
 pub(crate) fn all_in(folder: &Path) -> Vec<Bridge> {
     let addresses = os::list(folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".address"));
     let live = addresses.filter_map(|name| {
@@ -56,21 +56,22 @@ pub(crate) fn all_in(folder: &Path) -> Vec<Bridge> {
         if os::Process::with_id(bridge.process_id).is_some() {
             return Some(bridge);
         }
-        bridge.forget();
+        bridge.remove_files();
         None
     });
     live.collect()
 }
 
-/// A connection on which nothing has been sent yet, so that failing to get one is safe to retry.
+/// A connection on which nothing has been sent yet. Connecting is a separate step, since a failure there is safe to
+/// retry.
 pub(crate) struct Connection(os::Socket);
 
 impl Bridge {
     pub(crate) fn connect(&self, deadline: Instant) -> io::Result<Connection> {
         os::connect(&self.socket, time::left(deadline)).map(Connection).inspect_err(|error| {
-            // Its process was killed, and another has its id now, as after a restart of the machine.
+            // The plugin's process was killed and another process now has its id, as happens after a reboot.
             if matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) {
-                self.forget();
+                self.remove_files();
             }
         })
     }
@@ -80,7 +81,7 @@ impl Bridge {
         files::read_json(&self.address.with_extension("state"))
     }
 
-    fn forget(&self) {
+    fn remove_files(&self) {
         for extension in ["sock", "state", "scratch", "address"] {
             fs_err::remove_file(self.address.with_extension(extension)).ok();
         }
@@ -92,7 +93,7 @@ impl Bridge {
 }
 
 impl Connection {
-    /// One line each way. What the plugin's handler threw comes back as `{"error": …}`.
+    /// Sends one line and reads one line. If the plugin's handler throws, the answer is `{"error": …}`.
     pub(crate) fn ask(mut self, request: &Value) -> io::Result<Value> {
         self.0.write_all(format!("{request}\n").as_bytes())?;
         let mut answer = String::new();

@@ -1,4 +1,4 @@
-//! Small files and folders, a vendor's or ours, of which a missing or damaged one says nothing.
+//! Small files and folders, a vendor's or ours. One that is missing or damaged reads as empty, not as an error.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs_err::read(path).ok()?).ok()
 }
 
-/// For a note whose loss in a power cut costs nothing.
+/// Writes without syncing, so it is only for files whose loss in a power cut is harmless.
 pub(crate) fn write_json(path: &Path, note: &impl Serialize) -> Result<()> {
     Ok(os::overwrite(path, &serde_json::to_vec(note)?)?)
 }
@@ -22,7 +22,7 @@ pub(crate) fn children(folder: &Path) -> Vec<PathBuf> {
 
 /// The path that a `file:` URI names on this machine.
 pub(crate) fn path_of_uri(uri: &str) -> Option<PathBuf> {
-    // A drive letter has a slash before it.
+    // On Windows the slash before the drive letter is not part of the path.
     let escaped = uri.strip_prefix(if cfg!(windows) { "file:///" } else { "file://" })?;
     let path = percent_encoding::percent_decode_str(escaped).decode_utf8().ok()?;
     Some(PathBuf::from(&*path)).filter(|path| path.is_absolute())
@@ -35,7 +35,7 @@ pub(crate) fn uri_of(path: &Path) -> String {
     format!("file://{}", percent_encoding::utf8_percent_encode(&path, ESCAPED))
 }
 
-/// A file name that stands for any text.
+/// A safe file name derived from any text. The same text always gives the same name.
 pub(crate) fn name_for(text: &str) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).to_string()
 }

@@ -13,42 +13,45 @@ use axiowl_core::{
     text, time,
 };
 
-use super::{files, program};
+use super::{errors, files, program};
 
-/// How often the vendor's record is searched while its output says nothing.
-const LOOK: Duration = Duration::from_millis(250);
-/// How long a program may linger after its turn.
-const LINGER: Duration = Duration::from_secs(20);
+/// How often the vendor's record is searched for the message while the program prints nothing.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a program may take to exit after its turn has ended.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What a line of output means.
 pub(crate) enum Sign {
     /// The message is in the chat's history.
     Accepted,
-    /// The turn goes on, but its model is in trouble, and the receipt should say so.
+    /// The turn goes on despite a problem with the model, which the receipt should mention.
     Struggling(Error),
     Finished,
-    /// Before `Accepted`, this says that the message is not in the history.
+    /// The turn has failed. If no `Accepted` came first, the message is not in the history.
     Failed(Error),
-    /// The program has opened another chat than the one that it was given. It is ended at once.
+    /// The program has opened a different chat from the one that it was given, and is ended at once.
     Astray(Error),
 }
 
-/// One vendor's way of reporting on a turn.
+/// Interprets one vendor's output during a turn.
 pub(crate) trait Report {
     /// The program's next output. A vendor whose program takes input during the turn writes it from here.
     fn next(&mut self, child: &mut Child, deadline: Instant) -> Output {
         child.next(deadline)
     }
 
+    /// What a line of output means, if it means anything to us.
     fn read(&mut self, line: &str) -> Option<Sign>;
 
     /// Whether the vendor's own record shows the message by now.
     fn is_recorded(&mut self) -> bool;
 
-    /// The cause of a failing exit, if it is a known one. Unless `is_recorded`, the message then counts as not delivered.
+    /// The cause of a failing exit, if it is a known one. Unless `is_recorded`, the message then counts as not
+    /// delivered.
     fn explain(&self, code: Option<i32>, stderr: &str) -> Option<Error>;
 }
 
+/// The file that names the process of the turn that we host in this chat.
 fn marker(host: &Host, session_id: &str) -> PathBuf {
     host.runtime_folder().join("hosted").join(files::name_for(session_id))
 }
@@ -59,7 +62,12 @@ pub(crate) fn is_hosted(host: &Host, session_id: &str) -> bool {
 }
 
 pub(crate) fn busy() -> Undelivered {
-    Undelivered::Retry(Error::new(Reason::TargetBusy, "the chat is working on an earlier message"))
+    errors::busy("the chat is working on an earlier message")
+}
+
+/// Defers a delivery while an earlier turn of ours still runs in the chat.
+pub(crate) fn check_not_hosted(host: &Host, session_id: &str) -> Result<(), Undelivered> {
+    if is_hosted(host, session_id) { Err(busy()) } else { Ok(()) }
 }
 
 /// The program that runs a turn of ours. The chat counts as hosted until this is dropped.
@@ -76,13 +84,13 @@ impl Drop for Marker {
     }
 }
 
-/// Starts the program of a turn, which must not act before it has the message.
+/// Starts the program of a turn and marks the chat as hosted. The message is not claimed yet, so the program must do
+/// nothing until it is given it.
 pub(crate) fn host_turn(host: &Host, delivery: &Delivery, command: &mut Command) -> Result<Hosted, Undelivered> {
     let session_id = &delivery.chat.session_id;
-    if is_hosted(host, session_id) {
-        return Err(busy());
-    }
-    let (child, marker) = (program::spawn(command)?, Marker(marker(host, session_id)));
+    check_not_hosted(host, session_id)?;
+    let child = program::spawn(command)?;
+    let marker = Marker(marker(host, session_id));
     files::write_json(&marker.0, &Process::with_id(child.id()))?;
     delivery.runs_in(&child)?;
     delivery.host_turn();
@@ -93,7 +101,8 @@ pub(crate) fn host_turn(host: &Host, delivery: &Delivery, command: &mut Command)
 pub(crate) fn run_turn(
     host: &Host,
     delivery: &Delivery,
-    (command, input): (&mut Command, String),
+    command: &mut Command,
+    input: String,
     method: &str,
     report: &mut impl Report,
 ) -> Result<(), Undelivered> {
@@ -111,9 +120,13 @@ pub(crate) fn follow(
     method: &str,
     report: &mut impl Report,
 ) -> Result<(), Undelivered> {
-    let (mut accepted, mut ending, mut deadline) = (false, None, delivery.accept_by);
+    let mut accepted = false;
+    let mut ending = None;
+    let mut deadline = delivery.accept_by;
+    // `None` if the program still ran at the deadline.
     let exit = loop {
-        let sign = match report.next(child, if accepted { deadline } else { deadline.min(time::deadline(LOOK)) }) {
+        let wait_until = if accepted { deadline } else { deadline.min(time::deadline(POLL_INTERVAL)) };
+        let sign = match report.next(child, wait_until) {
             Output::Line(line) => report.read(&line),
             Output::Exited(status) => break Some(status),
             Output::TimedOut if Instant::now() >= deadline => break None,
@@ -121,12 +134,20 @@ pub(crate) fn follow(
         };
         match sign {
             Some(Sign::Accepted) if ending.is_none() => {
-                (accepted, deadline) = (true, delivery.finish_by);
+                accepted = true;
+                deadline = delivery.finish_by;
                 delivery.accepted(method);
             }
             Some(Sign::Struggling(trouble)) if accepted => delivery.accepted_despite(method, &trouble),
-            Some(Sign::Finished) => (ending, deadline) = (ending.or(Some(Ok(()))), time::deadline(LINGER)),
-            Some(Sign::Failed(error)) => (ending, deadline) = (Some(Err(error)), time::deadline(LINGER)),
+            Some(Sign::Finished) => {
+                // A failure that was reported earlier still counts.
+                ending = ending.or(Some(Ok(())));
+                deadline = time::deadline(EXIT_TIMEOUT);
+            }
+            Some(Sign::Failed(error)) => {
+                ending = Some(Err(error));
+                deadline = time::deadline(EXIT_TIMEOUT);
+            }
             Some(Sign::Astray(error)) => return Err(Undelivered::Rejected(error)),
             _ => {}
         }

@@ -14,13 +14,14 @@ use ruzstd::decoding::StreamingDecoder;
 const LONGEST_LINE: usize = 16 << 20;
 const BLOCK: usize = 64 << 10;
 
-/// A vendor may have compressed an old transcript, under its name with this after it.
+/// The extension that a vendor adds to an old transcript's name when it compresses it.
 pub(crate) const COMPRESSED: &str = "zst";
 
 pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
     path.metadata().or_else(|_| path.with_added_extension(COMPRESSED).metadata())
 }
 
+/// Opens a transcript. One that exists only compressed is first unpacked into a temporary file.
 fn open(path: &Path) -> io::Result<Option<File>> {
     if let Some(plain) = os::optional(fs_err::File::open(path))? {
         return Ok(Some(plain.into()));
@@ -33,7 +34,8 @@ fn open(path: &Path) -> io::Result<Option<File>> {
     Ok(Some(plain))
 }
 
-/// Gives `visit` each finished line from `offset` on, until it breaks. Returns where to go on. A missing file has no lines.
+/// Gives `visit` each finished line from `offset` on, until it breaks. Returns the offset at which to continue later. A
+/// missing file has no lines.
 pub(crate) fn forwards(
     path: &Path,
     mut offset: u64,
@@ -88,14 +90,14 @@ pub(super) fn backwards(path: &Path, mut visit: impl FnMut(&str) -> ControlFlow<
     Ok(())
 }
 
-/// What `pick` makes of the first finished line that it makes anything of.
+/// The first value that `pick` returns, going through the finished lines from the start.
 pub(crate) fn earliest<T>(path: &Path, pick: impl Fn(&str) -> Option<T>) -> io::Result<Option<T>> {
     let mut found = None;
     forwards(path, 0, until_found(&mut found, pick))?;
     Ok(found)
 }
 
-/// What `pick` makes of the last line that it makes anything of.
+/// The first value that `pick` returns, going through the lines from the end.
 pub(crate) fn latest<T>(path: &Path, pick: impl FnMut(&str) -> Option<T>) -> io::Result<Option<T>> {
     let mut found = None;
     backwards(path, until_found(&mut found, pick))?;

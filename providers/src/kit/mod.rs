@@ -2,18 +2,22 @@
 
 pub(crate) mod approvals;
 pub(crate) mod bridge;
+pub(crate) mod checkup;
 pub(crate) mod editor;
 pub(crate) mod errors;
 pub(crate) mod files;
 pub(crate) mod headless;
+pub(crate) mod hooks;
 pub(crate) mod lines;
 pub(crate) mod program;
 pub(crate) mod project;
 mod record;
+mod scripts;
 mod setup;
 pub(crate) mod sqlite;
 pub(crate) mod summaries;
 pub(crate) mod tokens;
+pub(crate) mod tools;
 pub(crate) mod windows;
 
 use std::path::Path;
@@ -24,7 +28,7 @@ use axiowl_core::{
     text,
 };
 pub(crate) use record::{read_back, read_back_by_turn, timestamp};
-pub(crate) use setup::{SKILL, Shell, keys};
+pub(crate) use setup::{SKILL, Shell, keys, launch_entry, skill_step};
 use uuid::Uuid;
 
 /// Refuses a chat whose folder was deleted. Most vendors would run the turn anyway, and only its commands would fail.
@@ -39,7 +43,7 @@ pub(crate) fn check_folder(folder: &Path) -> Result<()> {
     )))
 }
 
-/// A session id that is a UUID, which is all that may reach a vendor's command line or a path.
+/// Checks that a session id is a UUID, so that it is safe in a path or on a vendor's command line, and normalises it.
 pub(crate) fn uuid_session(session_id: &str, vendor: &str) -> Result<String> {
     Uuid::parse_str(session_id.trim()).map(|id| id.to_string()).map_err(|_| {
         Error::invalid(format!("`{}` is not the id of a {vendor} session", text::excerpt(session_id, 60)))

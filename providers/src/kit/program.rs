@@ -9,6 +9,9 @@ use axiowl_core::{
     text, time,
 };
 
+/// Once a command has printed this many bytes, its further lines are dropped.
+const LONGEST_OUTPUT: usize = 1 << 20;
+
 pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
     Child::spawn(command).map_err(|error| {
         Error::new(
@@ -26,13 +29,15 @@ pub(crate) struct Printed {
     pub stderr: String,
 }
 
-/// Runs a command that answers by itself, such as `--version`.
+/// Runs a command that needs no input, such as `--version`, and collects its output.
 pub(crate) fn run(host: &Host, command: &mut Command) -> Result<Printed> {
-    let (mut child, deadline, mut stdout) = (spawn(command)?, time::deadline(host.limits().acceptance), String::new());
+    let mut child = spawn(command)?;
+    let deadline = time::deadline(host.limits().acceptance);
+    let mut stdout = String::new();
     child.close_input();
     loop {
         match child.next(deadline) {
-            Output::Line(line) if stdout.len() < 1 << 20 => stdout += &(line + "\n"),
+            Output::Line(line) if stdout.len() < LONGEST_OUTPUT => stdout += &(line + "\n"),
             Output::Line(_) => {}
             Output::Exited(status) => return Ok(Printed { success: status.success(), stdout, stderr: child.stderr() }),
             Output::TimedOut => {
@@ -63,7 +68,7 @@ pub(crate) fn version(host: &Host) -> Result<String> {
     }
 }
 
-/// Like `version`, but an error that names it if it is older than `oldest`. A version that we cannot read passes.
+/// Like `version`, but fails if the program is older than `oldest`. A version that we cannot parse is accepted.
 pub(crate) fn version_since(host: &Host, oldest: &str) -> Result<String> {
     let line = version(host)?;
     if release(&line).is_some_and(|found| Some(found) < release(oldest)) {
@@ -73,7 +78,7 @@ pub(crate) fn version_since(host: &Host, oldest: &str) -> Result<String> {
     Ok(line)
 }
 
-/// The first three numbers in `line` that have only dots between them.
+/// The first version number of the form `1.2.3` in `line`.
 pub(crate) fn release(line: &str) -> Option<[u64; 3]> {
     line.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| {
         let mut numbers = word.split('.').map(|number| number.parse().ok());

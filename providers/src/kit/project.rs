@@ -1,11 +1,12 @@
-//! A vendor's settings, and the ones that a project brings along, which may run code of that project's.
+//! Reading a vendor's settings, and finding a project's own settings files, which may make the vendor run its code.
 
 use std::path::{Path, PathBuf};
 
 use axiowl_core::{Error, Reason, text};
 use serde_json::Value;
 
-/// A settings file as vendors read it, comments and all; `null` if it is missing or does not parse.
+/// Reads a JSON settings file that may have comments, as vendors allow. Gives `null` if it is missing or does not
+/// parse.
 pub(crate) fn settings(path: &Path) -> Value {
     parse(&text::read(path).unwrap_or_default())
 }
@@ -14,7 +15,8 @@ pub(crate) fn parse(source: &str) -> Value {
     jsonc_parser::parse_to_serde_value(&text::hide_surrogates(source), &Default::default()).unwrap_or_default()
 }
 
-/// Lays `above` over `below`. Objects are merged, and lists joined.
+/// Merges `above` into `below`. Objects are merged by key, lists are joined, and any other value but `null` replaces
+/// the one below.
 pub(crate) fn merge(below: &mut Value, above: Value) {
     match (below, above) {
         (Value::Object(below), Value::Object(above)) => {
@@ -37,14 +39,15 @@ pub(crate) fn up_to_repository(folder: &Path) -> Vec<PathBuf> {
     folder.ancestors().take(depth).map(Into::into).collect()
 }
 
-/// Each of `names` that exists in one of those folders. What lies in `home` itself is the user's own.
+/// The files with these names in `folder` and above it, up to its repository's root. Those in `home` itself are left
+/// out, since they are the user's and not a project's.
 pub(crate) fn files(folder: &Path, home: &Path, names: &[&str]) -> Vec<PathBuf> {
     let home = home.canonicalize().unwrap_or_else(|_| home.into());
     let folders = up_to_repository(folder).into_iter().filter(|it| *it != home);
     folders.flat_map(|it| names.iter().map(move |name| it.join(name))).filter(|path| path.exists()).collect()
 }
 
-/// Why a chat that may only read gets no turn.
+/// The error for a chat with `read` access whose turn could not be kept to reading.
 pub(crate) fn read_not_possible(cause: &str) -> Error {
     Error::new(Reason::Unsupported, format!("the chat has read access, and {cause}"))
         .hint("open it in its window, or give it more with `axiowl agent set NAME --access write`")

@@ -19,8 +19,8 @@ pub(crate) fn read_back(transcript: Option<PathBuf>, said: fn(&str) -> Option<Sa
     })?)
 }
 
-/// Like `read_back`, where a line of its own parts one turn from the next. A prompt with no such line between it and
-/// the prompt before has joined that one's turn.
+/// Like `read_back`, for a transcript in which a special line separates one turn from the next. A prompt is marked as
+/// `joined` if no such line stands between it and the prompt before.
 pub(crate) fn read_back_by_turn(
     transcript: Option<PathBuf>,
     said: fn(&str) -> Option<Said>,
@@ -28,7 +28,7 @@ pub(crate) fn read_back_by_turn(
     reader: Reader,
 ) -> Result<()> {
     let Some(path) = transcript else { return Ok(()) };
-    // The latest prompt and the answers before it, until an earlier line shows whether it began a turn.
+    // Reading backwards, a prompt and the items before it are held until an earlier line shows whether it began a turn.
     let mut held: Vec<Said> = vec![];
     let mut release = |held: &mut Vec<Said>, has_joined: bool| {
         if let Some(Said::Prompt { joined, .. }) = held.first_mut() {
@@ -45,6 +45,7 @@ pub(crate) fn read_back_by_turn(
             flow = release(&mut held, !is_boundary);
         }
         held.extend(said);
+        // With no prompt held, there is nothing to wait for.
         if flow.is_continue() && matches!(held.first(), Some(Said::Answer(_) | Said::Tool(_))) {
             flow = release(&mut held, false);
         }

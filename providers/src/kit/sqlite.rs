@@ -11,7 +11,7 @@ pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
 
 pub(crate) struct Sqlite {
     pub connection: Connection,
-    /// Names the vendor and the next step.
+    /// Turns a failed query into an error that names the vendor and the next step.
     pub unreadable: fn(rusqlite::Error) -> Error,
 }
 

@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{files, lines};
 
+/// What a vendor gathers from a transcript, one line at a time.
 pub(crate) trait Summary: Clone + Default + Serialize + DeserializeOwned {
     fn take_in(&mut self, line: &str);
 
-    /// Whether no later line could change it.
+    /// Whether no later line could change the summary, so that reading may stop.
     fn is_complete(&self) -> bool;
 
-    /// Takes in what only the last lines say. It is called whenever the file has changed.
+    /// Adds what only the transcript's last lines tell. Called whenever the file has changed, even if `is_complete`.
     fn take_end(&mut self, _path: &Path) {}
 }
 
@@ -35,23 +36,29 @@ struct Entry<S> {
     summary: S,
 }
 
-/// Summarises each of `paths` that still exists. The file `cache` may be lost or damaged at any time.
+/// Summarises each of `paths` that still exists. The file `cache` only saves time, and may be lost or damaged.
 pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcript<S>> {
     let mut old: HashMap<String, Entry<S>> = files::read_json(cache).unwrap_or_default();
-    let (mut new, mut transcripts, mut changed) = (HashMap::new(), vec![], false);
+    let mut new = HashMap::new();
+    let mut transcripts = vec![];
+    let mut changed = false;
     for path in paths {
         let Ok(metadata) = lines::metadata(&path) else { continue };
         let key = path.to_string_lossy().into_owned();
-        // A file that shrank was written anew, or compressed.
+        // A file that shrank was rewritten or compressed, and is read again from its start.
         let mut entry = old.remove(&key).filter(|entry| entry.length <= metadata.len()).unwrap_or_default();
-        let has_grown = std::mem::replace(&mut entry.length, metadata.len()) < metadata.len();
+        let has_grown = entry.length < metadata.len();
+        entry.length = metadata.len();
         if has_grown && !entry.summary.is_complete() {
             let read_to = lines::forwards(&path, entry.read_to, |line| {
                 entry.summary.take_in(line);
                 if entry.summary.is_complete() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
-            // One file that cannot be read must not hide the others.
-            (entry.length, entry.read_to) = read_to.map_or((0, entry.read_to), |read_to| (entry.length, read_to));
+            match read_to {
+                Ok(read_to) => entry.read_to = read_to,
+                // One unreadable file must not hide the others. A length of zero makes the next scan try it again.
+                Err(_) => entry.length = 0,
+            }
         }
         if has_grown {
             entry.summary.take_end(&path);
@@ -64,7 +71,7 @@ pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcr
     if (changed || !old.is_empty())
         && let Ok(bytes) = serde_json::to_vec(&new)
     {
-        // Without it the next scan is only slower.
+        // If the cache cannot be written, the next scan is only slower.
         os::overwrite(cache, &bytes).ok();
     }
     transcripts

@@ -1,5 +1,7 @@
-//! One-time tokens, for vendors whose hook can name the caller only inside a tool's arguments. The model can write
-//! there too, so the hook records a token for the session, and the argument is worth only what that record says.
+//! One-time tokens that identify the caller of a tool, for vendors whose hook can only add to the tool's arguments.
+//!
+//! The model writes those arguments too, so a session id there could be forged. The hook therefore records the session
+//! under a random token, and passes only the token.
 
 use std::path::PathBuf;
 
@@ -23,10 +25,10 @@ pub(crate) fn issue(host: &Host, session_id: &str) -> Result<String> {
     Ok(token)
 }
 
-/// The session for which the call's token was issued. It works once.
+/// The session for which the call's token was issued. A token can be redeemed only once.
 pub(crate) fn redeem(host: &Host, call: ToolCall) -> Option<String> {
     let folder = folder(host);
-    // Calls that were refused, or needed no sender, leave theirs behind.
+    // Expire the tokens that were never redeemed, because their call was refused or needed no sender.
     for old in files::children(&folder) {
         if time::modified(&old).is_some_and(|issued| time::since(issued) > time::DAY) {
             fs_err::remove_file(old).ok();

@@ -1,4 +1,4 @@
-//! Which chat each open window shows, for vendors that keep no such record, or none of what it showed before.
+//! Our own record of which chat each open window shows and has shown, for vendors that do not record it.
 
 use std::path::PathBuf;
 
@@ -33,8 +33,8 @@ fn path(host: &Host, process: Process) -> PathBuf {
     folder(host).join(format!("{}-{}", process.id, process.started))
 }
 
-/// Records what a window shows. If that is another session than before, `continues` says that it is the same chat under
-/// a new id, and not an older one that the user switched to. Returns the record as it now is.
+/// Records what a window shows, and returns the updated record. If the session id has changed, `continues` says whether
+/// this is the same chat under a new id, rather than another chat that the user switched to.
 pub(crate) fn note(host: &Host, mut window: Window, continues: bool) -> Result<Window> {
     let path = path(host, window.process);
     let before: Option<Window> = files::read_json(&path);
@@ -59,7 +59,7 @@ pub(crate) fn noted_at(host: &Host, process: Process) -> Option<Timestamp> {
 /// The windows whose process still runs. The others' records are removed.
 pub(crate) fn open(host: &Host) -> Vec<Window> {
     let mut open = vec![];
-    // A record that is still being written has a hidden name, and is not ours to read or remove.
+    // A record that is still being written has a hidden name, and must be neither read nor removed.
     let names = os::list(&folder(host)).unwrap_or_default();
     for path in names.iter().filter(|name| !name.starts_with('.')).map(|name| folder(host).join(name)) {
         match files::read_json::<Window>(&path) {

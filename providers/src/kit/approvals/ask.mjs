@@ -1,13 +1,13 @@
-// Putting a tool call to the person who watches over a turn that AxiOwl hosts.
+// Asks a person to approve a tool call in a turn that AxiOwl hosts. `worker.rs` is the other end.
 import { createConnection } from "node:net";
 
 const approvalSocket = process.env.AXIOWL_APPROVAL_SOCKET ?? "";
 
-/** Whether a person decides on what this turn's access does not cover. */
+/** Whether a person decides on the calls that this turn's access does not cover. */
 export const personIsAsked = approvalSocket !== "";
 
 /**
- * Waits for the person's answer. It gives nothing for a yes, and else the refusal in words for the model.
+ * Waits for the person's answer. Returns `undefined` if they approve, and otherwise the refusal to show the model.
  * @param {string} tool
  * @param {unknown} input
  * @returns {Promise<string | undefined>}

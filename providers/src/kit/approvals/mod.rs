@@ -1,6 +1,8 @@
-//! Approvals for vendors that cannot ask us themselves. Our hook or plugin holds a tool call back and puts it to the
-//! worker, on a socket that lives as long as the turn. The answer comes only on the asker's own connection, so whoever
-//! else finds the socket can ask a question but answer none. Anything but a clear yes is a no.
+//! Approvals for vendors whose program has no way to pass a question to AxiOwl. Our hook or plugin pauses the tool call
+//! and asks the worker, over a socket that exists for the length of the turn.
+//!
+//! The answer is sent only on the connection that asked, so another process that finds the socket can ask a question
+//! but cannot answer one. Any answer other than an explicit approval is a refusal.
 
 #[cfg(unix)]
 mod worker;
@@ -17,22 +19,26 @@ use axiowl_core::{
 };
 use serde_json::{Value, json};
 
-use super::headless::{self, Report};
+use super::{
+    headless::{self, Report},
+    scripts,
+};
 
-/// Holds the socket's path, in a turn whose person is asked. `ask.mjs` has the same name.
+/// Holds the socket's path, and is set only in a turn that asks a person. `ask.mjs` reads the same variable.
 const VARIABLE: &str = "AXIOWL_APPROVAL_SOCKET";
-/// How the line ends that imports `ask.mjs`.
+/// The end of the line with which a plugin imports `ask.mjs`.
 const IMPORT: &str = r#" from "../kit/approvals/ask.mjs";"#;
 
-/// The worker's end needs a Unix socket.
+/// Whether this platform can ask a person. The worker listens on a Unix socket, which Windows lacks.
 pub(crate) const ARE_POSSIBLE: bool = cfg!(unix);
 
-/// A reader has nothing to ask for, and a chat with full access need not ask.
+/// Whether a turn of this chat asks a person about calls beyond its access. With `read` access such calls are always
+/// refused, and with `full` access there are none.
 pub(crate) fn are_asked(chat: &Chat) -> bool {
     ARE_POSSIBLE && chat.approvals == Approvals::Ask && matches!(chat.access, None | Some(Access::Write))
 }
 
-/// Like `headless::run_turn`, and answers the questions of a turn whose person is asked.
+/// Like `headless::run_turn`, but also serves the approval socket if the chat's turns ask a person.
 pub(crate) fn run_turn(
     host: &Host,
     delivery: &Delivery,
@@ -45,20 +51,18 @@ pub(crate) fn run_turn(
     if are_asked(&delivery.chat) {
         let mut answering = worker::Answering::listen(delivery, report)?;
         command.env(VARIABLE, answering.socket());
-        return headless::run_turn(host, delivery, (command, input), method, &mut answering);
+        return headless::run_turn(host, delivery, command, input, method, &mut answering);
     }
-    headless::run_turn(host, delivery, (command, input), method, report)
+    headless::run_turn(host, delivery, command, input, method, report)
 }
 
 /// A plugin's source, with `ask.mjs` in the place of its import.
 pub(crate) fn script(source: &str) -> String {
-    // A vendor may take every export of the file for a plugin.
-    let shared = include_str!("ask.mjs").replace("\nexport ", "\n");
-    source.lines().flat_map(|line| [if line.ends_with(IMPORT) { &shared } else { line }, "\n"]).collect()
+    scripts::inline(source, IMPORT, include_str!("ask.mjs"))
 }
 
-/// For a hook: waits for the person's answer about a call. An error is a refusal, in words for the model. `None` if
-/// nobody is asked in this turn.
+/// Called from a hook: waits for the person's answer about a tool call. An error holds the refusal to show the model.
+/// Returns `None` if this turn does not ask a person.
 pub(crate) fn ask(host: &Host, tool: &str, input: &Value) -> Option<Result<(), String>> {
     let socket = Path::new(host.environment().variable(VARIABLE)?);
     let answer = || -> Option<Value> {

@@ -1,4 +1,4 @@
-//! The worker's end: it takes one question at a time, while it follows the turn.
+//! The worker's end of the approval socket. It answers one question at a time, while it follows the turn.
 
 use std::{
     fs::Permissions,
@@ -23,24 +23,25 @@ use tempfile::TempDir;
 use crate::kit::headless::{Report, Sign};
 
 const SOCKET: &str = "ask";
-/// A socket's whole path may have only about 100 bytes.
+/// The longest temporary folder that we use, since a socket's whole path may have only about 100 bytes.
 const LONGEST_PARENT: usize = 80;
-/// How often the socket is looked at while the program prints nothing.
-const LOOK: Duration = Duration::from_millis(100);
-/// How long an asker may take to state its question, or to read the answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How often the socket is checked for a question while the program prints nothing.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a hook may take to send its question, or to read the answer.
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_QUESTION: u64 = 16 << 20;
 const SHELL_TOOLS: [&str; 3] = ["bash", "shell", "powershell"];
 /// The arguments of those tools that change neither what a command does nor where it runs.
 const PLAIN_ARGUMENTS: [&str; 4] = ["command", "description", "timeout", "initial_wait"];
 
-/// A vendor's report, with the turn's questions answered between its lines.
+/// Wraps a vendor's `Report`, and answers approval questions while it waits for the next line of output.
 pub(super) struct Answering<'a, R> {
     delivery: &'a Delivery<'a>,
     report: &'a mut R,
     folder: TempDir,
     listener: UnixListener,
-    /// Questions wait for this. Until then the receipt cannot show one, and the deadline is that of acceptance.
+    /// Whether the chat has accepted the message. No question is taken before then: the receipt could not show it yet,
+    /// and the short deadline for acceptance would pass while the person decides.
     is_accepted: bool,
 }
 
@@ -62,25 +63,27 @@ impl<'a, R> Answering<'a, R> {
 
     fn answer(&self, mut asker: &UnixStream) -> io::Result<()> {
         asker.set_nonblocking(false)?;
-        asker.set_read_timeout(Some(PATIENCE))?;
-        asker.set_write_timeout(Some(PATIENCE))?;
+        asker.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+        asker.set_write_timeout(Some(SOCKET_TIMEOUT))?;
         let mut question = String::new();
         BufReader::new(asker.take(LONGEST_QUESTION)).read_line(&mut question)?;
         let action = action(&serde_json::from_str(&question)?);
 
-        // An asker sends nothing more, so a read ends only once it has gone.
+        // The hook sends nothing after its question, so a read that would block means that it is still connected.
         asker.set_nonblocking(true)?;
         let verdict = self.delivery.may(&action, &mut || {
-            let is_there = asker.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-            is_there && Instant::now() < self.delivery.finish_by
+            let is_connected = asker.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+            is_connected && Instant::now() < self.delivery.finish_by
         });
         asker.set_nonblocking(false)?;
         asker.write_all(format!("{}\n", json!({"approved": verdict.is_ok(), "why": verdict.err()})).as_bytes())
     }
 }
 
+/// What the person is shown. A shell call is shown as just its command only if no other argument changes its effect.
 fn action(question: &Value) -> Action {
-    let (tool, input) = (question["tool"].as_str().unwrap_or("a tool"), &question["input"]);
+    let tool = question["tool"].as_str().unwrap_or("a tool");
+    let input = &question["input"];
     let is_plain = input.as_object().is_some_and(|all| all.keys().all(|key| PLAIN_ARGUMENTS.contains(&key.as_str())));
     match input["command"].as_str() {
         Some(line) if SHELL_TOOLS.contains(&tool) && is_plain => Action::Command(line.into()),
@@ -94,10 +97,10 @@ impl<R: Report> Report for Answering<'_, R> {
             if self.is_accepted
                 && let Ok((asker, _)) = self.listener.accept()
             {
-                // An asker that gets no answer refuses the call.
+                // A failure is safe to ignore: a hook that gets no answer refuses the call.
                 self.answer(&asker).ok();
             }
-            match self.report.next(child, deadline.min(time::deadline(LOOK))) {
+            match self.report.next(child, deadline.min(time::deadline(POLL_INTERVAL))) {
                 Output::TimedOut if Instant::now() < deadline => {}
                 output => return output,
             }
@@ -105,7 +108,9 @@ impl<R: Report> Report for Answering<'_, R> {
     }
 
     fn read(&mut self, line: &str) -> Option<Sign> {
-        self.report.read(line).inspect(|sign| self.is_accepted |= matches!(sign, Sign::Accepted))
+        let sign = self.report.read(line);
+        self.is_accepted |= matches!(sign, Some(Sign::Accepted));
+        sign
     }
 
     fn is_recorded(&mut self) -> bool {

@@ -7,22 +7,28 @@ use std::{path::PathBuf, time::Duration};
 
 use axiowl_core::{provider::Host, text, time};
 use serde_json::json;
-pub(crate) use vsix::{install_steps, install_steps_with};
+pub(crate) use vsix::install_steps;
 pub(crate) use window::{Answer, Window, windows};
 
-/// How long a window gets for a command that waits for nothing.
-pub(crate) const PROMPTLY: Duration = Duration::from_secs(5);
+/// The timeout for a command that a window can answer at once.
+const QUICK_COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Holds each window's bridge. It is no provider's own, since one extension serves several.
+/// The folder in which each window registers its bridge. It is outside the providers' folders, since one extension
+/// serves several of them.
 fn folder(host: &Host) -> PathBuf {
     host.environment().root.join("runtime").join("editors")
 }
 
 /// Tells the user of the editor with this URI scheme that a message waits for the chat `name`, and offers a button that
-/// runs the editor's `command` on `argument`. The extension allows only commands that open a chat, and shows no second
-/// notice for one `argument` while the first is unanswered. Returns whether a window took it.
+/// runs the editor's `command` on `argument`. Returns whether a window accepted the notice.
+///
+/// The extension allows only commands that open a chat, and shows no second notice for an `argument` while the first is
+/// unanswered.
 pub(crate) fn offer_to_open(host: &Host, scheme: &str, name: &str, command: &str, argument: &str) -> bool {
     let notice = json!({"do": "notice", "name": text::excerpt(name, 80), "command": command, "argument": argument});
-    let takes_it = |window: &Window| matches!(window.ask(&notice, time::deadline(PROMPTLY)), Answer::Given(it) if it["outcome"] == "shown");
-    windows(host).iter().filter(|window| window.state.scheme == scheme).any(takes_it)
+    let accepts_notice = |window: &Window| {
+        let answer = window.ask(&notice, time::deadline(QUICK_COMMAND_TIMEOUT));
+        matches!(answer, Answer::Given(answer) if answer["outcome"] == "shown")
+    };
+    windows(host).iter().filter(|window| window.state.scheme == scheme).any(accepts_notice)
 }

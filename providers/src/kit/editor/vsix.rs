@@ -1,4 +1,4 @@
-//! The extension as a package, and the step that hands it to an editor.
+//! Packs the extension as a VSIX file, and declares the step that installs it in an editor.
 
 use std::{
     io::{self, Write},
@@ -21,13 +21,9 @@ const SOURCES: &[(&str, &str)] = &[
     ("widget.js", include_str!("extension/widget.js")),
 ];
 
-/// The steps that install the extension through the command line of the editor at `program`.
-pub(crate) fn install_steps(host: &Host, program: &Path) -> Vec<Step> {
-    install_steps_with(host, program, None)
-}
-
-/// The same, for an extension that also gives the editor the MCP server with the command line `server`.
-pub(crate) fn install_steps_with(host: &Host, program: &Path, server: Option<&[String]>) -> Vec<Step> {
+/// The steps that install the extension through the command line of the editor at `program`. Given `server`, the
+/// extension also offers the editor an MCP server with that command line.
+pub(crate) fn install_steps(host: &Host, program: &Path, server: Option<&[String]>) -> Vec<Step> {
     let folder = super::folder(host);
     let (version, content) = package(&folder, server);
     let package = folder.with_file_name("axiowl-bridge.vsix");
@@ -45,7 +41,7 @@ pub(crate) fn install_steps_with(host: &Host, program: &Path, server: Option<&[S
 
 /// The version and bytes of an extension whose windows register in `folder`.
 fn package(folder: &Path, server: Option<&[String]>) -> (String, Vec<u8>) {
-    // The files lie as they do in `kit`, so that their imports hold.
+    // The package has the same layout as `kit/`, so that the files' relative imports still work.
     let mut files = vec![("extension/bridge.mjs".into(), bridge::module(folder, json!({"server": server})))];
     files.extend(SOURCES.iter().map(|(name, code)| (format!("extension/editor/extension/{name}"), (*code).into())));
     let mut manifest = json!({
@@ -57,14 +53,14 @@ fn package(folder: &Path, server: Option<&[String]>) -> (String, Vec<u8>) {
         "engines": {"vscode": "^1.90.0"},
         "main": "./editor/extension/main.js",
         "activationEvents": ["onStartupFinished"],
-        // A remote window keeps its chats on the machine with the screen.
+        // Prefer the machine with the screen, since that is where a remote window keeps its chats.
         "extensionKind": ["ui", "workspace"],
         "capabilities": {"untrustedWorkspaces": {"supported": true}},
     });
     if server.is_some() {
         manifest["contributes"] = json!({"mcpServerDefinitionProviders": [{"id": "axiowl", "label": "AxiOwl"}]});
     }
-    // An editor lists only an extension's version, so that has to follow the content.
+    // An editor reports only an extension's version, so the version must change whenever the content does.
     let digest =
         Uuid::new_v5(&Uuid::NAMESPACE_OID, json!([manifest, files]).to_string().as_bytes()).as_u128() % 1_000_000_000;
     let version = format!("{}.{}.{digest}", env!("CARGO_PKG_VERSION_MAJOR"), env!("CARGO_PKG_VERSION_MINOR"));

@@ -1,4 +1,4 @@
-// Giving a prompt to one exact chat, or to none.
+// Submits a prompt to the chat that AxiOwl names. If that chat cannot be identified for certain, nothing is submitted.
 const vscode = require("vscode");
 const { borrowed, inTurn } = require("./focus");
 const widget = require("./widget");
@@ -12,7 +12,7 @@ const LOOKS = 200;
 /** @typedef {import("./main").Handler} Handler */
 
 /**
- * A chat, as its file has it.
+ * The chat to deliver to, as its saved file describes it.
  * @typedef {object} Target
  * @property {string} resource
  * @property {string | null} lastRequest
@@ -21,7 +21,8 @@ const LOOKS = 200;
  */
 
 /**
- * Why a chat was last passed over, and when. It is not opened again until its file has caught up.
+ * For each chat, what last kept it from taking a message, and when. That outcome is trusted over an older saved file
+ * for up to a minute, so that the chat is not opened again and again.
  * @type {Map<string, { outcome: string, at: number }>}
  */
 const passedOver = new Map();
@@ -42,17 +43,17 @@ function isModified({ isDirty, input }) {
   return isDirty && Object(input).uri?.scheme !== "untitled";
 }
 
-/** Submitting a prompt saves every modified file that has a name, in the releases that have this setting. */
+/** Whether submitting a prompt would save the user's modified files, as `chat.saveBeforeSend` makes it do. */
 function wouldSave() {
   const saves = vscode.workspace.getConfiguration("chat").get("saveBeforeSend") === true;
   return saves && vscode.window.tabGroups.all.some((group) => group.tabs.some(isModified));
 }
 
-/** The tabs that are on the screen. Only in one of these can an edit of an earlier request still be open. */
+/** The tabs that are on the screen. Only in one of these can the user be editing an earlier request. */
 const shownTabs = () => vscode.window.tabGroups.all.map((group) => group.activeTab);
 
 /**
- * An export has no session id, so a chat is known by a request of its own.
+ * Whether the exported requests are those of the target chat. An export has no session id, so request ids are compared.
  * @param {import("./widget").Request[]} seen
  * @param {Target} target
  */
@@ -60,7 +61,7 @@ const isOf = (seen, { lastRequest }) =>
   lastRequest ? seen.some((it) => it.requestId === lastRequest) : seen.length === 0;
 
 /**
- * What stands in the way, as far as can be seen without taking the focus.
+ * Why the chat cannot take a prompt now, as far as that can be told without taking the focus.
  * @param {Target} target
  */
 async function obstacle(target) {
@@ -91,7 +92,8 @@ async function submitTo(target, isLate) {
   // A prompt would cancel a turn that waits for an approval.
   const activity = await widget.activity(seen);
   if (activity !== "idle") return activity;
-  // A prompt would finish such an edit, drop every later request and undo their changes. No command shows that state.
+  // If the user is editing an earlier request, a prompt would finish that edit, drop every later request and undo their
+  // changes. No command reveals such an edit, so text in any input box is taken for one.
   const wasShown = shownBefore.includes(vscode.window.tabGroups.activeTabGroup.activeTab);
   if (wasShown && seen.length > 0 && (await widget.hasInput())) return "editing";
   if (wouldSave()) return "unsaved";
@@ -128,11 +130,11 @@ const create = ({ title }, isLate) =>
       if (isLate() || (await widget.requests())?.length !== 0) return { outcome: "elsewhere" };
       const tab = () => vscode.window.tabGroups.activeTabGroup.activeTab;
       const untitled = tab()?.label;
-      // This calls no model, and a chat with neither title nor request is never saved.
+      // The editor does not keep a chat that has neither a title nor a request. Renaming it calls no model.
       await widget.submit(`/rename ${title}`);
       // oxlint-disable-next-line no-await-in-loop
       for (let looks = 0; looks < LOOKS && tab()?.label === untitled; looks++) await widget.pause(LOOK_MS);
-      // Closing it saves it now, and not at the editor's next interval.
+      // Closing the tab makes the editor save the chat now, and not at its next interval.
       const renamed = tab();
       if (renamed && renamed.label !== untitled) await vscode.window.tabGroups.close(renamed);
       return { outcome: "submitted" };
@@ -140,8 +142,8 @@ const create = ({ title }, isLate) =>
   });
 
 /**
- * Copilot's own sessions have a command that needs no focus. It ends only with the turn, so nothing waits for it.
- * Without a prompt, this only looks for the command.
+ * Prompts a Copilot CLI session, with a command that needs no focus. The command returns only when the turn ends, so it
+ * is not awaited. Without a prompt, this only checks that the command exists.
  * @type {Handler}
  */
 async function copilot({ resource, prompt }) {

@@ -1,4 +1,4 @@
-// Reaching a chat takes the keyboard, so it is done one at a time, and the keyboard is given back.
+// Reaching a chat takes the keyboard focus. These helpers run one such job at a time, and restore the focus afterwards.
 const vscode = require("vscode");
 
 const GROUPS = ["First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth"];
@@ -28,7 +28,7 @@ async function borrowed(work) {
     return await work();
   } finally {
     const tabs = vscode.window.tabGroups.all.find((group) => group.viewColumn === viewColumn)?.tabs ?? [];
-    // The editor sometimes makes all of its tab objects anew.
+    // The editor sometimes replaces all of its tab objects, and the tab must then be found by its label.
     const tab = tabs.find((it) => it === activeTab) ?? tabs.find((it) => it.label === activeTab?.label);
     if (tab && GROUPS[viewColumn - 1]) {
       await vscode.commands.executeCommand(`workbench.action.focus${GROUPS[viewColumn - 1]}EditorGroup`);

@@ -1,13 +1,17 @@
-// AxiOwl's bridge into an editor window.
+// The extension's entry point: it tells AxiOwl about this window, and answers its commands. `window.rs` is the other
+// end.
 const { dirname, join } = require("node:path");
 const vscode = require("vscode");
 const chat = require("./chat");
 const { notice } = require("./notice");
 
 const RENEW_MS = 30_000;
-/** A server keeps its extensions running for hours after their window has gone. */
+/**
+ * How long a window may fail to answer before it counts as closed. On a server, extensions keep running for hours
+ * after their window has gone.
+ */
 const SILENCE_MS = 15_000;
-/** The values of settings under which new chats run in the agent host. An experiment of the editor's may set them. */
+/** The values of settings that make new chats run in the agent host. The editor's own experiments may set them. */
 const FOR_AGENT_HOST = {
   "chat.defaultToCopilotHarness": true,
   "chat.editor.preferCopilotHarness": true,
@@ -15,7 +19,7 @@ const FOR_AGENT_HOST = {
 };
 
 /**
- * `isLate` says whether AxiOwl has stopped waiting, so that nothing more may be done.
+ * Carries out one command. `isLate` says whether AxiOwl has stopped waiting, after which nothing may be submitted.
  * @typedef {(command: any, isLate: () => boolean) => Promise<{ outcome: string }>} Handler
  */
 
@@ -33,7 +37,7 @@ function answer({ command, expires }) {
 function describe(context) {
   // Our own folders are `User/globalStorage/<extension>` and `User/workspaceStorage/<workspace>/<extension>`.
   const globalStorage = dirname(context.globalStorageUri.fsPath);
-  // While another window has the workspace's folder locked, ours has a number after its name.
+  // If another window has locked the workspace's storage, this window's folder has a suffix such as `-1`.
   const chatFolder = context.storageUri
     ? join(dirname(context.storageUri.fsPath).replace(/(?<=\w)-\d+$/, ""), "chatSessions")
     : join(globalStorage, "emptyWindowChatSessions");
@@ -60,7 +64,7 @@ async function activate(context) {
   let isActive = true;
   const renew = async () => {
     const silence = setTimeout(() => isActive && announce(null), SILENCE_MS);
-    // Any command ends only while the window answers.
+    // A command returns only while the window is connected, so this tests that it still is.
     await vscode.commands.executeCommand("noop").then(undefined, () => {});
     clearTimeout(silence);
     if (isActive) announce(describe(context));

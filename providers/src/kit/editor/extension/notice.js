@@ -1,7 +1,7 @@
-// Telling the user of a message that nothing can put into its chat.
+// Notifies the user of a message that AxiOwl has no way to put into its chat.
 const vscode = require("vscode");
 
-/** The editors' commands that open a chat. A notice can run no other. */
+/** The only commands that a notice's button may run. Each opens a chat. */
 const OPENERS = new Set(["composer.openComposer"]);
 const OPEN = "Open chat";
 
@@ -10,7 +10,7 @@ const unanswered = new Set();
 
 /** @param {{ name: string, command: string, argument: string }} notice */
 async function show({ name, command, argument }) {
-  // A name is someone else's text, and a notice would make a link of `[text](command:…)`.
+  // The name is untrusted text, and the editor would turn `[text](command:…)` in it into a link.
   const plain = name.replaceAll("[", "(").replaceAll("]", ")");
   unanswered.add(argument);
   try {

@@ -1,4 +1,4 @@
-// The editor's chat commands. None is public API, and none that submits takes a chat: each acts on the last focused one.
+// Wraps the editor's chat commands, none of which is public API. Submitting always goes to the last focused chat.
 const fs = require("node:fs");
 const vscode = require("vscode");
 
@@ -9,7 +9,7 @@ const SUBMIT = "workbench.action.chat.submit";
 const MAKE_LOCAL = "workbench.action.chat.openNewChatSessionInPlace.local";
 /** A request's state in an export while it runs, and after it was cancelled. */
 const UNFINISHED = 2;
-/** A window numbers its input boxes as it makes them, and makes one for each edit of an earlier request. */
+/** How many input boxes are searched. A window numbers them as it makes them, one more for each edit of a request. */
 const MOST_BOXES = 256;
 
 /**
@@ -43,7 +43,8 @@ async function requests() {
 }
 
 /**
- * What the last focused chat is doing. An export ends a running request at the time of the export, so that time moves.
+ * What the last focused chat is doing. An export marks a running request as completed at the time of the export, so a
+ * request is running if two exports give it different times.
  * @param {Request[]} seen
  */
 async function activity(seen) {
@@ -59,7 +60,8 @@ async function activity(seen) {
 }
 
 /**
- * Whether exactly this chat is on the screen. A hand-off that does not exist does nothing, and its error tells.
+ * Whether exactly this chat is on the screen. We ask it for a hand-off that does not exist: that changes nothing, and
+ * only a chat that is shown answers "No handoff".
  * @param {string} sessionResource
  */
 async function isShown(sessionResource) {
@@ -83,21 +85,22 @@ async function hasInput() {
 }
 
 /**
- * Shows a Local chat in a tab. With `preserveFocus`, a prompt would go to the chat that had the focus.
+ * Shows a Local chat in a tab and focuses it. Without the focus, a prompt would go to the previously focused chat.
  * @param {string} resource
  * @param {boolean} isEmpty
  */
 function open(resource, isEmpty) {
   const uri = vscode.Uri.parse(resource);
   if (!isEmpty) return executeCommand("vscode.open", uri, { preview: false });
-  // The editor would swap it for a chat of the default kind, and `vscode.open` drops the option that prevents that.
+  // The editor would replace an empty chat with one of the default kind, and `vscode.open` drops the option that
+  // prevents this.
   return executeCommand("_workbench.open", uri, [undefined, { pinned: true, explicitSessionType: "local" }]);
 }
 
 /** Opens a new chat of the kind Local in a tab, whatever kind new chats are in this window. */
 async function openLocal() {
   await executeCommand("workbench.action.openChat");
-  // This replaces the chat in the active tab, so that must not be one of the user's.
+  // This command replaces the chat in the active tab, which is why a new one was opened first.
   if ((await vscode.commands.getCommands()).includes(MAKE_LOCAL)) await executeCommand(MAKE_LOCAL, "editor");
 }
 
