@@ -1,4 +1,4 @@
-//! What `doctor` looks at.
+//! The checks that `doctor` runs on Antigravity.
 
 use axiowl_core::{
     Result,
@@ -30,7 +30,8 @@ pub(super) fn all(host: &Host, surface: Surface) -> Vec<Check> {
     }
 }
 
-/// Discovery leaves out a chat that has no transcript. If none has one that we can read, the layout has changed.
+/// Counts the chats. Fails if there are conversations but none has a transcript that we can read: Antigravity's layout
+/// has then changed, and discovery would silently find nothing.
 fn chats(host: &Host, surface: Surface) -> Result<String> {
     let count = discover::chats(host, surface)?.len();
     let ids = home::roots(host, surface).flat_map(|root| home::ids(&root).unwrap_or_default());
@@ -44,7 +45,7 @@ fn chats(host: &Host, surface: Surface) -> Result<String> {
     outcome.map(|()| format!("{count} found"))
 }
 
-/// `agy` has no command for this, but needs a login to list its models.
+/// `agy` has no command that shows its login, but it needs one to list its models.
 fn login(host: &Host) -> Result<String> {
     let said = program::ask(host, &["models"])?;
     match said.success {

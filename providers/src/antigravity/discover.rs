@@ -24,8 +24,9 @@ struct Opening(Option<String>);
 impl Summary for Opening {
     fn take_in(&mut self, line: &str) {
         if let Some(Said::Prompt { text, .. }) = history::said(line) {
-            self.0 =
-                text.lines().nth(usize::from(envelope::header_id(&text).is_some())).map(|it| text::excerpt(it, 60));
+            // A message of ours begins with a header line, which would make a poor title.
+            let header_lines = usize::from(envelope::header_id(&text).is_some());
+            self.0 = text.lines().nth(header_lines).map(|line| text::excerpt(line, 60));
         }
     }
 
@@ -35,13 +36,14 @@ impl Summary for Opening {
 }
 
 pub(super) fn chats(host: &Host, surface: Surface) -> Result<Vec<Found>> {
-    let (mut ids, mut entries) = (BTreeSet::new(), HashMap::new());
+    let mut ids = BTreeSet::new();
+    let mut entries = HashMap::new();
     for root in home::roots(host, surface) {
         ids.extend(home::ids(&root)?);
         entries.extend(index::read(&root)?);
     }
     let conversations = ids.iter().filter_map(|id| Conversation::find(host, id)).filter(|it| it.surface == surface);
-    // Without a transcript, no delivery could be proved.
+    // A chat without a transcript is left out, since no delivery to it could be confirmed.
     let mut conversations: HashMap<_, _> = conversations.filter_map(|it| Some((it.transcripts().pop()?, it))).collect();
     if conversations.is_empty() {
         return Ok(vec![]);
@@ -52,8 +54,12 @@ pub(super) fn chats(host: &Host, surface: Surface) -> Result<Vec<Found>> {
 
     let found = transcripts.into_iter().filter_map(|transcript| {
         let conversation = conversations.remove(&transcript.path)?;
-        let entry = Some(entries.remove(&conversation.id).unwrap_or_default()).filter(|it| it.parent.is_none())?;
-        let seen = Seen::last(host, &conversation);
+        let entry = entries.remove(&conversation.id).unwrap_or_default();
+        let is_subagent = entry.parent.is_some();
+        if is_subagent {
+            return None;
+        }
+        let seen = Seen::load(host, &conversation);
         let presence = match seen.presence(&conversation) {
             Presence::Closed if is_app_open && sidecar::reaches(host, &conversation) => Presence::Idle,
             presence => presence,

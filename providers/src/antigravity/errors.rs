@@ -1,4 +1,4 @@
-//! What `agy`'s errors mean, and what to do next. It has no codes, so they are known by their words.
+//! What `agy`'s errors mean, and what to do next. `agy` has no error codes, so errors are recognised by their text.
 
 use std::{fmt::Display, path::Path};
 

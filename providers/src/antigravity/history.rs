@@ -1,4 +1,4 @@
-//! Reading a transcript: one step of the conversation a line.
+//! Reading a transcript, in which each line is one step of the conversation.
 
 use std::io;
 
@@ -13,23 +13,24 @@ pub(super) fn said(line: &str) -> Option<Said> {
     let content = step["content"].as_str()?;
     let text = match step["type"].as_str()? {
         "PLANNER_RESPONSE" => return Some(Said::Answer(content.into())),
-        // Our own words, which wake a chat.
-        "USER_INPUT" if request(content) == sidecar::CALL => return None,
+        // The prompt with which our sidecar wakes a chat is neither the user's nor a message.
+        "USER_INPUT" if request(content) == sidecar::WAKE_PROMPT => return None,
         "USER_INPUT" => request(content),
-        // What a hook hands over may be written down as the system's.
+        // Antigravity may record mail from our hook as a system message.
         "SYSTEM_MESSAGE" if envelope::is_mail(content) => content,
         _ => return None,
     };
     Some(Said::Prompt { text: text.into(), at: kit::timestamp(&step["created_at"]), joined: false })
 }
 
-/// Whether the model ended a turn with this step. Mail that a hook adds to a turn is written down like any prompt.
+/// Whether the model ended a turn with this step. Nothing else tells a prompt that began a turn from mail that our hook
+/// added to one, since both are recorded alike.
 pub(super) fn ends_turn(line: &str) -> bool {
     let step: Value = serde_json::from_str(line).unwrap_or_default();
     step["type"] == "PLANNER_RESPONSE" && step["tool_calls"][0].is_null()
 }
 
-/// A prompt without what Antigravity puts around it.
+/// A prompt without the tags and metadata that Antigravity puts around it.
 fn request(content: &str) -> &str {
     let inner = content.strip_prefix("<USER_REQUEST>").and_then(|rest| rest.rsplit_once("</USER_REQUEST>"));
     inner.map_or(content, |(request, _)| request.trim())
@@ -39,11 +40,12 @@ fn is_message(line: &str, id: MessageId) -> bool {
     matches!(said(line), Some(Said::Prompt { text, .. }) if envelope::carries(&text, id))
 }
 
+/// Whether any of the conversation's transcripts has the message as a prompt.
 pub(super) fn shows(conversation: &Conversation, id: MessageId) -> io::Result<bool> {
     let id_text = id.to_string();
+    let find = |line: &str| (line.contains(&id_text) && is_message(line, id)).then_some(());
     for transcript in conversation.transcripts() {
-        if lines::latest(&transcript, |line| (line.contains(&id_text) && is_message(line, id)).then_some(()))?.is_some()
-        {
+        if lines::latest(&transcript, find)?.is_some() {
             return Ok(true);
         }
     }

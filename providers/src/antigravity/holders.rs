@@ -1,4 +1,4 @@
-//! Who has a chat open: whoever holds its lock, or ran its hooks and is still there.
+//! Whether a chat is open: it is if its lock is held, or if the process that last ran its hooks still runs.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::home::Conversation;
 use crate::kit::files;
 
-/// What a chat's latest hook said. It is kept by chat, because one process runs several.
+/// What a chat's latest hook reported. It is stored per chat, not per process, because one process runs several chats.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Seen {
     pub process: Option<Process>,
@@ -26,11 +26,11 @@ fn path(host: &Host, conversation: &Conversation) -> PathBuf {
 }
 
 impl Seen {
-    pub(super) fn last(host: &Host, conversation: &Conversation) -> Self {
+    pub(super) fn load(host: &Host, conversation: &Conversation) -> Self {
         files::read_json(&path(host, conversation)).unwrap_or_default()
     }
 
-    pub(super) fn keep(&self, host: &Host, conversation: &Conversation) -> Result<()> {
+    pub(super) fn save(&self, host: &Host, conversation: &Conversation) -> Result<()> {
         files::write_json(&path(host, conversation), self)
     }
 
@@ -44,7 +44,8 @@ impl Seen {
     }
 }
 
-/// Sees a holder whose kind of lock our probe would miss. It is too slow for discovery.
+/// Whether any process has the chat's lock file open. This finds kinds of lock that `os::is_locked` misses, but is too
+/// slow for discovery.
 pub(super) fn has_lock_open(conversation: &Conversation) -> bool {
     conversation
         .locks()
@@ -52,9 +53,10 @@ pub(super) fn has_lock_open(conversation: &Conversation) -> bool {
         .any(|lock| lock.parent().and_then(processes::open_files).is_some_and(|open| open.contains(&lock)))
 }
 
-/// The process whose hook we are. A shell stands between us.
+/// The Antigravity process that runs this hook. It is our grandparent, since hooks run through a shell.
 pub(super) fn caller() -> Option<Process> {
-    // If Antigravity has just died, this is whoever adopted the shell, and that one may run for ever.
+    // If Antigravity has just died, our grandparent is the process that adopted the shell. That one may never exit, and
+    // would make the chat look open for ever.
     let is_antigravity =
         |name: String| ["agy", "antigravity", "language_server"].iter().any(|it| name.to_lowercase().contains(it));
     Process::ancestors()

@@ -1,4 +1,5 @@
-//! Where Antigravity keeps its files. `~/.gemini` itself is shared with Gemini CLI, and proves nothing.
+//! Where Antigravity keeps its files. `~/.gemini` is shared with Gemini CLI, so it is no sign that Antigravity is
+//! there.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ pub(super) const APP: &str = ".gemini/antigravity";
 const IDE: &str = ".gemini/antigravity-ide";
 pub(super) const CLI: &str = ".gemini/antigravity-cli";
 
-/// The formats of a conversation's own file. Neither is read.
+/// The extensions that a conversation's own file may have. We only check that it exists, and never read it.
 const STORES: [&str; 2] = ["db", "pb"];
 
 /// The settings that every surface reads.
@@ -27,7 +28,7 @@ pub(super) fn roots(host: &Host, surface: Surface) -> impl Iterator<Item = PathB
     names.iter().map(|name| host.environment().home.join(name))
 }
 
-/// Only a UUID may reach a path or a command line.
+/// The id in its normal form, if it is a UUID. Nothing else is safe in a path or on a command line.
 pub(super) fn checked_id(id: &str) -> Option<String> {
     Uuid::parse_str(id).ok().map(|id| id.to_string())
 }
@@ -39,7 +40,8 @@ pub(super) fn ids(root: &Path) -> Result<Vec<String>> {
     let files =
         names.iter().filter_map(|name| name.split_once('.')).filter_map(|(id, end)| Some((checked_id(id)?, end)));
     let (known, others): (Vec<_>, Vec<_>) = files.partition(|(_, end)| STORES.contains(end));
-    // SQLite's own files may outlast a deleted conversation.
+    // Only unknown files mean that the layout has changed. SQLite's side files, such as `.db-wal`, do not count, since
+    // they may outlast a deleted conversation.
     match others.iter().find(|(_, end)| !STORES.iter().any(|store| end.starts_with(store))) {
         Some((_, end)) if known.is_empty() => Err(errors::unknown_layout(&folder, format!("its files end in .{end}"))),
         _ => Ok(known.into_iter().map(|(id, _)| id).collect()),
@@ -48,7 +50,8 @@ pub(super) fn ids(root: &Path) -> Result<Vec<String>> {
 
 pub(super) struct Conversation {
     pub id: String,
-    /// One that was copied between surfaces is the app's, so that it has one row and `agy` never forks it.
+    /// A conversation that exists on both surfaces counts as the app's, so that it is listed once and `agy` never forks
+    /// it.
     pub surface: Surface,
     /// Each root that holds it.
     pub roots: Vec<PathBuf>,
@@ -68,7 +71,8 @@ impl Conversation {
         root.join("brain").join(&self.id).join(".system_generated/logs")
     }
 
-    /// One for each root, the latest last. `transcript.jsonl` has long texts cut short.
+    /// One transcript for each root, the newest last. The full one is preferred, as `transcript.jsonl` truncates long
+    /// texts.
     pub(super) fn transcripts(&self) -> Vec<PathBuf> {
         let fullest = |root: &PathBuf| {
             let logs = self.logs(root);
@@ -82,7 +86,7 @@ impl Conversation {
         paths
     }
 
-    /// The files that are locked while it is open.
+    /// The files that Antigravity locks while the conversation is open.
     pub(super) fn locks(&self) -> impl Iterator<Item = PathBuf> {
         self.roots.iter().map(|root| root.join(format!("presence/{}.lock", self.id)))
     }

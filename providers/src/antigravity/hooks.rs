@@ -12,7 +12,7 @@ use super::{
     home::Conversation,
     sidecar,
 };
-use crate::kit::headless;
+use crate::kit;
 
 /// Runs before each call of the model.
 const BEFORE_MODEL: &str = "PreInvocation";
@@ -21,19 +21,15 @@ pub(super) const EVENTS: [&str; 2] = [BEFORE_MODEL, STOP];
 
 pub(super) fn answer(host: &Host, surface: Surface, hook: &Hook) -> Result<Value> {
     let conversation = hook.input["conversationId"].as_str().and_then(|id| Conversation::find(host, id));
-    // Every surface runs the hooks of both providers.
+    // Each surface runs the hooks of both our providers, and only the provider that owns the chat may answer.
     let Some(conversation) = conversation.filter(|it| it.surface == surface && EVENTS.contains(&hook.event)) else {
         return Ok(json!({}));
     };
     note(host, hook, &conversation)?;
-    // In a turn that we host, later mail waits for a turn and a receipt of its own.
-    if headless::is_hosted(host, &conversation.id) {
-        return Ok(json!({}));
-    }
     let mail = |method: &str| {
-        let mail = hook.take_mail(&conversation.id, method)?;
+        let mail = kit::hooks::take_mail(host, hook, &conversation.id, method)?;
         if !mail.is_empty() {
-            sidecar::forget(host, &conversation);
+            sidecar::clear_last_wake(host, &conversation);
         }
         Result::<_>::Ok(mail)
     };
@@ -45,19 +41,21 @@ pub(super) fn answer(host: &Host, surface: Surface, hook: &Hook) -> Result<Value
     if mail.is_empty() {
         return Ok(json!({}));
     }
-    // The turn goes on. The mail is claimed, and must be printed whatever fails.
-    Seen { is_busy: true, ..Seen::last(host, &conversation) }.keep(host, &conversation).ok();
+    // The mail makes the turn go on. It is already claimed, so a failure to save must not keep it from being printed.
+    Seen { is_busy: true, ..Seen::load(host, &conversation) }.save(host, &conversation).ok();
     Ok(json!({"decision": "continue", "reason": mail.join("\n\n")}))
 }
 
-/// A turn that failed, or that its user cancelled, must not be made to go on. Versions name the good end differently.
+/// Whether the model itself ended the turn, which versions report under different names. A turn that failed or that its
+/// user cancelled must not be made to go on.
 fn ended_well(input: &Value) -> bool {
     matches!(input["terminationReason"].as_str(), Some("model_stop" | "NO_TOOL_CALL"))
         && input["error"].as_str().is_none_or(str::is_empty)
 }
 
+/// Records what the hook's input tells of the chat.
 fn note(host: &Host, hook: &Hook, conversation: &Conversation) -> Result<()> {
-    let before = Seen::last(host, conversation);
+    let before = Seen::load(host, conversation);
     let now = Seen {
         process: holders::caller(),
         is_busy: hook.event == BEFORE_MODEL,
@@ -65,7 +63,7 @@ fn note(host: &Host, hook: &Hook, conversation: &Conversation) -> Result<()> {
         model: hook.input["modelName"].as_str().map(Into::into).or_else(|| before.model.clone()),
     };
     if now != before {
-        now.keep(host, conversation)?;
+        now.save(host, conversation)?;
     }
     if now.process != before.process {
         hook.chats_changed();

@@ -1,4 +1,5 @@
-//! `conversation_summaries.db`, which has each chat's title, folder and parent. It may lag behind, or be missing.
+//! Antigravity's index, `conversation_summaries.db`, with each chat's title, folder and parent. It may be out of date
+//! or missing.
 
 use std::{
     collections::HashMap,
@@ -11,7 +12,7 @@ use rusqlite::{Connection, Row};
 use super::{errors, home::Conversation};
 use crate::kit::{files, sqlite};
 
-/// Subagents have subagents, and a damaged index could have a circle.
+/// How far a chain of subagents is followed upwards. In a damaged index the chain could be a cycle.
 const DEEPEST: usize = 16;
 
 #[derive(Clone, Default)]
@@ -24,7 +25,7 @@ pub(super) struct Entry {
 
 pub(super) fn read(root: &Path) -> Result<HashMap<String, Entry>> {
     let path = root.join("conversation_summaries.db");
-    // At its first start the file is there before its tables.
+    // When Antigravity first starts, the file is empty until its tables are made.
     if !path.metadata().is_ok_and(|file| file.len() > 0) {
         return Ok(HashMap::new());
     }
@@ -33,7 +34,7 @@ pub(super) fn read(root: &Path) -> Result<HashMap<String, Entry>> {
 
 fn entries(connection: &Connection) -> rusqlite::Result<HashMap<String, Entry>> {
     let entry = |row: &Row| {
-        // Versions differ in their columns.
+        // Versions differ in their columns, so any but the id may be missing.
         let text = |column: &str| row.get::<_, String>(column).ok().filter(|text| !text.trim().is_empty());
         let folders = text("workspace_uris").and_then(|list| serde_json::from_str::<Vec<String>>(&list).ok());
         let cwd = folders.unwrap_or_default().first().and_then(|uri| files::path_of_uri(uri));
@@ -48,7 +49,7 @@ pub(super) fn entry(conversation: &Conversation) -> Entry {
     conversation.roots.iter().find_map(|root| read(root).ok()?.remove(&conversation.id)).unwrap_or_default()
 }
 
-/// The chat that a subagent works for; any other chat itself.
+/// The id of the top-level chat that a subagent works for, or `id` itself if that is no subagent.
 pub(super) fn main_chat(host: &Host, id: String) -> String {
     let parent = |id: &String| entry(&Conversation::find(host, id)?).parent;
     std::iter::successors(parent(&id), parent).take(DEEPEST).last().unwrap_or(id)

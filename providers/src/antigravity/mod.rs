@@ -128,7 +128,8 @@ impl Provider for Surface {
         Ok(index::main_chat(host, id))
     }
 
-    /// Only one of the two answers, or the shell would seem to belong to two agents. The id finds the row of either.
+    /// Both surfaces set the same variable, so only `App` answers: otherwise the shell would seem to belong to two
+    /// agents. The id still finds a chat of either surface.
     fn shell_session(&self, host: &Host) -> Option<String> {
         let id = host.shell_variable(SHELL_VARIABLE).filter(|_| *self == Self::App)?;
         home::checked_id(&id)

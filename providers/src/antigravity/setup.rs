@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::{SHORT, Surface, home, hooks, sidecar};
 use crate::kit::{self, Shell, keys, project};
 
-/// The file with a surface's grants, and their place in it.
+/// The file that lists the tools which a surface may use without asking, and the keys that lead to that list.
 fn grants(host: &Host, surface: Surface) -> (PathBuf, &'static [&'static str]) {
     match surface {
         Surface::Cli => (host.environment().home.join(home::CLI).join("settings.json"), &["permissions", "allow"]),
@@ -22,21 +22,18 @@ fn grant(tool: &str) -> String {
 
 pub(super) fn approves_creating(host: &Host, surface: Surface) -> Option<PathBuf> {
     let (file, place) = grants(host, surface);
-    let (settings, covering) = (project::settings(&file), ["mcp(*)".into(), grant("*"), grant(CREATE_TOOL)]);
+    let settings = project::settings(&file);
+    let covering = ["mcp(*)".into(), grant("*"), grant(CREATE_TOOL)];
     let list = place.iter().fold(&settings, |value, key| &value[key]);
     project::strings(list).any(|rule| covering.contains(&rule.into())).then_some(file)
 }
 
 pub(super) fn steps(host: &Host, surface: Surface) -> Vec<Step> {
-    let (config, environment) = (home::config(host), host.environment());
-    let program = |arguments: &[&str]| {
-        let words = environment.command_line(arguments);
-        json!({"command": words.first(), "args": words.get(1..)})
-    };
-    let server = program(&["mcp-server", "--host", SHORT]);
+    let config = home::config(host);
+    let server = kit::launch_entry(host, &["mcp-server", "--host", SHORT]);
     let mut steps = vec![
         Step::JsonEntry { path: config.join("mcp_config.json"), keys: keys(&["mcpServers", "axiowl"]), value: server },
-        Step::File { path: config.join("skills/axiowl/SKILL.md"), content: kit::SKILL.into() },
+        kit::skill_step(&config),
     ];
     steps.extend(hook_steps(host, surface.id()));
     let (path, place) = grants(host, surface);
@@ -46,7 +43,7 @@ pub(super) fn steps(host: &Host, surface: Surface) -> Vec<Step> {
         value: json!(grant(tool)),
     }));
     if surface == Surface::App {
-        let mut manifest = program(&["hook", surface.id(), sidecar::EVENT]);
+        let mut manifest = kit::launch_entry(host, &["hook", surface.id(), sidecar::EVENT]);
         manifest["description"] = json!("Wakes a chat when AxiOwl has mail for it");
         manifest["restart_policy"] = json!("on-failure");
         steps.extend([
@@ -57,9 +54,12 @@ pub(super) fn steps(host: &Host, surface: Surface) -> Vec<Step> {
     steps
 }
 
-/// On Windows a hook's command cannot hold a quote. It runs beside `hooks.json`, so a batch file there holds the path.
+/// The steps that install our hooks. On Windows a hook's command cannot contain quotes, so it calls a batch file that
+/// holds our quoted path. Hooks run in the folder of `hooks.json`, so the batch file goes there.
 fn hook_steps(host: &Host, provider: &str) -> Vec<Step> {
-    let (config, environment, name) = (home::config(host), host.environment(), format!("axiowl-{provider}"));
+    let config = home::config(host);
+    let environment = host.environment();
+    let name = format!("axiowl-{provider}");
     let line = |event: &str| match cfg!(windows) {
         true => format!(r".\{name}.cmd {event}"),
         false => Shell::Posix.hook_line(host, provider, event),
@@ -74,9 +74,10 @@ fn hook_steps(host: &Host, provider: &str) -> Vec<Step> {
     batch.into_iter().chain([entry]).collect()
 }
 
-/// Runs `words` with its own first argument, and always succeeds.
+/// A batch file that runs `words`, followed by its own first argument, and always succeeds.
 fn batch_file(words: &[String], home: &Path) -> String {
-    // A batch file is read in the console's code page, which may lack the letters of the user's name.
+    // A batch file is read in the console's code page, which may lack letters of the user's name. So the home folder is
+    // written as a variable.
     let home = format!(r"{}\", home.display());
     let quote = |word: &String| {
         let (start, rest) = word.strip_prefix(&home).map_or(("", word.as_str()), |rest| (r"%USERPROFILE%\", rest));

@@ -1,7 +1,7 @@
 //! Waking a chat of the app. Only a sidecar, a process that the app itself starts, may run `agentapi send-message`.
 //!
-//! That command takes its text as an argument, which others can read and a Windows batch file cuts. So it carries no
-//! mail: it starts a turn, and our hook hands the mail over.
+//! That command takes its text as an argument, which other users can read and a Windows batch file truncates. So we
+//! send a fixed prompt that only starts a turn, and our hook then hands the mail over.
 
 use std::{path::PathBuf, process::Command, time::Duration};
 
@@ -16,13 +16,17 @@ use super::{
     holders::Seen,
     home::{self, Conversation},
 };
-use crate::kit::program;
+use crate::kit::{
+    errors::{busy, held},
+    program,
+};
 
 /// The sidecar runs as `axiowl hook antigravity sidecar`.
 pub(super) const EVENT: &str = "sidecar";
-pub(super) const CALL: &str = "AxiOwl has mail for this chat. If none follows, do nothing.";
-/// How soon the sidecar notices that the app has died, or that it was uninstalled.
-const LOOK: Duration = Duration::from_secs(30);
+/// The fixed prompt that starts a turn.
+pub(super) const WAKE_PROMPT: &str = "AxiOwl has mail for this chat. If none follows, do nothing.";
+/// How often the sidecar checks whether the app has died or AxiOwl has been uninstalled.
+const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) fn manifest(host: &Host) -> PathBuf {
     home::config(host).join("sidecars/axiowl/sidecar.json")
@@ -33,8 +37,8 @@ fn requests(host: &Host) -> PathBuf {
     host.runtime_folder().join("wake")
 }
 
-/// Holds the message for which a chat was last woken, and after it why that failed, if it did.
-fn last_call(host: &Host, chat: &str) -> PathBuf {
+/// The file with the id of the message for which a chat was last woken. If waking failed, the cause follows the id.
+fn last_wake(host: &Host, chat: &str) -> PathBuf {
     host.runtime_folder().join("woken").join(chat)
 }
 
@@ -42,38 +46,39 @@ pub(super) fn is_running(host: &Host) -> bool {
     host.ring(Signal::Probe)
 }
 
-/// The IDE runs no sidecars, and the app must not be made to write to its copy of a chat that went on elsewhere.
+/// Whether the sidecar may wake this chat: only if its latest transcript is the app's. The IDE runs no sidecars, and
+/// the app must not write to its old copy of a chat that went on elsewhere.
 pub(super) fn reaches(host: &Host, conversation: &Conversation) -> bool {
     let app = host.environment().home.join(home::APP);
     conversation.transcripts().last().is_some_and(|latest| latest.starts_with(app))
 }
 
-/// Has the chat woken, once for each message, and says why the message waits meanwhile. A hook will claim it.
+/// Asks the sidecar to wake the chat, once for each message, and returns why the message still waits. It is our hook
+/// that claims the message, once the turn begins.
 pub(super) fn wake(host: &Host, conversation: &Conversation, id: MessageId) -> Undelivered {
-    let hold = |cause: &str, hint: &str| Undelivered::Hold(Error::new(Reason::AwaitingNextTurn, cause).hint(hint));
-    let waking = || Undelivered::Retry(Error::new(Reason::TargetBusy, "Antigravity was asked to wake the chat"));
-    let call = last_call(host, &conversation.id);
-    let recorded = fs_err::read_to_string(&call).unwrap_or_default();
-    let is_recent = time::modified(&call).is_some_and(|at| time::since(at) < host.limits().acceptance);
+    let waking = || busy("Antigravity was asked to wake the chat");
+    let last_wake = last_wake(host, &conversation.id);
+    let recorded = fs_err::read_to_string(&last_wake).unwrap_or_default();
+    let is_recent = time::modified(&last_wake).is_some_and(|at| time::since(at) < host.limits().acceptance);
     match recorded.strip_prefix(&id.to_string()) {
         Some("") if is_recent => waking(),
-        Some("") => hold(
+        Some("") => held(
             "Antigravity was asked to wake the chat, and no hook of AxiOwl has run there",
             "run `axiowl doctor`, restart Antigravity, and type anything in that chat",
         ),
-        Some(failure) => hold(&format!("the chat could not be woken: {failure}"), "type anything in that chat"),
-        None if Seen::last(host, conversation).presence(conversation) == Presence::Busy => {
-            hold("the chat is in a turn", "it gets the message at the turn's next step")
+        Some(failure) => held(&format!("the chat could not be woken: {failure}"), "type anything in that chat"),
+        None if Seen::load(host, conversation).presence(conversation) == Presence::Busy => {
+            held("the chat is in a turn", "it gets the message at the turn's next step")
         }
         None if !reaches(host, conversation) => {
-            hold("only chats of the Antigravity app can be woken", "type anything in that chat")
+            held("only chats of the Antigravity app can be woken", "type anything in that chat")
         }
-        None if !is_running(host) => hold(
+        None if !is_running(host) => held(
             "AxiOwl's sidecar does not run in the Antigravity app",
             "start or restart the app, or type anything in that chat",
         ),
         None => {
-            let asked = os::overwrite(&call, id.to_string().as_bytes())
+            let asked = os::overwrite(&last_wake, id.to_string().as_bytes())
                 .and_then(|()| os::overwrite(&requests(host).join(&conversation.id), b""));
             host.ring(Signal::Wake);
             asked.map_or_else(Undelivered::from, |()| waking())
@@ -81,37 +86,40 @@ pub(super) fn wake(host: &Host, conversation: &Conversation, id: MessageId) -> U
     }
 }
 
-/// A hook has taken the chat's mail. After `axiowl retry`, the same message may wake it again.
-pub(super) fn forget(host: &Host, conversation: &Conversation) {
-    fs_err::remove_file(last_call(host, &conversation.id)).ok();
+/// Called once a hook has taken the chat's mail, so that the same message can wake the chat again after `axiowl retry`.
+pub(super) fn clear_last_wake(host: &Host, conversation: &Conversation) {
+    fs_err::remove_file(last_wake(host, &conversation.id)).ok();
 }
 
-/// The sidecar's whole life.
+/// The sidecar's main loop. It wakes chats on request, until the app ends or our manifest is removed.
 pub(super) fn serve(host: &Host) -> Result<()> {
-    let (bell, app) = (host.listen()?, Process::ancestors().next());
+    let listener = host.listen()?;
+    let app = Process::ancestors().next();
     while app.is_none_or(Process::is_running) && manifest(host).exists() {
         for chat in os::list(&requests(host))?.iter().filter_map(|name| home::checked_id(name)) {
-            // Taking the request away is what claims it.
+            // Only one process can remove the request's file, so removing it claims the request.
             if fs_err::remove_file(requests(host).join(&chat)).is_ok()
                 && let Err(error) = send(host, &chat)
             {
-                let call = last_call(host, &chat);
-                os::overwrite(&call, (fs_err::read_to_string(&call).unwrap_or_default() + &error.detail).as_bytes())?;
+                let last_wake = last_wake(host, &chat);
+                let with_cause = fs_err::read_to_string(&last_wake).unwrap_or_default() + &error.detail;
+                os::overwrite(&last_wake, with_cause.as_bytes())?;
             }
         }
-        bell.wait(LOOK);
+        listener.wait(POLL_INTERVAL);
     }
     Ok(())
 }
 
 fn send(host: &Host, chat: &str) -> Result<()> {
     let failure = |cause: String| Error::new(Reason::ProviderUnavailable, cause);
-    // On the PATH that the app gave us, not the recorded one: an unrelated program has the same name.
+    // Search the PATH that the app gave us, not the one that `install` recorded: an unrelated program has the same
+    // name.
     let mut folders = host.environment().variable("PATH").into_iter().flat_map(std::env::split_paths);
     let agentapi = folders.find_map(|folder| host.find(&folder.join("agentapi")));
     let agentapi = agentapi.ok_or_else(|| failure("the app gave its sidecar no `agentapi`".into()))?;
-    // Not `host.command`, which would drop the variables that tell it where the app is.
-    let said = program::run(host, Command::new(agentapi).args(["send-message", chat, CALL]))?;
+    // `host.command` is not used, since it would drop the variables that tell `agentapi` where the app is.
+    let said = program::run(host, Command::new(agentapi).args(["send-message", chat, WAKE_PROMPT]))?;
     match said.success {
         true => Ok(()),
         false => Err(failure(format!("`agentapi` failed ({})", text::excerpt(&(said.stderr + &said.stdout), 300)))),

@@ -1,4 +1,4 @@
-//! What `doctor` asks Cursor CLI.
+//! The checks that `doctor` runs on Cursor CLI.
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -6,20 +6,16 @@ use axiowl_core::{
 };
 
 use super::{errors, setup};
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    vec![
-        Check { what: "version", outcome: program::version(host) },
-        Check { what: "login", outcome: login(host) },
-        Check { what: "integration", outcome: tools(host) },
-    ]
+    Checkup { version: program::version, login, integration }.run_all(host)
 }
 
 fn login(host: &Host) -> Result<String> {
     let said = program::ask(host, &["status"])?;
     let words = said.stdout + &said.stderr;
-    // It may succeed without a login.
+    // `status` may exit with success even without a login, so its text decides.
     match words.to_lowercase() {
         lower if lower.contains("not logged in") => Err(errors::no_login(&words)),
         lower if said.success && lower.contains("logged in") => Ok("logged in".into()),
@@ -27,8 +23,8 @@ fn login(host: &Host) -> Result<String> {
     }
 }
 
-fn tools(host: &Host) -> Result<String> {
-    // `mcp list` may open a menu.
+fn integration(host: &Host) -> Result<String> {
+    // `mcp list` is avoided, since it may open an interactive menu.
     if program::ask(host, &["mcp", "list-tools", setup::SERVER])?.stdout.contains("axiowl_send_message") {
         return Ok("Cursor CLI lists AxiOwl's tools".into());
     }

@@ -1,4 +1,4 @@
-//! The provider `cursor_cli`.
+//! The provider `cursor_cli`: the chats of Cursor's command-line program.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -12,7 +12,7 @@ use axiowl_core::{
 use serde_json::Value;
 
 use super::{
-    CURSOR, SESSION_VARIABLES, checkup,
+    CURSOR, SESSION_VARIABLES, access, checkup,
     database::Database,
     errors, hooks, identity, resume,
     seen::Seen,
@@ -31,7 +31,7 @@ impl Provider for Cli {
             title: "Cursor CLI",
             short: CURSOR,
             launcher: Some(Launcher {
-                // It is also installed as `agent`, which may be anything.
+                // Cursor also installs it as `agent`, but that name may belong to any program.
                 program: "cursor-agent",
                 folder: ".cursor/chats",
                 resume: Some("--resume "),
@@ -52,7 +52,9 @@ impl Provider for Cli {
         if let Some(Err(error)) = read.first().filter(|_| read.iter().all(Result::is_err)) {
             return Err(error.clone());
         }
-        let (editor, mut originals) = (Database::open(host).ok().flatten(), BTreeMap::<_, Store>::new());
+        let editor = Database::open(host).ok().flatten();
+        // A chat that was resumed in a wrong workspace has several stores, and the oldest is the real one.
+        let mut originals = BTreeMap::<_, Store>::new();
         for store in read.into_iter().flatten().filter(|store| store.subagent_info.is_none()) {
             let is_editors = editor.as_ref().is_some_and(|editor| editor.has(&store.agent_id));
             if !is_editors && originals.get(&store.agent_id).is_none_or(|other| store.created_at < other.created_at) {
@@ -63,7 +65,7 @@ impl Provider for Cli {
         let found = |(id, store): (String, Store)| Found {
             cwd: store.workspace(host, &trusted),
             updated_at: store.updated_at(),
-            presence: if headless::is_hosted(host, &id) { Presence::Busy } else { Seen::last(host, &id).presence() },
+            presence: if headless::is_hosted(host, &id) { Presence::Busy } else { Seen::load(host, &id).presence() },
             title: store.name.filter(|name| !name.is_empty() && name != "New Agent").map(Title::Private),
             session_id: id,
             earlier_ids: vec![],
@@ -84,7 +86,7 @@ impl Provider for Cli {
     }
 
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
-        resume::check_project(host, &chat.cwd, chat.access)?;
+        access::check_project(host, &chat.cwd, chat.access)?;
         let said = program::run(host, host.command(&host.program()?).current_dir(&chat.cwd).arg("create-chat"))?;
         said.stdout.lines().find_map(|line| session_id(line).ok()).filter(|_| said.success).ok_or_else(|| {
             let words = said.stdout + &said.stderr;

@@ -1,4 +1,5 @@
-//! The editor's SQLite database. It can hold tens of gigabytes, and the user's login, so we only read, and only by key.
+//! The editor's SQLite database. It can hold tens of gigabytes and the user's login, so we read only the keys that we
+//! need.
 
 use std::path::PathBuf;
 
@@ -26,11 +27,12 @@ const HEADERS: &str = "
     SELECT composerId AS id, lastUpdatedAt AS updated, CAST(value AS TEXT) AS data FROM composerHeaders
     WHERE isArchived IS NOT 1 AND isSubagent IS NOT 1";
 
-/// For versions without that table. `;` sorts just after `:`, so these bounds are a range of the key's index.
+/// For versions without `composerHeaders`. `;` sorts just after `:`, so the bounds select a prefix by the key's index.
 const DOCUMENTS: &str = "
     SELECT substr(key, 14) AS id, NULL AS updated, CAST(value AS TEXT) AS data FROM cursorDiskKV
     WHERE key > 'composerData:' AND key < 'composerData;'";
 
+/// The messages of chat `?1` that contain the text `?2`.
 const BUBBLES_WITH: &str = "
     SELECT CAST(value AS TEXT) FROM cursorDiskKV
     WHERE key > 'bubbleId:' || ?1 || ':' AND key < 'bubbleId:' || ?1 || ';' AND instr(CAST(value AS TEXT), ?2)";
@@ -106,6 +108,7 @@ impl Database {
     }
 }
 
+/// Whether the chat belongs to the editor, and not to the CLI.
 pub(super) fn is_editors(host: &Host, id: &str) -> bool {
     Database::open(host).ok().flatten().is_some_and(|database| database.has(id))
 }
@@ -114,7 +117,7 @@ fn json(row: &Row) -> rusqlite::Result<Value> {
     Ok(row.get::<_, Option<String>>(0)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
 }
 
-/// A bubble is one message of a chat.
+/// Reads a bubble, which is Cursor's word for one message of a chat.
 fn said(bubble: &Value) -> Option<Said> {
     let text = bubble["text"].as_str().filter(|text| !text.trim().is_empty())?.into();
     match bubble["type"].as_u64()? {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    AgentName, Error, MessageId, Reason, Result, os,
+    AgentName, MessageId, Result, os,
     provider::{
         Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, Presence, Provider, Reader,
         Step, Title, ToolCall, UNNAMED_CHAT, Undelivered,
@@ -18,7 +18,7 @@ use super::{
     seen::Seen,
     session_id, setup,
 };
-use crate::kit::editor;
+use crate::kit::{self, editor};
 
 const SCHEME: &str = "cursor";
 const OPEN_CHAT: &str = "composer.openComposer";
@@ -54,8 +54,8 @@ impl Provider for Editor {
         let Some(database) = Database::open(host)? else { return Ok(vec![]) };
         let found = |composer: Composer| {
             let session_id = session_id(&composer.id).ok()?;
-            let seen = Seen::last(host, &session_id);
-            // Each window keeps an empty chat ready.
+            let seen = Seen::load(host, &session_id);
+            // Each window keeps an empty chat ready, which is not listed until it has had a prompt.
             (!composer.is_empty || seen.prompted_at.is_some()).then(|| Found {
                 session_id,
                 title: composer.name.map(Title::Private),
@@ -68,7 +68,8 @@ impl Provider for Editor {
         Ok(database.composers()?.into_iter().filter_map(found).collect())
     }
 
-    /// Only the `stop` hook hands mail over. This says why it waits, and tells the user of an idle chat.
+    /// Never delivers, since only the `stop` hook can hand mail over. It says why the message waits, and notifies the
+    /// user if the chat is idle.
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let id = session_id(&delivery.chat.session_id)?;
         let is_listed = Database::open(host).and_then(|it| it.map_or(Ok(false), |database| database.lists(&id)));
@@ -76,9 +77,9 @@ impl Provider for Editor {
             return Err(errors::no_such_chat("Cursor").into());
         }
         setup::check_stop_hook(host).map_err(Undelivered::Retry)?;
-        let (cause, hint) = if Seen::last(host, &id).presence() == Presence::Busy {
+        let (cause, hint) = if Seen::load(host, &id).presence() == Presence::Busy {
             ("the chat is in a turn", "it gets the message when that ends")
-        } else if tell_user(host, delivery, &id) {
+        } else if notify_user(host, delivery, &id) {
             ("nothing can wake a Cursor chat; its user was told", "it gets the message when its next turn ends")
         } else {
             (
@@ -86,7 +87,7 @@ impl Provider for Editor {
                 "send any prompt in that chat; it gets the message when that turn ends",
             )
         };
-        Err(Undelivered::Hold(Error::new(Reason::AwaitingNextTurn, cause).hint(hint)))
+        Err(kit::errors::held(cause, hint))
     }
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
@@ -105,7 +106,7 @@ impl Provider for Editor {
         identity::caller(host, call)
     }
 
-    /// For the CLI's shells too.
+    /// Also answers for the CLI's shells, which set the same variables.
     fn shell_session(&self, host: &Host) -> Option<String> {
         let unnamed = || host.shell_variable("CURSOR_AGENT").map(|_| UNNAMED_CHAT.into());
         host.shell_variable(CONVERSATION_VARIABLE).or_else(unnamed)
@@ -129,14 +130,16 @@ impl Provider for Editor {
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
         let mut steps = setup::shared(host);
-        steps.extend(host.locate().iter().flat_map(|program| editor::install_steps(host, program)));
+        steps.extend(host.locate().iter().flat_map(|program| editor::install_steps(host, program, None)));
         Ok(steps)
     }
 }
 
-/// Whether the user has had a notice of this message. A held message is attempted again and again, and gets only one.
-fn tell_user(host: &Host, delivery: &Delivery, id: &str) -> bool {
-    let (last_told, message) = (home::notes(host, "told").join(id), delivery.id.to_string());
+/// Notifies the user of the message, and says whether they have been notified. A held message is attempted many times,
+/// but causes only one notice.
+fn notify_user(host: &Host, delivery: &Delivery, id: &str) -> bool {
+    let last_told = home::notes(host, "told").join(id);
+    let message = delivery.id.to_string();
     if fs_err::read_to_string(&last_told).is_ok_and(|told| told == message) {
         return true;
     }

@@ -25,12 +25,12 @@ pub(super) fn editor(host: &Host) -> PathBuf {
     applications.join("Cursor")
 }
 
-/// A folder for each workspace. Its name is the workspace's path with much left out.
+/// One folder for each workspace. Its name is derived from the workspace's path, which cannot be recovered from it.
 pub(super) fn projects(host: &Host) -> Vec<PathBuf> {
     files::children(&shared(host).join("projects"))
 }
 
-/// Our own notes, which both providers read.
+/// A folder for our own files of this kind, which both Cursor providers read.
 pub(super) fn notes(host: &Host, kind: &str) -> PathBuf {
     host.runtime_folder().with_file_name(super::CURSOR).join(kind)
 }

@@ -1,5 +1,6 @@
-//! Which chat makes an MCP call. Cursor does not tell the server, but tells a hook the chat and the arguments just before.
-//! The hook leaves an empty file, `DIGEST.CHAT`, for the server to match.
+//! Which chat makes an MCP call. Cursor does not tell our server, but it gives a hook the chat and the arguments just
+//! before the call. The hook leaves a note: an empty file named `DIGEST.CHAT`, after the arguments' digest and the
+//! chat's id. The server then looks for the note with its own arguments' digest.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -13,8 +14,8 @@ use serde_json::{Map, Value, json};
 use super::home;
 use crate::kit::files;
 
-/// How long a call may wait for its user's approval.
-const PATIENCE: Duration = Duration::from_mins(10);
+/// How long a note stays valid, which must cover the time that a call waits for its user's approval.
+const NOTE_LIFETIME: Duration = Duration::from_mins(10);
 
 fn folder(host: &Host) -> PathBuf {
     home::notes(host, "calls")
@@ -22,12 +23,13 @@ fn folder(host: &Host) -> PathBuf {
 
 fn digest(arguments: &Map<String, Value>) -> String {
     let mut written = json!(arguments.iter().collect::<BTreeMap<_, _>>()).to_string();
-    // Windows PowerShell passes a hook its input through a code page, which garbles other letters or makes `?` of them.
+    // Windows PowerShell passes a hook its input through a code page, which garbles non-ASCII letters or turns them
+    // into `?`.
     written.retain(|c| !cfg!(windows) || (c.is_ascii() && c != '?'));
     files::name_for(&written)
 }
 
-/// The note for the call that a hook tells of, if that is a call of one of our tools.
+/// The path of the note for the call in a hook's input, if it is a call of one of our tools.
 fn note(host: &Host, id: &str, input: &Value) -> Option<PathBuf> {
     input["tool_name"].as_str().filter(|tool| tool.contains("axiowl_"))?;
     let arguments = match &input["tool_input"] {
@@ -41,12 +43,13 @@ pub(super) fn call_begins(host: &Host, id: &str, input: &Value) -> Result<()> {
     note(host, id, input).map_or(Ok(()), |path| Ok(os::overwrite(&path, b"")?))
 }
 
-/// A call that needed no sender has left its note, which would make another chat's call ambiguous.
+/// Removes the call's note. A call that needed no sender has not used it up, and it would make the same call from
+/// another chat ambiguous.
 pub(super) fn call_ended(host: &Host, id: &str, input: &Value) {
     note(host, id, input).and_then(|path| fs_err::remove_file(path).ok());
 }
 
-/// So has a call that its user denied.
+/// Removes all of the chat's notes, since a call that its user denied has left one behind.
 pub(super) fn turn_ended(host: &Host, id: &str) {
     for path in files::children(&folder(host)).iter().filter(|path| path.extension() == Some(id.as_ref())) {
         fs_err::remove_file(path).ok();
@@ -54,9 +57,10 @@ pub(super) fn turn_ended(host: &Host, id: &str) {
 }
 
 pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
-    let (digest, mut matches) = (digest(call.arguments), vec![]);
+    let digest = digest(call.arguments);
+    let mut matches = vec![];
     for path in files::children(&folder(host)) {
-        if time::modified(&path).is_none_or(|noted| time::since(noted) > PATIENCE) {
+        if time::modified(&path).is_none_or(|noted| time::since(noted) > NOTE_LIFETIME) {
             fs_err::remove_file(path).ok();
         } else if path.file_stem() == Some(digest.as_ref()) {
             matches.push(path);

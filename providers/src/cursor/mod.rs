@@ -1,6 +1,7 @@
-//! Cursor's editor and its CLI. They share their hooks and MCP servers, and keep their chats apart. Nothing wakes an open
-//! chat in either, so it gets its mail from our `stop` hook.
+//! Cursor's editor and its CLI. They share their hooks and MCP servers, but store their chats separately. Nothing can
+//! wake an open chat in either, so an open chat gets its mail from our `stop` hook.
 
+mod access;
 mod checkup;
 mod cli;
 mod database;

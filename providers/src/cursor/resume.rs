@@ -1,17 +1,18 @@
 //! Holding mail for an open CLI chat, and running a turn in a closed one. Given an id or a workspace that it does not
-//! know, the CLI starts another chat without a word, so both are checked first.
+//! know, the CLI silently starts a new chat, so both are checked first.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use axiowl_core::{
     Error, MessageId, Reason, Result,
-    os::{self, processes},
-    provider::{Access, Chat, Delivery, Host, Presence, Undelivered},
+    os::processes,
+    provider::{Chat, Delivery, Host, Presence, Undelivered},
 };
 use serde_json::Value;
 
 use super::{
-    database, errors, home,
+    access::{self, ASK_MODE},
+    database, errors,
     seen::Seen,
     session_id,
     store::{self, Store},
@@ -20,33 +21,31 @@ use super::{
 use crate::kit::{
     self,
     headless::{self, Report, Sign},
-    project,
 };
 
-const ASK_MODE: &str = "--mode=ask";
-/// Ask mode refuses every tool that is not read-only. Unless told, a model would end its turn by saying just that.
+/// Added to the prompt in ask mode, which refuses every tool that is not read-only. Without it, a model would try our
+/// reply tool and end its turn by reporting the refusal, not with its answer.
 const NO_REPLY_TOOL: &str =
     "\nIn ask mode that tool is refused, so do not call it. Put any answer, whole, in your last message of this turn.";
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
-    let (chat, id) = (&delivery.chat, session_id(&delivery.chat.session_id)?);
-    if headless::is_hosted(host, &id) {
-        return Err(headless::busy());
-    }
+    let chat = &delivery.chat;
+    let id = session_id(&chat.session_id)?;
+    headless::check_not_hosted(host, &id)?;
     if database::is_editors(host, &id) {
         let cause = Error::new(Reason::StaleTarget, "that chat is the Cursor editor's, and the CLI cannot continue it");
         return Err(cause.hint(format!("send to cursor:{id}")).into());
     }
     check_closed(host, &id)?;
-    let (store, workspace) = place(host, chat, &id)?;
+    let (store, workspace) = locate(host, chat, &id)?;
     kit::check_folder(&workspace)?;
-    check_project(host, &workspace, chat.access)?;
+    access::check_project(host, &workspace, chat.access)?;
 
     let mut command = host.command(&host.program()?);
     command.current_dir(&workspace).args(["--resume", &id, "--workspace"]).arg(&workspace);
     command.args(["--print", "--output-format", "stream-json"]);
     let (mode, last_model) = store.map(|it| (it.mode, it.last_used_model)).unwrap_or_default();
-    let mode = mode_option(host, &id, chat.access, mode.as_deref())?;
+    let mode = access::mode_option(host, &id, chat.access, mode.as_deref())?;
     command.args(mode);
     let model = chat.model.clone().or(last_model.filter(|model| model != "default"));
     command.args(model.map(|model| format!("--model={model}")));
@@ -56,47 +55,19 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         prompt.push_str(NO_REPLY_TOOL);
     }
     let mut turn = Turn { host, id: &id, message: delivery.id, prompted: false, answered: false };
-    headless::run_turn(host, delivery, (&mut command, prompt), "cursor_resume", &mut turn)
+    headless::run_turn(host, delivery, &mut command, prompt, "cursor_resume", &mut turn)
 }
 
-/// Whether the footer asks for a reply, as that of a notice does not.
+/// Whether the message's footer tells the model to reply with our tool. The footer of a notice does not.
 fn names_reply_tool(text: &str) -> bool {
     text.lines().last().is_some_and(|footer| footer.contains("axiowl_send_message"))
 }
 
-/// A chat stays in the narrower mode that its user left it in. The store also keeps the `ask` mode of a turn of ours,
-/// which must not count as theirs once the chat has more access.
-fn mode_option(host: &Host, id: &str, access: Option<Access>, stored: Option<&str>) -> Result<Option<&'static str>> {
-    let asked_by_us = home::notes(host, "asked").join(id);
-    Ok(match (access, stored) {
-        (_, Some("plan")) => Some("--mode=plan"),
-        (_, Some("ask" | "search")) if !asked_by_us.exists() => Some(ASK_MODE),
-        (Some(Access::Read), _) => os::overwrite(&asked_by_us, b"").map(|()| Some(ASK_MODE))?,
-        (access, _) => {
-            os::optional(fs_err::remove_file(asked_by_us))?;
-            (access == Some(Access::Full)).then_some("--force")
-        }
-    })
-}
-
-/// The CLI has no switch for a project's hooks and servers.
-pub(super) fn check_project(host: &Host, folder: &Path, access: Option<Access>) -> Result<()> {
-    let names = [".cursor/hooks.json", ".cursor/mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
-    let runs_code =
-        |file: &PathBuf| ["hooks", "mcpServers"].iter().any(|key| project::settings(file).get(key).is_some());
-    match project::files(folder, &host.environment().home, &names).into_iter().find(runs_code) {
-        Some(file) if access == Some(Access::Read) => {
-            Err(project::read_not_possible(&format!("Cursor CLI would run the commands of {}", file.display())))
-        }
-        _ => Ok(()),
-    }
-}
-
 fn check_closed(host: &Host, id: &str) -> Result<(), Undelivered> {
-    if Seen::last(host, id).presence() != Presence::Closed {
-        return Err(Undelivered::Hold(
-            Error::new(Reason::AwaitingNextTurn, "the chat is open, and nothing can wake a Cursor CLI window")
-                .hint("it gets the message when a turn there ends, or when the window is closed"),
+    if Seen::load(host, id).presence() != Presence::Closed {
+        return Err(kit::errors::held(
+            "the chat is open, and nothing can wake a Cursor CLI window",
+            "it gets the message when a turn there ends, or when the window is closed",
         ));
     }
     if store::folders_of(host, id)
@@ -111,8 +82,8 @@ fn check_closed(host: &Host, id: &str) -> Result<(), Undelivered> {
     Ok(())
 }
 
-/// The chat's store, which one that we created may not have yet, and the workspace in which the CLI finds it.
-fn place(host: &Host, chat: &Chat, id: &str) -> Result<(Option<Store>, PathBuf)> {
+/// The chat's store, and the workspace in which the CLI finds it. A chat that we created may have no store yet.
+fn locate(host: &Host, chat: &Chat, id: &str) -> Result<(Option<Store>, PathBuf)> {
     let stores = store::folders_of(host, id).into_iter().map(Store::read).collect::<Result<Vec<_>>>()?;
     let is_registered = |store: &Store| chat.cwd.as_ref().is_some_and(|cwd| store.is_of(cwd));
     let Some(store) = stores.into_iter().min_by_key(|store| (!is_registered(store), store.created_at)) else {
@@ -120,8 +91,8 @@ fn place(host: &Host, chat: &Chat, id: &str) -> Result<(Option<Store>, PathBuf)>
         return Ok((None, workspace.ok_or_else(|| errors::no_such_chat("Cursor CLI"))?));
     };
     let real = chat.cwd.as_ref().and_then(|cwd| cwd.canonicalize().ok());
-    let heard_of: Vec<_> = chat.cwd.clone().into_iter().chain(real).chain(store::trusted(host)).collect();
-    let workspace = store.workspace(host, &heard_of).ok_or_else(|| {
+    let candidates: Vec<_> = chat.cwd.clone().into_iter().chain(real).chain(store::trusted(host)).collect();
+    let workspace = store.workspace(host, &candidates).ok_or_else(|| {
         Error::new(
             Reason::StaleTarget,
             "the chat's folder is not known, and in any other Cursor CLI would start afresh",
@@ -140,7 +111,7 @@ struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// After the prompt was read, an error alone does not show whether the chat has kept it.
+    /// Whether we know if the chat has the message. Once the CLI has read the prompt, an error alone does not tell.
     fn is_fate_known(&self) -> bool {
         !self.prompted || self.answered || self.is_in_transcript()
     }
@@ -166,7 +137,8 @@ impl Report for Turn<'_> {
             }
             (_, other) if other != self.id => {}
             ("user", _) => self.prompted = true,
-            // The transcript may not be written until the turn ends.
+            // The model's first output counts as acceptance, since the transcript may not be written until the turn
+            // ends.
             ("assistant" | "thinking" | "tool_call", _) if self.prompted && !self.answered => {
                 self.answered = true;
                 return Some(Sign::Accepted);

@@ -1,4 +1,4 @@
-//! What our hooks last saw of a chat. It is kept by chat, since one process may run several.
+//! What our hooks last reported of a chat. It is stored per chat, not per process, since one process may run several.
 
 use std::path::PathBuf;
 
@@ -23,11 +23,11 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    pub(super) fn last(host: &Host, id: &str) -> Self {
+    pub(super) fn load(host: &Host, id: &str) -> Self {
         files::read_json(&home::notes(host, "seen").join(id)).unwrap_or_default()
     }
 
-    pub(super) fn keep(&self, host: &Host, id: &str) -> Result<()> {
+    pub(super) fn save(&self, host: &Host, id: &str) -> Result<()> {
         files::write_json(&home::notes(host, "seen").join(id), self)
     }
 
@@ -40,12 +40,14 @@ impl Seen {
     }
 }
 
-/// The Cursor process whose hook we are. One shell or more stands between us.
+/// The Cursor process that runs this hook: our nearest ancestor above the one or more shells that it started us
+/// through.
 pub(super) fn caller() -> Option<Process> {
     let is_shell = |name: &str| name.ends_with("sh") || name == "powershell" || name == "cmd";
     let caller =
         Process::ancestors().skip(1).filter_map(|it| processes::describe(it.id)).find(|it| !is_shell(&it.name))?;
-    // If Cursor has just died, this is whoever adopted the shell, and that one may run for ever.
+    // If Cursor has just died, this is the process that adopted the shell. That one may never exit, and would make the
+    // chat look open for ever.
     let line = caller.command_line.join(" ").to_lowercase();
     Process::with_id(caller.id).filter(|_| line.contains("cursor") || line.contains("agent"))
 }

@@ -18,7 +18,8 @@ fn hooks_file(host: &Host) -> PathBuf {
     home::shared(host).join("hooks.json")
 }
 
-/// Cursor may add to the line, to feed it its input: a here-document after it, or a pipe before it. So it is one command.
+/// A hook's line as a single command, since Cursor may feed it its input with a pipe before it or a here-document after
+/// it.
 fn hook_line(host: &Host, event: &str) -> String {
     match Shell::NATIVE {
         Shell::Posix => format!("{{ {}; }}", Shell::Posix.hook_line(host, CURSOR, event)),
@@ -28,17 +29,18 @@ fn hook_line(host: &Host, event: &str) -> String {
 
 /// What the editor and the CLI both read.
 pub(super) fn shared(host: &Host) -> Vec<Step> {
-    let (folder, words) = (home::shared(host), host.environment().command_line(&["mcp-server", "--host", CURSOR]));
-    let server = json!({"command": words.first(), "args": words.get(1..)});
+    let folder = home::shared(host);
+    let server = kit::launch_entry(host, &["mcp-server", "--host", CURSOR]);
     let mut steps = vec![
         Step::JsonEntry { path: folder.join("mcp.json"), keys: keys(&["mcpServers", SERVER]), value: server },
-        Step::File { path: folder.join("skills/axiowl/SKILL.md"), content: kit::SKILL.into() },
+        kit::skill_step(&folder),
         Step::JsonDefault { path: hooks_file(host), keys: keys(&["version"]), value: json!(1) },
     ];
     steps.extend(hooks::EVENTS.iter().map(|&event| {
         let command = hook_line(host, event);
         let value = match event {
-            // At its own limit Cursor would drop mail that we have handed over. Our loop guard is the limit.
+            // At its `loop_limit`, Cursor would drop mail that we have handed over. Our own loop guard ends loops
+            // instead.
             hooks::STOP => json!({"command": command, "timeout": 30, "loop_limit": null}),
             hooks::BEFORE_TOOL => json!({"command": command, "timeout": 15, "matcher": "MCP:axiowl_.*"}),
             _ => json!({"command": command, "timeout": 15}),
@@ -70,7 +72,7 @@ pub(super) fn approves_creating(host: &Host) -> Option<PathBuf> {
         .then(|| cli_config(host))
 }
 
-/// Without that hook, no turn would ever bring the mail.
+/// Fails unless our `stop` hook is installed, since nothing else can bring a chat its mail.
 pub(super) fn check_stop_hook(host: &Host) -> Result<()> {
     let unquoted = fs_err::read_to_string(hooks_file(host)).unwrap_or_default().replace('\'', "");
     if unquoted.contains(&format!("hook {CURSOR} {}", hooks::STOP)) {

@@ -15,7 +15,7 @@ use crate::kit::{files, sqlite};
 
 const FILE: &str = "store.db";
 
-/// What we take from the store's first row. That also holds an encryption key, so no error may quote it.
+/// The fields that we use of the store's first row. The row also holds an encryption key, so no error may quote it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Store {
@@ -39,7 +39,7 @@ pub(super) fn folders(host: &Host) -> Vec<PathBuf> {
     workspaces(host).flat_map(|it| files::children(&it)).filter(|folder| folder.join(FILE).is_file()).collect()
 }
 
-/// There are several if the chat was ever resumed in a wrong workspace.
+/// The folders with a store of this chat. There are several if it was ever resumed in a wrong workspace.
 pub(super) fn folders_of(host: &Host, id: &str) -> Vec<PathBuf> {
     workspaces(host).map(|it| it.join(id)).filter(|folder| folder.join(FILE).is_file()).collect()
 }
@@ -76,14 +76,14 @@ impl Store {
         self.folder.parent().is_some_and(|parent| parent.ends_with(digest))
     }
 
-    /// The chat's workspace. Only its digest is certain, so each path that we have heard of is tried against that.
+    /// The chat's workspace. The store's path has only its digest, so each candidate is hashed and compared with that.
     pub(super) fn workspace(&self, host: &Host, others: &[PathBuf]) -> Option<PathBuf> {
-        let own = [Seen::last(host, &self.agent_id).cwd, path_in(&self.folder.join("meta.json"), "cwd")];
+        let own = [Seen::load(host, &self.agent_id).cwd, path_in(&self.folder.join("meta.json"), "cwd")];
         own.iter().flatten().chain(others).find(|path| self.is_of(path)).cloned()
     }
 
     pub(super) fn updated_at(&self) -> Option<Timestamp> {
-        // A reader may make an empty log beside it.
+        // Merely reading the store may create an empty write-ahead log, whose time says nothing of the chat.
         let log = Some(self.folder.join("store.db-wal")).filter(|log| log.metadata().is_ok_and(|it| it.len() > 0));
         log.and_then(|log| time::modified(&log)).max(time::modified(&self.folder.join(FILE)))
     }

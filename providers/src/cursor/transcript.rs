@@ -12,10 +12,10 @@ use serde_json::Value;
 use super::{home, seen::Seen};
 use crate::kit::{self, lines};
 
-/// Ends a step's text in place of the model's reasoning, and is the whole text of a step that said nothing.
+/// Cursor ends a step's text with this in place of the model's reasoning. A step that said nothing has only this.
 const HIDDEN_THOUGHTS: &str = "[REDACTED]";
 
-/// One for each workspace that the chat has run in.
+/// The chat's transcripts: one for each workspace that it has run in.
 fn paths(host: &Host, id: &str) -> Vec<PathBuf> {
     let inside = format!("agent-transcripts/{id}/{id}.jsonl");
     home::projects(host).iter().map(|project| project.join(&inside)).filter(|path| path.is_file()).collect()
@@ -32,8 +32,8 @@ pub(super) fn has_message(host: &Host, id: &str, message: MessageId) -> Result<b
 }
 
 pub(super) fn read_back(host: &Host, id: &str, reader: Reader) -> Result<()> {
-    // Its lines have no times. A hook noted that of the latest prompt.
-    let mut latest = Seen::last(host, id).prompted_at;
+    // The transcript has no times. Only the latest prompt gets one, which our hook recorded.
+    let mut latest = Seen::load(host, id).prompted_at;
     kit::read_back(paths(host, id).into_iter().max_by_key(|path| time::modified(path)), said, &mut |said| match said {
         Said::Prompt { text, joined, .. } => reader(Said::Prompt { text, at: latest.take(), joined }),
         answer => reader(answer),
