@@ -1,4 +1,4 @@
-//! What `doctor` asks Copilot.
+//! The checks that `doctor` runs on Copilot CLI.
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -9,19 +9,12 @@ use axiowl_core::{
 use serde_json::{Value, json};
 
 use super::{SERVER, errors, setup::server_words};
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 const OLDEST: &str = "1.0.89";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    let version = version(host);
-    let runs = version.is_ok();
-    let mut checks = vec![Check { what: "version", outcome: version }];
-    if runs {
-        checks.push(Check { what: "login", outcome: login(host) });
-        checks.push(Check { what: "integration", outcome: integration(host) });
-    }
-    checks
+    Checkup { version, login, integration }.run_if_usable(host)
 }
 
 pub(super) fn version(host: &Host) -> Result<String> {
@@ -44,10 +37,11 @@ fn login(host: &Host) -> Result<String> {
     }
 }
 
-/// No command prints it, so we ask the server that Copilot's SDK uses. `null` if that does not answer.
+/// No command prints the login's status, so we ask the server that Copilot's SDK uses. Gives `null` if it does not
+/// answer.
 fn login_status(host: &Host) -> Result<Value> {
     let mut server = Child::spawn(host.command(&host.program()?).args(["--server", "--stdio"]))?;
-    // An answer has no line end, so a second one has to follow it.
+    // We read lines, but an answer ends without a newline. Asking twice lets the second answer's header end that line.
     for id in 1..=2 {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": "auth.getStatus", "params": {}}).to_string();
         server.write(format!("Content-Length: {}\r\n\r\n{request}", request.len()));

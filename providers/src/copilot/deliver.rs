@@ -16,28 +16,29 @@ use super::{
     home::{Home, Session},
     resume,
 };
+use crate::kit::errors::busy;
 
 const METHOD: &str = "extension";
 /// How long after a session opens its extension may still be starting.
-const STARTING: Duration = Duration::from_secs(10);
-/// How long a message may be neither in an idle chat's queue nor in its transcript, which is written with a delay.
-const IN_TRANSIT: Duration = Duration::from_secs(5);
-const FIRST_LOOK: Duration = Duration::from_millis(20);
-const LONGEST_LOOK: Duration = Duration::from_millis(500);
+const STARTUP_GRACE: Duration = Duration::from_secs(10);
+/// How long a message may be in neither an idle chat's queue nor its transcript, since Copilot writes that with a
+/// delay.
+const TRANSCRIPT_DELAY: Duration = Duration::from_secs(5);
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let home = Home::of(host);
     let session = home.session(&delivery.chat.session_id)?;
-    let busy = |cause: &str| Err(Undelivered::Retry(Error::new(Reason::TargetBusy, cause)));
     let opened_at = match Holders::now(host).holder(&session) {
         Holder::Nobody => return resume::run(host, delivery, &session),
-        Holder::Run => return busy("the chat is working in a Copilot without a window"),
+        Holder::Run => return Err(busy("the chat is working in a Copilot without a window")),
         Holder::Window { opened_at, .. } => opened_at,
     };
     if let Some(extension) = Extension::of(host, &session.id) {
-        // Once claimed, a message that gets no answer is `unknown`.
+        // Check before claiming: a claimed message that gets no answer would end as `unknown`.
         if extension.queue().is_none() {
-            return busy("the chat's window does not answer; it may be suspended");
+            return Err(busy("the chat's window does not answer; it may be suspended"));
         }
         let turn = Turn::upcoming(&session, delivery.id);
         extension.send(host, delivery)?;
@@ -46,8 +47,8 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     let held = if !home.extension().exists() {
         Error::new(Reason::IntegrationMissing, "the chat is open, and Copilot is not set up for AxiOwl")
             .hint("close the chat, or run `axiowl install --provider copilot_cli` and open it again")
-    } else if time::since(opened_at) < STARTING {
-        return busy("the chat's window is starting");
+    } else if time::since(opened_at) < STARTUP_GRACE {
+        return Err(busy("the chat's window is starting"));
     } else {
         Error::new(Reason::AwaitingNextTurn, "the chat is open without AxiOwl's extension, so nothing can wake it")
             .hint(
@@ -57,6 +58,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     Err(Undelivered::Hold(held))
 }
 
+/// Polls the window's queue and the transcript, and updates the receipt, until the message's turn has ended.
 fn follow(
     host: &Host,
     delivery: &Delivery,
@@ -64,16 +66,18 @@ fn follow(
     extension: &Extension,
     mut turn: Turn,
 ) -> Result<(), Undelivered> {
-    let (mut is_taken, mut alive_at, mut pause) = (false, Instant::now(), FIRST_LOOK);
+    let mut is_taken = false;
+    let mut alive_at = Instant::now();
+    let mut pause = FIRST_POLL_INTERVAL;
     while Instant::now() < if is_taken { delivery.finish_by } else { delivery.accept_by } {
         let queue = extension.queue();
         let is_closed = queue.is_none() && matches!(Holders::now(host).holder(session), Holder::Nobody);
         let is_queued = queue.as_ref().is_some_and(|queue| queue.has(delivery.id));
-        // An extension that is silent in an open chat tells us nothing.
+        // If the extension does not answer, the chat may still be working, so that does not count as idle time.
         if is_queued || queue.is_none_or(|queue| queue.working) {
             alive_at = Instant::now();
         }
-        let is_over = is_closed || alive_at.elapsed() > IN_TRANSIT;
+        let is_over = is_closed || alive_at.elapsed() > TRANSCRIPT_DELAY;
 
         if turn.is_recorded()? {
             is_taken = true;
@@ -84,7 +88,7 @@ fn follow(
             }
         } else if is_queued {
             is_taken = true;
-            delivery.queued(METHOD, events::awaits_approval(session).then(behind_a_question).as_ref());
+            delivery.queued(METHOD, events::awaits_approval(session).then(awaiting_approval).as_ref());
         } else if is_closed && is_taken {
             return Err(Undelivered::Unread);
         } else if is_over && is_taken {
@@ -95,20 +99,20 @@ fn follow(
             break;
         }
         std::thread::sleep(pause);
-        pause = (pause * 2).min(LONGEST_LOOK);
+        pause = (pause * 2).min(LONGEST_POLL_INTERVAL);
     }
     let cause = "Copilot took the message, but neither its queue nor its transcript shows it";
     Err(Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again").into())
 }
 
-fn behind_a_question() -> Error {
+fn awaiting_approval() -> Error {
     Error::new(Reason::AwaitingApproval, "the chat waits for its user to approve something")
         .hint("answer in its window; the message is in Copilot's queue")
 }
 
-/// What the transcript says of a message that the chat was given at `since`.
+/// What has become of a message that the chat was given at `since`.
 pub(super) fn fate(host: &Host, session: &Session, id: MessageId, since: jiff::Timestamp) -> Result<Fate> {
-    // Before the transcript, since that is the way a message moves.
+    // A message moves from the queue to the transcript, so looking in this order cannot miss it.
     let is_queued =
         Extension::of(host, &session.id).and_then(|extension| extension.queue()).is_some_and(|queue| queue.has(id));
     let is_gone = match Holders::now(host).holder(session) {

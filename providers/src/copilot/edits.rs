@@ -1,5 +1,5 @@
-//! Asking a person about an edit that a turn which we host may not make by itself. Copilot runs the hook for every
-//! edit, before its own rules. Those decide whenever the hook gives no answer.
+//! Asking a person about an edit that is beyond the access of a turn that we host. Copilot runs our hook for every
+//! edit, and applies its own rules only if the hook gives no answer.
 
 use std::path::{Component, Path};
 
@@ -12,7 +12,8 @@ use crate::kit::approvals;
 pub(super) const EVENT: &str = "hostedEdit";
 
 pub(super) fn judge(host: &Host, request: &Value) -> Option<Value> {
-    let (tool, edit) = (request["toolName"].as_str().filter(|tool| *tool == "edit")?, &request["toolInput"]);
+    let tool = request["toolName"].as_str().filter(|tool| *tool == "edit")?;
+    let edit = &request["toolInput"];
     if is_within_access(host, Path::new(request["cwd"].as_str()?), Path::new(edit["file_path"].as_str()?)) {
         return None;
     }
@@ -22,7 +23,8 @@ pub(super) fn judge(host: &Host, request: &Value) -> Option<Value> {
     })
 }
 
-/// It need not follow links, since Copilot's rules still judge what we do not ask about.
+/// Whether the turn may edit the file without asking. Links need not be resolved here, since Copilot's own rules still
+/// judge every edit that we let through.
 fn is_within_access(host: &Host, folder: &Path, file: &Path) -> bool {
     let is_plain = |inside: &Path| {
         inside.components().all(|part| matches!(part, Component::Normal(_)))

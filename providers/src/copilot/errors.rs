@@ -7,7 +7,8 @@ use crate::kit::errors::{self, PICK_ANOTHER};
 const LOG_IN: &str = "run `copilot login` on that node, or put your own model's COPILOT_PROVIDER_ variables under \
                       [providers.copilot_cli.env] in AxiOwl's config.toml";
 
-/// A `session.error` event. With a model of the user's own, most have the kind `query`, and only the status tells more.
+/// Explains a `session.error` event. With the user's own model, most have the kind `query`, so the HTTP status is used
+/// too.
 pub(super) fn of_turn(kind: &str, status: Option<u64>, message: &str) -> Error {
     let is_offline =
         ["could not connect", "connection", "timed out"].iter().any(|it| message.to_lowercase().contains(it));
@@ -33,7 +34,7 @@ pub(super) fn of_turn(kind: &str, status: Option<u64>, message: &str) -> Error {
     Error::new(reason, format!("{cause} ({status}{})", text::excerpt(message, 300))).hint(hint)
 }
 
-/// What Copilot writes to standard error when it does not begin a turn.
+/// Explains what Copilot wrote to standard error when it did not begin a turn, if the cause is a known one.
 pub(super) fn of_start(stderr: &str) -> Option<Error> {
     if stderr.contains("No session, task, or name matched") {
         Some(unknown_session())

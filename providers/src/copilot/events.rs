@@ -16,7 +16,7 @@ const MAIN_ARGUMENTS: [&str; 6] = ["command", "pattern", "path", "url", "query",
 pub(super) struct Event(Value);
 
 impl Event {
-    /// An event of the chat itself. Those of its subagents are mixed in with them.
+    /// Parses an event of the chat itself. Events of its subagents, which are in the same stream, give `None`.
     pub(super) fn parse(line: &str) -> Option<Self> {
         serde_json::from_str::<Value>(line).ok().filter(|event| event.get("agentId").is_none()).map(Self)
     }
@@ -55,9 +55,11 @@ impl Event {
 
     /// The tool that a `tool.execution_start` calls, with its main argument.
     fn call(&self) -> String {
-        let (name, arguments) = (self.text("/data/toolName"), self.at("/data/arguments"));
-        let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str()).or(arguments.as_str());
-        main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
+        let name = self.text("/data/toolName");
+        match self.at("/data/arguments") {
+            Value::String(only_argument) => format!("{name} {only_argument}"),
+            arguments => kit::tools::describe(name, arguments, &MAIN_ARGUMENTS),
+        }
     }
 
     /// What a `tool.execution_start` is about to do.
@@ -68,7 +70,7 @@ impl Event {
         }
     }
 
-    /// How the turn ended, if this ends one.
+    /// How the running turn ended, if this event ends it. A new prompt does so unless it steers that turn.
     fn ending(&self) -> Option<Result<()>> {
         match self.kind() {
             "assistant.message" if self.at("/data/toolRequests/0").is_null() => Some(Ok(())),
@@ -85,7 +87,7 @@ pub(super) fn said(line: &str) -> Option<Said> {
     match event.kind() {
         "assistant.message" => Some(Said::Answer(text)),
         "tool.execution_start" => Some(Said::Tool(event.call())),
-        // What Copilot itself says in the user's role has a source.
+        // A message with a `source` was added by Copilot, not typed by the user, and is left out unless it is our mail.
         "user.message" if event.at("/data/source").is_null() || envelope::is_mail(&text) => Some(Said::Prompt {
             text,
             at: kit::timestamp(event.at("/timestamp")),
@@ -95,7 +97,7 @@ pub(super) fn said(line: &str) -> Option<Said> {
     }
 }
 
-/// One message's turn, as far as the transcript has it.
+/// Follows one message and its turn in the transcript, reading only the lines that are new.
 pub(crate) struct Turn {
     transcript: PathBuf,
     id: MessageId,
@@ -105,16 +107,17 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
+    /// For a message that may be anywhere in the transcript.
     pub(super) fn anywhere(session: &Session, id: MessageId) -> Self {
         Self { transcript: session.transcript(), id, read_to: 0, recorded: false, ending: None }
     }
 
-    /// For a message that is about to be sent.
+    /// For a message that is about to be sent, so that only lines from now on are read.
     pub(super) fn upcoming(session: &Session, id: MessageId) -> Self {
         Self { read_to: session.transcript().metadata().map_or(0, |it| it.len()), ..Self::anywhere(session, id) }
     }
 
-    /// Reads what is new.
+    /// Reads the new lines, and says whether the transcript has the message by now. It also updates `ending`.
     pub(crate) fn is_recorded(&mut self) -> Result<bool> {
         let id = self.id.to_string();
         // A rewind shortens the transcript.
@@ -131,7 +134,7 @@ impl Turn {
     }
 }
 
-/// What the transcript's end says of a session that someone holds.
+/// What an open session is doing, judged by the end of its transcript.
 pub(super) fn presence(session: &Session) -> Presence {
     let is_working = lines::latest(&session.transcript(), |line| {
         let event = Event::parse(line)?;

@@ -4,10 +4,10 @@ import * as paths from "node:path";
 import { joinSession } from "@github/copilot-sdk/extension";
 import { announce, serve, settings } from "../kit/bridge.mjs";
 
-/** The start of a prompt, as far as a message's id. */
+/** Matches the start of a prompt, which is enough to hold a message's id. */
 const HEADER = /^[ -~]{0,80}/;
 
-/** One of Copilot's own files, which may begin with comments. @param {string} name @returns {any} */
+/** Reads one of Copilot's JSON files, which may have comment lines. @param {string} name @returns {any} */
 function copilotFile(name) {
   try {
     return JSON.parse(fs.readFileSync(paths.join(settings.home, name), "utf8").replace(/^\s*\/\/.*$/gm, ""));
@@ -16,18 +16,21 @@ function copilotFile(name) {
   }
 }
 
-/** Joining makes Copilot load a project's hooks, even in a run without a window whose folder nobody has trusted. */
+/**
+ * Whether the project's hooks may run. By default, joining a session makes Copilot load them, even in a run without a
+ * window in a folder that nobody has trusted.
+ */
 function mayLoadHooks() {
   if (process.env[settings.access_variable] === "read") return false;
   /** @type {string[]} */
   const trusted = copilotFile("config.json").trustedFolders ?? [];
   const isInWindow = JSON.stringify(copilotFile("open-sessions-state.json")).includes(`"${process.env.SESSION_ID}"`);
   const isTrusted = trusted.some((it) => paths.join(process.cwd(), paths.sep).startsWith(paths.join(it, paths.sep)));
-  // A window has asked its user about the folder before it starts us.
+  // A window asks its user whether to trust the folder before it starts this extension.
   return isTrusted || (isInWindow && !process.env[settings.access_variable]);
 }
 
-// With no handlers, it adds no tool and takes no part in approvals.
+// The extension registers no handlers, so it adds no tool and takes no part in approvals.
 const session = await joinSession(mayLoadHooks() ? {} : { enableFileHooks: false });
 announce(session.sessionId);
 

@@ -13,11 +13,11 @@ use serde_json::json;
 use super::{access, home::Home};
 use crate::kit::bridge::{self, Bridge};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Extension(Bridge);
 
-/// The prompts that wait to join the turn, or for one of their own.
+/// The prompts that wait in a session, either to join the running turn or to start their own.
 #[derive(Deserialize)]
 pub(super) struct Queue {
     pub working: bool,
@@ -41,16 +41,16 @@ pub(super) fn script(host: &Host) -> String {
 impl Extension {
     pub(super) fn of(host: &Host, session_id: &str) -> Option<Self> {
         let serves_it = |bridge: &Bridge| bridge.state::<String>().is_some_and(|id| id == session_id);
-        let is_listening = |bridge: &Bridge| bridge.connect(time::deadline(PATIENCE)).is_ok();
+        let is_listening = |bridge: &Bridge| bridge.connect(time::deadline(ANSWER_TIMEOUT)).is_ok();
         bridge::all(host).into_iter().filter(serves_it).find(is_listening).map(Self)
     }
 
     /// `None` if Copilot does not answer, as when it is suspended.
     pub(super) fn queue(&self) -> Option<Queue> {
-        serde_json::from_value(self.0.ask(&json!({"ask": "queue"}), time::deadline(PATIENCE)).ok()?).ok()
+        serde_json::from_value(self.0.ask(&json!({"ask": "queue"}), time::deadline(ANSWER_TIMEOUT)).ok()?).ok()
     }
 
-    /// Claims the message and gives it to the session. That proves nothing yet.
+    /// Claims the message and gives it to the session. Success is not yet proof that it was queued or recorded.
     pub(super) fn send(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let connection = self.0.connect(time::deadline(host.limits().acceptance));
         let connection = connection.map_err(|error| Undelivered::Retry(error.into()))?;

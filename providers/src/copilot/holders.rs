@@ -1,5 +1,5 @@
-//! Who has a session open. No one source knows: Copilot locks only the sessions that it has just made, its list of
-//! windows outlives them, and its log can be switched off.
+//! Who has a session open. Several sources are combined, since none is enough: Copilot locks only the sessions that it
+//! has just made, its list of windows keeps entries of closed ones, and its log can be switched off.
 
 use std::collections::HashMap;
 
@@ -79,7 +79,7 @@ impl<'a> Holders<'a> {
             return Holder::Run;
         }
         let Some(since) = self.held_since(session) else { return Holder::Nobody };
-        // An older entry was left by a window that did not close cleanly.
+        // An entry from before the holder started was left by a window that did not close cleanly.
         let Some(listed) = self.listed.get(&session.id).filter(|listed| listed.refreshed_at >= since) else {
             return Holder::Run;
         };
@@ -91,7 +91,7 @@ impl<'a> Holders<'a> {
         Holder::Window { presence, opened_at: listed.opened_at }
     }
 
-    /// A time before which no present holder had the session, if it has one.
+    /// A lower bound on when the session's present holder opened it. `None` if nobody holds it.
     fn held_since(&self, session: &Session) -> Option<Timestamp> {
         let logged = self.logs.iter().filter(|log| log.sessions.open.contains(&session.id)).map(|log| log.started);
         let locked = || {
@@ -99,7 +99,8 @@ impl<'a> Holders<'a> {
             let locks = names.filter(|name| name.starts_with("inuse.") && name.ends_with(".hold"));
             time::modified(&locks.map(|name| session.folder.join(name)).find(|lock| os::is_locked(lock))?)
         };
-        // A window keeps sessions behind the one that it shows, so without its log any listed one may be its own.
+        // A window keeps sessions open behind the one that it shows, so a window with no log may hold any listed
+        // session.
         let may_hold = |window: &Window| window.session_id == session.id || self.listed.contains_key(&session.id);
         logged.min().or_else(locked).or_else(|| self.unlogged.iter().any(may_hold).then_some(Timestamp::MIN))
     }
@@ -118,6 +119,7 @@ impl<'a> Holders<'a> {
         self.logs.iter().any(has_left) || self.unlogged.iter().any(|window| window.earlier.contains(&session.id))
     }
 
+    /// The ids that the chat had before `/new` or `/clear`, newest first.
     pub(super) fn earlier_ids(&self, session: &Session) -> Vec<String> {
         let created_at = |id: &str| Home::of(self.host).session(id).ok()?.workspace().created_at;
         let showing = self.logs.iter().find(|log| log.sessions.shown.last().is_some_and(|(id, _)| *id == session.id));

@@ -23,7 +23,7 @@ pub(super) struct Workspace {
     /// The name that its user gave, or else its first prompt.
     pub title: Option<Title>,
     pub cwd: Option<PathBuf>,
-    /// The program that made it.
+    /// The name of the program that made the session.
     pub client: Option<String>,
     pub created_at: Option<Timestamp>,
 }
@@ -41,7 +41,8 @@ impl Home {
         self.join("extensions/axiowl/extension.mjs")
     }
 
-    /// Only a UUID will do: `--resume` takes any other word for a name, and picks among namesakes.
+    /// The session with this id, which must be a UUID: `--resume` takes any other word for a name, and names are not
+    /// unique.
     pub(super) fn session(&self, id: &str) -> Result<Session> {
         let id = kit::uuid_session(id, "Copilot")?;
         Ok(Session { folder: self.join("session-state").join(&id), id })
@@ -53,7 +54,7 @@ impl Home {
 }
 
 impl Session {
-    /// It is made with the first prompt.
+    /// Copilot makes this file with the session's first prompt.
     pub(super) fn transcript(&self) -> PathBuf {
         self.folder.join("events.jsonl")
     }
@@ -71,14 +72,14 @@ impl Session {
     }
 }
 
-/// A value of the flat YAML that Copilot writes. Of a block, it gives the first line.
+/// Reads one value from the flat YAML that Copilot writes. For a block value, only its first line is returned.
 fn scalar(yaml: &str, key: &str) -> Option<String> {
     let mut lines = yaml.lines();
     let value = lines.find_map(|line| line.strip_prefix(key)?.strip_prefix(": "))?.trim();
     let unquoted = |quote: char| value.strip_prefix(quote).map(|rest| rest.strip_suffix(quote).unwrap_or(rest));
     let text = match value.chars().next()? {
         '\'' => unquoted('\'')?.replace("''", "'"),
-        // YAML has a few escapes that JSON lacks.
+        // JSON's parser reads most double-quoted strings. One with an escape that only YAML has is kept as written.
         '"' => serde_json::from_str(value).ok().or_else(|| unquoted('"').map(Into::into))?,
         '|' | '>' => lines.next()?.trim().into(),
         _ => value.into(),

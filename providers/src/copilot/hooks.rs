@@ -6,12 +6,13 @@ use axiowl_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{ID, SERVER, edits, extension::Extension, identity::STAMP, shell};
+use super::{ID, SERVER, edits, extension::Extension, identity::CALLER_KEY, shell};
 use crate::kit::{Shell, headless};
 
 /// Copilot puts the server's name before each tool's own.
 const OUR_TOOLS: &str = "axiowl-axiowl_";
-/// Begins the reason for a refusal that the worker gave, and so has put in the receipt already.
+/// Begins the reason that our hook gives when the worker refused a call. It marks a denial that the receipt already
+/// has.
 pub(super) const NOT_APPROVED: &str = "Not approved.";
 
 pub(super) fn file(host: &Host) -> String {
@@ -40,11 +41,12 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
             hook.chats_changed();
             None
         }
-        // Copilot has no setting that allows a server's tools in every folder.
+        // Our tools are approved by this hook, since Copilot has no setting that allows a server's tools in every
+        // folder.
         "preToolUse" if field("toolName").is_some_and(is_approved) => Some(json!({"permissionDecision": "allow"})),
         shell::EVENT => shell::judge(host, hook.input),
         edits::EVENT => edits::judge(host, hook.input),
-        "preMcpToolCall" if field("serverName") == Some(SERVER) => Some(json!({"metaToUse": {STAMP: session_id}})),
+        "preMcpToolCall" if field("serverName") == Some(SERVER) => Some(json!({"metaToUse": {CALLER_KEY: session_id}})),
         "agentStop" if field("agentId").is_none() && !has_better_route(host, session_id) => {
             let mail = hook.take_mail(session_id, "end_of_turn_hook")?;
             (!mail.is_empty()).then(|| json!({"decision": "block", "reason": mail.join("\n\n")}))
@@ -57,7 +59,8 @@ fn is_approved(tool: &str) -> bool {
     tool.strip_prefix(SERVER).and_then(|it| it.strip_prefix('-')).is_some_and(|tool| APPROVED_TOOLS.contains(&tool))
 }
 
-/// The other routes give each message a turn of its own, and tell the sender if that fails.
+/// Whether mail can reach the chat by a hosted turn or by our extension. Unlike this hook, those give each message a
+/// turn of its own, and tell the sender if the turn fails.
 fn has_better_route(host: &Host, session_id: &str) -> bool {
     headless::is_hosted(host, session_id) || Extension::of(host, session_id).is_some()
 }

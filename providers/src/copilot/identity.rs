@@ -13,13 +13,14 @@ use super::{
 
 pub(super) const SESSION_VARIABLE: &str = "COPILOT_AGENT_SESSION_ID";
 pub(super) const LOADER_VARIABLE: &str = "COPILOT_LOADER_PID";
-/// The key in a call's `_meta` that our hook writes. A model can write only the arguments.
-pub(super) const STAMP: &str = "axiowl/sessionId";
+/// The key in a call's `_meta` under which our hook names the session. A model cannot forge it, as it writes only
+/// arguments.
+pub(super) const CALLER_KEY: &str = "axiowl/sessionId";
 
 pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
-    let stamped = call.meta.get(STAMP).and_then(|id| Home::of(host).session(id.as_str()?).ok());
-    // A subagent's id names no session. It speaks as the chat that started it.
-    let session = stamped.filter(|session| session.folder.is_dir()).or_else(|| Some(starter(host)?.1));
+    let named = call.meta.get(CALLER_KEY).and_then(|id| Home::of(host).session(id.as_str()?).ok());
+    // A subagent's id has no session folder, so its calls count as those of the chat that started it.
+    let session = named.filter(|session| session.folder.is_dir()).or_else(|| Some(starter(host)?.1));
     session.map(|session| session.id).ok_or_else(|| {
         Error::new(Reason::UnknownSender, "Copilot did not say which of its sessions makes this call").hint(
             "run `axiowl install --provider copilot_cli` and open the chat again; \
@@ -28,8 +29,8 @@ pub(super) fn caller(host: &Host, call: ToolCall) -> Result<String> {
     })
 }
 
-/// The Copilot that started this server, and for which session. Whatever runs in a chat's shell inherits the variable,
-/// so it counts only when Copilot itself is our parent.
+/// The Copilot process that started this MCP server, and the session that it did so for. Anything run in a chat's shell
+/// inherits the session variable, so it is trusted only when our parent is Copilot itself.
 pub(super) fn starter(host: &Host) -> Option<(Process, Session)> {
     let variable = |name: &str| host.environment().variable(name)?.to_str();
     let session = Home::of(host).session(variable(SESSION_VARIABLE)?).ok()?;

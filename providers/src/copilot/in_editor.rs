@@ -1,4 +1,5 @@
-//! A session that VS Code has taken over. It has a provider of its own, which reads Copilot's files through this.
+//! Copilot sessions that VS Code has taken over. They belong to a VS Code provider, which reads their files through
+//! this module.
 
 use axiowl_core::{
     MessageId, Result,
@@ -21,7 +22,7 @@ impl Session {
         self.has_editor_metadata() || self.workspace().client.is_some_and(|client| client.starts_with("vscode"))
     }
 
-    /// Only the Copilot extension writes it.
+    /// Only VS Code's Copilot extension writes this file.
     fn has_editor_metadata(&self) -> bool {
         self.folder.join("vscode.metadata.json").exists()
     }
@@ -37,12 +38,13 @@ impl InEditor {
         Home::of(host).session(id).map(Self)
     }
 
-    /// The editor does not say which session calls a tool, so such a session needs Copilot's own server and hook.
+    /// The steps that install Copilot's own MCP server and hook, since the editor does not say which session calls a
+    /// tool.
     pub(crate) fn steps(host: &Host) -> Vec<Step> {
         setup::identity_steps(host)
     }
 
-    /// Its presence is the one that it has if a window holds it.
+    /// The session as a chat. Its presence assumes that a window has it open, which the caller must check.
     pub(crate) fn found(&self) -> Found {
         let workspace = self.0.workspace();
         Found {

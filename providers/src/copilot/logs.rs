@@ -12,13 +12,13 @@ use super::home::Home;
 use crate::kit::summaries::{self, Summary};
 
 const MOST_SHOWN: usize = 32;
-/// A session that is older when it reaches the screen was resumed, not made there.
+/// A session that is older than this when it is first shown was resumed, not newly made in that window.
 const NEW_FOR: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Sessions {
     pub open: Vec<String>,
-    /// Each that came to the screen and when, oldest first.
+    /// Each session that came to the screen and when it did, oldest first.
     pub shown: Vec<(String, Timestamp)>,
 }
 
@@ -53,8 +53,9 @@ impl Summary for Sessions {
 impl Sessions {
     /// The sessions that `/new` or `/clear` replaced to reach the one on the screen, newest first.
     pub(super) fn replaced(&self, created_at: impl Fn(&str) -> Option<Timestamp>) -> Vec<String> {
-        let steps = self.shown.iter().zip(self.shown.iter().skip(1)).rev();
-        let renewals = steps.take_while(|((_, before), (id, shown))| {
+        // Each pair is a session and the one that was shown next.
+        let switches = self.shown.iter().zip(self.shown.iter().skip(1)).rev();
+        let renewals = switches.take_while(|((_, before), (id, shown))| {
             created_at(id).is_some_and(|created| created > *before && shown.duration_since(created) < NEW_FOR)
         });
         renewals.map(|((id, _), _)| id.clone()).collect()
@@ -74,13 +75,14 @@ pub(super) fn live(host: &Host) -> Vec<Log> {
     logs.filter(|log| !log.sessions.open.is_empty() || !log.sessions.shown.is_empty()).collect()
 }
 
+/// The process id and the start time in a log's file name.
 fn writer(name: &str) -> Option<(u32, Timestamp)> {
     let (started, id) = name.strip_prefix("process-")?.strip_suffix(".log")?.split_once('-')?;
     Some((id.parse().ok()?, Timestamp::from_millisecond(started.parse().ok()?).ok()?))
 }
 
-/// A killed Copilot logs no end, and its process id may be another's by now. Where the system does not tell who has a
-/// file open, a process that is younger than the log cannot be its writer.
+/// Whether that process still writes the log. A killed Copilot logs nothing about its end, and its process id may have
+/// been reused. Where the system does not list open files, a process that started after the log began is ruled out.
 fn is_writing(process_id: u32, begun: Timestamp, name: &str) -> bool {
     processes::describe(process_id).is_some_and(|process| match processes::files_of(process_id) {
         Some(files) => files.iter().any(|file| file.ends_with(name)),

@@ -1,4 +1,4 @@
-//! GitHub Copilot CLI. It calls a chat a session, and lets any number of processes write to one, unaware of each other.
+//! GitHub Copilot CLI. It calls a chat a session, and lets several processes write to one without seeing each other.
 
 mod access;
 mod checkup;
@@ -66,7 +66,8 @@ impl Provider for Cli {
         let holders = Holders::now(host);
         let found = Home::of(host).sessions()?.into_iter().filter_map(|session| {
             let updated_at = time::modified(&session.transcript());
-            // Each start leaves a folder. An empty one is a chat only on a screen, where its earlier ids are known too.
+            // Every start of Copilot leaves a session folder. One with no transcript is listed only while a window
+            // shows it, since only then are its earlier ids known.
             if (updated_at.is_none() && !holders.has_shown(&session)) || session.is_in_editor() {
                 return None;
             }
@@ -94,7 +95,7 @@ impl Provider for Cli {
         Ok(())
     }
 
-    /// Copilot keeps the files of a session's own there.
+    /// The folder in which Copilot keeps a session's own files.
     fn readable_folder(&self, host: &Host, chat: &Chat) -> Option<PathBuf> {
         let session = Home::of(host).session(&chat.session_id).ok()?;
         session.folder.is_dir().then(|| session.folder.join("files"))
@@ -110,7 +111,7 @@ impl Provider for Cli {
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
         let session = Home::of(host).session(&chat.session_id)?;
-        // The queue first, since that is the way a message moves.
+        // A message moves from the queue to the transcript, so looking in this order cannot miss it.
         let queue = Extension::of(host, &session.id).and_then(|extension| extension.queue());
         Ok(queue.is_some_and(|queue| queue.has(id)) || Turn::anywhere(&session, id).is_recorded()?)
     }
@@ -123,7 +124,7 @@ impl Provider for Cli {
         kit::read_back(Some(Home::of(host).session(&chat.session_id)?.transcript()), events::said, reader)
     }
 
-    /// Copilot makes a session with its first prompt, under any id that it is given.
+    /// Only picks an id. Copilot makes the session with its first prompt, under any id that it is given.
     fn create(&self, host: &Host, _: &NewChat) -> Result<String> {
         checkup::version(host).map(|_| uuid::Uuid::new_v4().to_string())
     }

@@ -27,7 +27,8 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
     let folder = session.workspace().cwd.or(chat.cwd.clone()).unwrap_or_else(|| host.environment().home.clone());
     kit::check_folder(&folder)?;
     command.current_dir(&folder);
-    // `--resume` does not know a session that has had no prompt, and `--session-id` would make any that is missing.
+    // `--resume` fails for a session that has had no prompt. `--session-id` is used only then, since it would silently
+    // make a new session in place of a missing one.
     let option = if session.transcript().exists() { "--resume" } else { "--session-id" };
     command.args([format!("{option}={}", session.id), "--output-format=json".into()]);
     let name = chat.name.as_str();
@@ -47,7 +48,7 @@ struct Output<'a> {
     turn: Turn,
     /// The calls of tools that have no result yet, by their ids.
     calls: HashMap<String, Action>,
-    /// The latest. Only the exit code says whether Copilot got over it.
+    /// The latest error. Only the exit code tells whether Copilot recovered from it.
     error: Option<Error>,
 }
 
@@ -57,7 +58,7 @@ impl Output<'_> {
         match event.kind() {
             "tool.execution_start" => drop(self.calls.insert(call.into(), event.action())),
             "tool.execution_complete" => {
-                // A `read` turn is told that the tools which we withhold do not exist.
+                // In a `read` turn, a call of a tool that we withhold fails as if the tool did not exist.
                 let is_withheld = self.delivery.chat.access == Some(Access::Read)
                     && event.text("/data/error/message").starts_with("Tool '");
                 let is_denied = is_withheld || event.text("/data/error/code") == "denied";

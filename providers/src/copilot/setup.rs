@@ -17,7 +17,8 @@ pub(super) fn server(host: &Host) -> Value {
 
 /// The MCP server, and the hook that tells it which session calls.
 pub(super) fn identity_steps(host: &Host) -> Vec<Step> {
-    let (home, value) = (Home::of(host), server(host));
+    let home = Home::of(host);
+    let value = server(host);
     vec![
         Step::JsonEntry { path: home.join("mcp-config.json"), keys: kit::keys(&["mcpServers", SERVER]), value },
         Step::File { path: home.join("hooks/axiowl.json"), content: hooks::file(host) },
@@ -25,7 +26,8 @@ pub(super) fn identity_steps(host: &Host) -> Vec<Step> {
 }
 
 pub(super) fn steps(host: &Host) -> Vec<Step> {
-    let (home, keys) = (Home::of(host), kit::keys(&["enabledFeatureFlags", "EXTENSIONS"]));
+    let home = Home::of(host);
+    let keys = kit::keys(&["enabledFeatureFlags", "EXTENSIONS"]);
     let mut steps = identity_steps(host);
     steps.extend([
         Step::JsonEntry { path: home.join("settings.json"), keys, value: json!(true) },

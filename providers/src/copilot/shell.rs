@@ -1,5 +1,6 @@
-//! Which shell lines a turn that we host may run. Copilot's own rules know subcommands of only a few programs, and let
-//! `PATH=. npm test` pass for `npm test`. So a hook judges each line, from a plugin that only that turn loads.
+//! Which shell commands a turn that we host may run. Copilot's own rules are too coarse: they know the subcommands of
+//! only a few programs, and take `PATH=. npm test` for `npm test`. So our hook judges each line. It is declared in a
+//! plugin that only that turn loads.
 
 use std::process::Command;
 
@@ -16,14 +17,16 @@ use crate::kit::{approvals, files};
 pub(super) const VARIABLE: &str = "AXIOWL_COPILOT_ALLOW";
 pub(super) const EVENT: &str = "hostedShell";
 pub(super) const TOOLS: [&str; 2] = ["bash", "powershell"];
-/// In seconds. A JavaScript timer cannot count much further.
+/// The longest timeout for a hook, in seconds. A JavaScript timer overflows not far above it.
 const LONGEST_TIMEOUT: u64 = 2_000_000;
 const HARMLESS_REDIRECTIONS: [&str; 3] = [">&1", ">/dev/null", "> /dev/null"];
 
+/// Writes the plugin that declares our hooks for this turn, and makes `command` load it.
 pub(super) fn limit(host: &Host, command: &mut Command, chat: &Chat) -> Result<()> {
     let mut entries = vec![("preToolUse", hooks::entry(host, EVENT, Some(TOOLS.join("|"))))];
     if approvals::are_asked(chat) {
-        // A hook's yes beats this rule. Without it, Copilot might run a line whose hook died while it asked.
+        // Our hook's approval overrides this rule. Without the rule, Copilot might run a line if the hook died while
+        // asking.
         command.arg("--deny-tool=shell");
         entries.push(("permissionRequest", hooks::entry(host, edits::EVENT, None)));
         for (_, hook) in &mut entries {
@@ -40,9 +43,11 @@ pub(super) fn limit(host: &Host, command: &mut Command, chat: &Chat) -> Result<(
     Ok(())
 }
 
-/// The hook's answer. With none, Copilot runs only what needs no approval.
+/// The hook's answer about a shell call. Given `None`, Copilot runs the line only if its own rules need no approval for
+/// it.
 pub(super) fn judge(host: &Host, call: &Value) -> Option<Value> {
-    let (tool, arguments) = (call["toolName"].as_str().filter(|tool| TOOLS.contains(tool))?, &call["toolArgs"]);
+    let tool = call["toolName"].as_str().filter(|tool| TOOLS.contains(tool))?;
+    let arguments = &call["toolArgs"];
     let line = arguments["command"].as_str()?;
     let list = host.environment().variable(VARIABLE).and_then(|list| list.to_str()).unwrap_or_default();
     let allow: Vec<AllowedCommand> = list.split(',').filter_map(|command| command.parse().ok()).collect();

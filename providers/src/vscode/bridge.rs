@@ -2,29 +2,28 @@
 
 use std::{path::Path, time::Instant};
 
-use axiowl_core::{Error, Reason, provider::Undelivered, text};
+use axiowl_core::{Error, Reason, provider::Undelivered};
 use serde_json::Value;
 
-use super::editors::OLDEST;
-use crate::kit::editor::{Answer, Window};
+use super::editors::{self, OLDEST};
+use crate::kit::{
+    editor::{Answer, Window},
+    errors::{self, busy},
+};
 
 /// How far a command got.
 #[derive(PartialEq)]
 pub(super) enum Done {
-    /// Nothing stands in the way.
+    /// The chat could take a prompt now. Nothing was submitted.
     Ready,
     /// The prompt may be in the chat. Only the chat's record can tell.
     Submitted,
-    /// The window saw it among the chat's requests.
+    /// The window saw the prompt among the chat's requests.
     Recorded,
 }
 
-pub(super) fn busy(cause: &str) -> Undelivered {
-    Undelivered::Retry(Error::new(Reason::TargetBusy, cause))
-}
-
 pub(super) fn held(cause: &str, remedy: &str) -> Undelivered {
-    Undelivered::Hold(Error::new(Reason::AwaitingNextTurn, cause).hint(format!("{remedy}, and the message goes in")))
+    errors::held(cause, &format!("{remedy}, and the message goes in"))
 }
 
 pub(super) fn awaits_approval() -> Undelivered {
@@ -34,12 +33,13 @@ pub(super) fn awaits_approval() -> Undelivered {
 
 pub(super) fn no_window(folder: Option<&Path>) -> Undelivered {
     let place = folder.map_or("the chat's workspace".into(), |folder| folder.display().to_string());
-    let why =
-        Error::new(Reason::AwaitingNextTurn, format!("no VS Code window with AxiOwl's extension has {place} open"));
-    Undelivered::Hold(why.hint("open it, and the message goes in; `axiowl doctor` checks the set-up"))
+    errors::held(
+        &format!("no VS Code window with AxiOwl's extension has {place} open"),
+        "open it, and the message goes in; `axiowl doctor` checks the set-up",
+    )
 }
 
-/// An error means that the window has submitted nothing.
+/// Sends a command to the window. An error guarantees that nothing was submitted.
 pub(super) fn ask(window: &Window, command: &Value, deadline: Instant) -> Result<Done, Undelivered> {
     let answer = match window.ask(command, deadline) {
         Answer::Given(answer) => answer,
@@ -63,16 +63,16 @@ pub(super) fn ask(window: &Window, command: &Value, deadline: Instant) -> Result
         ),
         "approval" => awaits_approval(),
         "unsupported" => {
-            let editor = text::excerpt(&format!("{} {}", window.state.editor, window.state.version), 60);
+            let editor = editors::name(window);
             let why = Error::new(Reason::Unsupported, format!("{editor} lacks a chat command that AxiOwl needs"));
             Undelivered::Retry(why.hint(format!("use 1.{OLDEST} or later, with its AI features on and signed in")))
         }
-        // An error may have come after the prompt went in.
+        // Any other answer, such as an error, may have come after the prompt went in.
         _ => return Ok(Done::Submitted),
     })
 }
 
-/// Asks whether a command that submits could go now.
+/// Sends a command that submits nothing, and fails unless the window says that the chat could take a prompt now.
 pub(super) fn check(window: &Window, command: &Value, deadline: Instant) -> Result<(), Undelivered> {
     match ask(window, command, deadline)? {
         Done::Ready => Ok(()),

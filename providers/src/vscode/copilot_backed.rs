@@ -12,21 +12,21 @@ use axiowl_core::{
 use serde_json::json;
 
 use super::{bridge, editors};
-use crate::{copilot::InEditor, kit::editor::Window};
+use crate::{
+    copilot::InEditor,
+    kit::{editor::Window, errors::busy},
+};
 
-const LOOK: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
+/// The window whose workspace contains the chat's folder.
 fn owner<'a>(windows: &'a [Window], chat: &Found) -> Option<&'a Window> {
     let cwd = chat.cwd.as_ref()?;
     windows.iter().find(|window| window.state.workspace_folders.iter().any(|folder| cwd.starts_with(folder)))
 }
 
 fn presence(window: Option<&Window>, chat: &Found) -> Presence {
-    match window {
-        Some(window) if window.was_open_at(chat.updated_at) => chat.presence,
-        Some(_) => Presence::Idle,
-        None => Presence::Closed,
-    }
+    editors::presence(window, chat.updated_at, chat.presence)
 }
 
 pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
@@ -37,7 +37,8 @@ pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let session = InEditor::with_id(host, &delivery.chat.session_id)?;
-    let (chat, windows) = (session.found(), editors::windows(host));
+    let chat = session.found();
+    let windows = editors::windows(host);
     if chat.updated_at.is_none() {
         let gone = Error::new(Reason::StaleTarget, "Copilot has no such session; it may have been deleted");
         return Err(Undelivered::Rejected(gone.hint("`axiowl list agents` shows the chats that it has")));
@@ -50,25 +51,27 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         ));
     }
     if session.is_in_a_terminal(host) {
-        return Err(bridge::busy("the session is open in Copilot CLI, and two writers would corrupt it"));
+        return Err(busy("the session is open in Copilot CLI, and two writers would corrupt it"));
     }
     let window = owner(&windows, &chat).ok_or_else(|| bridge::no_window(chat.cwd.as_deref()))?;
-    // The editor drops a prompt for a busy session, and says nothing.
+    // The editor would silently drop a prompt for a busy session.
     match presence(Some(window), &chat) {
-        Presence::Busy => return Err(bridge::busy("the chat is working")),
+        Presence::Busy => return Err(busy("the chat is working")),
         Presence::Waiting => return Err(bridge::awaits_approval()),
         _ => {}
     }
 
     let mut command = json!({"do": "copilot", "resource": format!("copilotcli:/{}", chat.session_id)});
     bridge::check(window, &command, delivery.accept_by)?;
-    let (mut turn, mut is_accepted) = (session.upcoming_turn(delivery.id), false);
+    let mut turn = session.upcoming_turn(delivery.id);
+    let mut is_accepted = false;
     delivery.claim()?;
     command["prompt"] = json!(delivery.text);
     bridge::ask(window, &command, delivery.accept_by)?;
     while Instant::now() < if is_accepted { delivery.finish_by } else { delivery.accept_by } {
         let is_open = window.is_open();
-        if turn.is_recorded()? && !std::mem::replace(&mut is_accepted, true) {
+        if turn.is_recorded()? && !is_accepted {
+            is_accepted = true;
             delivery.accepted("bridge");
         }
         if let Some(ending) = turn.ending.take() {
@@ -77,7 +80,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         if !is_open {
             break;
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     }
     Err(bridge::unseen())
 }

@@ -4,9 +4,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use axiowl_core::{
     Error, Reason, Result,
-    provider::{Host, Step},
+    provider::{Host, Presence, Step},
     text,
 };
+use jiff::Timestamp;
 
 use crate::kit::{
     editor::{self, Window},
@@ -21,7 +22,7 @@ const BUILDS: [(&str, &str); 5] = [
     ("code-oss", "Code - OSS"),
     ("code-server", "code-server"),
 ];
-/// The first that was seen to have every command that the extension needs.
+/// The oldest release, by its minor version, that is known to have every command that the extension needs.
 pub(super) const OLDEST: u32 = 114;
 
 pub(super) fn programs(host: &Host) -> Vec<PathBuf> {
@@ -37,12 +38,22 @@ pub(super) fn programs(host: &Host) -> Vec<PathBuf> {
 
 pub(super) fn steps(host: &Host) -> Vec<Step> {
     let server = host.environment().command_line(&["mcp-server", "--host", "vscode"]);
-    programs(host).iter().flat_map(|program| editor::install_steps_with(host, program, Some(&server))).collect()
+    programs(host).iter().flat_map(|program| editor::install_steps(host, program, Some(&server))).collect()
 }
 
-/// The open windows, the last one used first. Cursor runs the same extension, and has chats of another kind.
+/// The open windows, the most recently focused first. Cursor runs the same extension, but its windows are left out.
 pub(super) fn windows(host: &Host) -> Vec<Window> {
     editor::windows(host).into_iter().filter(|window| window.state.scheme != "cursor").collect()
+}
+
+/// A chat's presence, given the window that owns it and what its record showed at `saved_at`. A record from before the
+/// window opened tells of a turn that has since ended.
+pub(super) fn presence(window: Option<&Window>, saved_at: Option<Timestamp>, recorded: Presence) -> Presence {
+    match window {
+        Some(window) if window.was_open_at(saved_at) => recorded,
+        Some(_) => Presence::Idle,
+        None => Presence::Closed,
+    }
 }
 
 /// The `User` folders: the usual ones, and any other that a window has ever named.
@@ -65,14 +76,18 @@ pub(super) fn user_folders(host: &Host, windows: &[Window]) -> BTreeSet<PathBuf>
     folders
 }
 
-/// The 114 of version 1.114.0.
+/// The window's minor version, such as 114 for 1.114.0. A version that we cannot parse counts as the newest.
 pub(super) fn release(window: &Window) -> u32 {
     window.state.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX)
 }
 
+/// The editor's name and version, for messages.
+pub(super) fn name(window: &Window) -> String {
+    text::excerpt(&format!("{} {}", window.state.editor, window.state.version), 60)
+}
+
 pub(super) fn check_windows(host: &Host) -> Result<String> {
     let windows = windows(host);
-    let name = |window: &Window| text::excerpt(&format!("{} {}", window.state.editor, window.state.version), 60);
     if let Some(old) = windows.iter().find(|window| release(window) < OLDEST) {
         return Err(Error::new(Reason::Unsupported, format!("{} is too old", name(old)))
             .hint(format!("update it to 1.{OLDEST} or later")));

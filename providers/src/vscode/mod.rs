@@ -1,6 +1,7 @@
 //! VS Code and its builds under other names. Our extension does the work in each window.
 
 mod bridge;
+mod callers;
 mod copilot_backed;
 mod discover;
 mod editors;
@@ -20,7 +21,7 @@ use axiowl_core::{
 use self::record::Record;
 use crate::{copilot::InEditor, kit};
 
-/// Who keeps a chat's record.
+/// The two kinds of chat in VS Code: those that the editor stores itself, and those that Copilot CLI stores.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum VsCode {
     Native,
@@ -106,7 +107,7 @@ impl Provider for VsCode {
         kit::uuid_session(session_id.unwrap_or_default(), "VS Code")
     }
 
-    /// One server serves all of a window's chats.
+    /// One MCP server serves all of a window's chats, so the caller is taken from each call's metadata.
     fn identify(&self, host: &Host, call: ToolCall) -> Result<String> {
         let named = call.meta.get("vscode.conversationId").and_then(|id| id.as_str()).ok_or_else(|| {
             Error::new(Reason::UnknownSender, "VS Code did not say which of its chats makes this call").hint(
@@ -115,7 +116,7 @@ impl Provider for VsCode {
         })?;
         match named.split_once(":/") {
             Some((_, id)) => kit::uuid_session(id, "Copilot"),
-            None => kit::uuid_session(named, "VS Code").inspect(|id| discover::note_caller(host, id)),
+            None => kit::uuid_session(named, "VS Code").inspect(|id| callers::note(host, id)),
         }
     }
 

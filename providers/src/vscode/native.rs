@@ -15,28 +15,30 @@ use serde_json::json;
 
 use super::{
     bridge::{self, Done},
+    callers,
     discover::{self, SAVED_WITHIN},
     editors,
     record::Record,
 };
-use crate::kit::editor::Window;
+use crate::kit::{editor::Window, errors::busy};
 
 const METHOD: &str = "bridge";
-/// Older releases empty a chat's input box whenever a prompt is submitted.
+/// The first release that keeps a draft. Older ones empty a chat's input box whenever a prompt is submitted.
 const KEEPS_DRAFTS: u32 = 139;
-const LOOK: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let session_id = &delivery.chat.session_id;
     // Opening an id that has no file would make a new chat.
     let Some(file) = discover::file_of(host, session_id) else {
-        if discover::has_just_called(host, session_id) {
-            return Err(bridge::busy("VS Code has not saved this new chat yet"));
+        if callers::has_just_called(host, session_id) {
+            return Err(busy("VS Code has not saved this new chat yet"));
         }
         let gone = Error::new(Reason::StaleTarget, "VS Code has no such chat; it may have been deleted");
         return Err(Undelivered::Rejected(gone.hint("`axiowl list agents` shows the chats that it has")));
     };
-    let (saved_at, record) = (time::modified(&file), Record::read(&file)?);
+    let saved_at = time::modified(&file);
+    let record = Record::read(&file)?;
     let window = editors::windows(host).into_iter().find(|window| discover::owns(window, &file));
     let window = window.ok_or_else(|| bridge::no_window(delivery.chat.cwd.as_deref()))?;
     if record.has_draft() && editors::release(&window) < KEEPS_DRAFTS {
@@ -56,7 +58,8 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     });
     bridge::check(&window, &command, delivery.accept_by)?;
     delivery.claim()?;
-    (command["do"], command["text"]) = (json!("deliver"), json!(delivery.text));
+    command["do"] = json!("deliver");
+    command["text"] = json!(delivery.text);
     let done = bridge::ask(&window, &command, delivery.accept_by)?;
     follow(delivery, &window, &file, done == Done::Recorded)
 }
@@ -66,16 +69,21 @@ fn follow(delivery: &Delivery, window: &Window, file: &Path, is_recorded: bool) 
     if is_recorded {
         delivery.accepted(METHOD);
     }
-    let (mut is_accepted, mut read_at) = (is_recorded, None);
+    let mut is_accepted = is_recorded;
+    let mut read_at = None;
     let mut deadline = time::deadline(SAVED_WITHIN).max(delivery.accept_by);
     while Instant::now() < deadline {
-        // Looked at first, since a window saves as it closes.
-        let (is_open, saved_at) = (window.is_open(), time::modified(file));
-        if std::mem::replace(&mut read_at, saved_at) != saved_at
+        // The window is checked before the file, since a window saves its chats as it closes.
+        let is_open = window.is_open();
+        let saved_at = time::modified(file);
+        let has_changed = read_at != saved_at;
+        read_at = saved_at;
+        if has_changed
             && let Ok(record) = Record::read(file)
             && let Some(request) = record.request_of(delivery.id)
         {
-            if !std::mem::replace(&mut is_accepted, true) {
+            if !is_accepted {
+                is_accepted = true;
                 delivery.accepted(METHOD);
             }
             if let Some(ending) = request.ending() {
@@ -86,9 +94,9 @@ fn follow(delivery: &Delivery, window: &Window, file: &Path, is_recorded: bool) 
         if !is_open || saved_at.is_none() {
             break;
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     }
-    // After acceptance this leaves the receipt as it is.
+    // If the message was already accepted, this error leaves its receipt unchanged.
     Err(bridge::unseen())
 }
 
@@ -98,14 +106,15 @@ pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
             .hint("leave out the model, and ask for `write` access, which stands for the window's own rules"));
     }
     let has_folder = |window: &Window| window.state.workspace_folders.iter().any(|folder| chat.cwd.starts_with(folder));
-    // The home is the default, which asks for no folder in particular.
+    // The home folder is the default for `--cwd`, and means that any window will do.
     let fits = |window: &Window| chat.cwd == host.environment().home || has_folder(window);
     let window = editors::windows(host).into_iter().find(fits).ok_or_else(|| {
         let cause = format!("no VS Code window with AxiOwl's extension has {} open", chat.cwd.display());
         Error::new(Reason::ProviderUnavailable, cause).hint("open that folder in VS Code, or pass another with --cwd")
     })?;
 
-    let (before, deadline) = (discover::files_in(&window.state.chat_folder), time::deadline(host.limits().acceptance));
+    let before = discover::files_in(&window.state.chat_folder);
+    let deadline = time::deadline(host.limits().acceptance);
     if let Err(Undelivered::Retry(error) | Undelivered::Hold(error)) =
         bridge::ask(&window, &json!({"do": "create", "title": chat.name}), deadline)
     {
@@ -118,7 +127,7 @@ pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {
         if let Some((session_id, _)) = new.find(|(_, file)| is_it(file)) {
             return Ok(session_id);
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     }
     Err(Error::new(Reason::ProviderUnavailable, "VS Code did not save a new chat")
         .hint("see that its chat works, and that a new one is of the kind Local"))

@@ -18,6 +18,7 @@ pub(super) struct Record(Value);
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a>(&'a Value);
 
+/// One line of the file. Kind 0 is the initial object, 1 sets a value, 2 adds to a list and 3 deletes a value.
 #[derive(Deserialize)]
 struct Change {
     kind: u8,
@@ -25,7 +26,7 @@ struct Change {
     path: Vec<Value>,
     #[serde(default, rename = "v")]
     value: Value,
-    /// How much of a list stays before it is added to.
+    /// How many of a list's items are kept before the new ones are added.
     #[serde(rename = "i")]
     kept: Option<usize>,
 }
@@ -79,7 +80,7 @@ impl Record {
         self.requests().find(|request| envelope::header_id(request.prompt()) == Some(id))
     }
 
-    /// The editor saves a chat that has nothing in it, and then deletes it.
+    /// Whether the chat has neither a request nor a title. The editor may save such a chat, but deletes it later.
     pub(super) fn is_blank(&self) -> bool {
         self.requests().next().is_none() && self.0["customTitle"].is_null()
     }
@@ -94,7 +95,7 @@ impl Record {
         input["inputText"].as_str().is_some_and(|text| !text.is_empty()) || !input["attachments"][0].is_null()
     }
 
-    /// What it was doing when it was saved.
+    /// What the chat was doing when it was saved.
     pub(super) fn presence(&self) -> Presence {
         match self.requests().next_back().and_then(Request::state) {
             Some(RUNNING) => Presence::Busy,
@@ -113,6 +114,7 @@ impl Record {
     }
 }
 
+// The values of a request's `modelState`.
 const RUNNING: u64 = 0;
 const COMPLETE: u64 = 1;
 const CANCELLED: u64 = 2;
@@ -128,13 +130,13 @@ impl<'a> Request<'a> {
         self.0["modelState"]["value"].as_u64()
     }
 
-    /// Only the model's text has no kind.
+    /// The model's text, which is in those parts of the response that have no `kind`.
     fn answer(self) -> String {
         let parts = self.0["response"].as_array().into_iter().flatten();
         parts.filter(|part| part["kind"].is_null()).filter_map(|part| part["value"].as_str()).collect()
     }
 
-    /// How its turn ended, if it has.
+    /// How the request's turn ended, if it has.
     pub(super) fn ending(self) -> Option<Result<()>> {
         let said = self.0["result"]["errorDetails"]["message"].as_str().unwrap_or("it gave no cause");
         let cause = match self.state()? {
