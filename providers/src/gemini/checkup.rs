@@ -1,4 +1,4 @@
-//! What `doctor` asks Gemini.
+//! The checks that `doctor` runs on Gemini CLI.
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -6,29 +6,25 @@ use axiowl_core::{
 };
 
 use super::{SERVER, errors, home};
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 const OLDEST: &str = "0.61.0";
 
-/// What `gemini mcp list` warns of.
+/// The warning that `gemini mcp list` prints in a folder that Gemini does not trust.
 const UNTRUSTED: &str = "folder is untrusted";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    vec![
-        Check { what: "version", outcome: version(host) },
-        Check { what: "login", outcome: login(host) },
-        Check { what: "integration", outcome: integration(host) },
-    ]
+    Checkup { version, login, integration }.run_all(host)
 }
 
 pub(super) fn version(host: &Host) -> Result<String> {
     program::version_since(host, OLDEST)
 }
 
-/// Gemini has no command for this, but looks for a login before it lists its extensions.
+/// Gemini has no command that shows its login, but it checks for one before it lists its extensions.
 fn login(host: &Host) -> Result<String> {
     let mut command = host.command(&host.program()?);
-    // Only there does it read ~/.gemini/.env.
+    // Gemini reads ~/.gemini/.env, which may hold the key, only in a trusted folder.
     if let Some(folder) = home::a_trusted_folder(host) {
         command.current_dir(folder);
     }
@@ -58,7 +54,10 @@ fn read_server_list(list: &str) -> Result<String> {
             "run `gemini mcp enable axiowl`, and check `mcp.allowed` and `mcp.excluded` in its settings",
         ),
         _ => fault(
-            format!("`gemini mcp list` does not show AxiOwl's MCP server as connected ({})", errors::last_words(list)),
+            format!(
+                "`gemini mcp list` does not show AxiOwl's MCP server as connected ({})",
+                errors::summarise_output(list)
+            ),
             "run `axiowl install --provider gemini_cli`",
         ),
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     access, checked_id, errors,
-    history::{self, Fate},
+    history::{self, PromptState},
     holders::{Holder, Holders},
     home, restarts, tools,
 };
@@ -23,14 +23,12 @@ use crate::kit::{
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let chat = &delivery.chat;
     let id = checked_id(&chat.session_id)?;
-    if headless::is_hosted(host, id) {
-        return Err(headless::busy());
-    }
+    headless::check_not_hosted(host, id)?;
     let transcripts = home::transcripts_of(host, id)?;
     let answered = transcripts.iter().find(|path| history::has_answer(path).unwrap_or(true));
     let transcript = answered.or(transcripts.first());
     let cwd = transcript.and_then(|path| home::project(path)).or_else(|| chat.cwd.clone());
-    check_closed(host, id, cwd.as_deref().zip(transcript.map(|path| path.as_path())))?;
+    check_closed(host, id, cwd.as_deref(), transcript.map(|path| path.as_path()))?;
 
     let is_new = answered.is_none() && (chat.unstarted || restarts::is_pending(host, id));
     let cwd = cwd.filter(|_| is_new || transcript.is_some()).ok_or_else(errors::no_such_session)?;
@@ -59,28 +57,30 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         answered: false,
         error: None,
     };
-    let outcome = headless::run_turn(host, delivery, (&mut command, escape(&delivery.text)), method, &mut turn);
+    let outcome = headless::run_turn(host, delivery, &mut command, escape(&delivery.text), method, &mut turn);
     if turn.answered {
         restarts::finish(host, id);
-    } else if let (Err(Undelivered::Rejected(why)), Some(Fate::Absent)) = (&outcome, turn.fate()) {
-        // The receipt may already say that the chat has it.
+    } else if let (Err(Undelivered::Rejected(why)), Some(PromptState::Absent)) = (&outcome, turn.prompt_state()) {
+        // Gemini has removed the prompt from the transcript, though the receipt may already say that the chat has it.
         delivery.dropped(why);
     }
     outcome
 }
 
-fn check_closed(host: &Host, id: &str, place: Option<(&Path, &Path)>) -> Result<(), Undelivered> {
+fn check_closed(host: &Host, id: &str, cwd: Option<&Path>, transcript: Option<&Path>) -> Result<(), Undelivered> {
     let holders = Holders::now(host);
     let known = holders.windows().any(|window| window.session_id == id).then_some(Holder::Window);
-    let suspect =
-        || place.and_then(|(cwd, transcript)| holders.suspect(id, cwd, transcript, time::modified(transcript)));
+    let suspect = || {
+        let transcript = transcript?;
+        holders.suspect(id, cwd?, transcript, time::modified(transcript))
+    };
     match known.or_else(suspect) {
         None => Ok(()),
-        Some(Holder::Window) => Err(Undelivered::Hold(
-            Error::new(Reason::AwaitingNextTurn, "the chat is open, and nothing can wake a Gemini CLI window")
-                .hint("it gets the message when a turn there begins or ends, or when the window is closed"),
+        Some(Holder::Window) => Err(kit::errors::held(
+            "the chat is open, and nothing can wake a Gemini CLI window",
+            "it gets the message when a turn there begins or ends, or when the window is closed",
         )),
-        Some(Holder::Stranger(process)) => Err(Undelivered::Retry(
+        Some(Holder::Unhooked(process)) => Err(Undelivered::Retry(
             Error::new(Reason::TargetBusy, format!("process {process} may have the chat open, without AxiOwl's hooks"))
                 .hint("close that Gemini CLI; a window opened after `axiowl install --provider gemini_cli` gets mail"),
         )),
@@ -101,13 +101,14 @@ struct Turn<'a> {
     calls: HashMap<String, (String, Action)>,
     prompted: bool,
     answered: bool,
-    /// Its words do not say which status the model's server gave. The exit code that follows does.
+    /// The latest error's text. It is explained only at exit, since only the exit code has the model server's HTTP
+    /// status.
     error: Option<String>,
 }
 
 impl Turn<'_> {
-    fn fate(&self) -> Option<Fate> {
-        history::fate(self.host, self.session_id, self.delivery.id).ok()
+    fn prompt_state(&self) -> Option<PromptState> {
+        history::prompt_state(self.host, self.session_id, self.delivery.id).ok()
     }
 
     fn note_denial(&mut self, event: &Value) {
@@ -145,15 +146,17 @@ impl Report for Turn<'_> {
     }
 
     fn is_recorded(&mut self) -> bool {
-        // After an error, what Gemini has not taken back stays.
-        let stays = |fate: Fate| fate.is_settled(self.host) || (self.error.is_some() && fate != Fate::Absent);
-        self.prompted && self.fate().is_some_and(stays)
+        // A prompt that is still in the transcript after an error will not be removed later.
+        let stays =
+            |state: PromptState| state.is_settled(self.host) || (self.error.is_some() && state != PromptState::Absent);
+        self.prompted && self.prompt_state().is_some_and(stays)
     }
 
     fn explain(&self, code: Option<i32>, stderr: &str) -> Option<Error> {
         match &self.error {
             Some(message) => Some(errors::failed_turn(code, message)),
-            // In an untrusted folder Gemini does not read ~/.gemini/.env, and misses the key before it names the cause.
+            // In an untrusted folder Gemini skips ~/.gemini/.env, and so reports a missing login when the cause is
+            // trust.
             None if code == Some(errors::NO_LOGIN) && !home::trusts(self.host, self.cwd) => Some(errors::untrusted()),
             None => errors::failed_start(code, stderr),
         }

@@ -18,7 +18,7 @@ use crate::kit::{
     summaries::{self, Summary},
 };
 
-/// A transcript up to the model's first answer.
+/// What discovery gathers from a transcript, which it reads only as far as the model's first answer.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Opening {
     session_id: Option<String>,
@@ -47,16 +47,16 @@ impl Summary for Opening {
 pub(super) fn chats(host: &Host) -> Result<Vec<Found>> {
     let cache = host.profile_folder().join("transcripts.json");
     let mut transcripts = summaries::scan::<Opening>(&cache, home::transcripts(host)?);
-    // Of two for one chat, the later is kept.
+    // Oldest first, so that the newer of a chat's two transcripts replaces the older one below.
     transcripts.sort_by_key(|it| it.modified);
-    // After the scan: a chat that `/clear` made must not be listed before its window says which one it continues.
+    // The windows are read after the scan, so that a chat made by `/clear` is never listed without its earlier id.
     let holders = Holders::now(host);
-    let (mut chats, mut projects) = (BTreeMap::new(), HashMap::<Option<PathBuf>, _>::new());
-    // Gemini cannot resume a chat that has had no turn, so such a one exists only while its window is open.
+    let mut chats = BTreeMap::new();
+    let mut projects = HashMap::<Option<PathBuf>, _>::new();
+    // Gemini cannot resume a chat that has had no answer, so such a chat is listed only while a window shows it.
     for transcript in transcripts.into_iter().filter(|it| it.summary.answered) {
-        let (path, Opening { session_id: Some(id), title, .. }) = (&transcript.path, transcript.summary) else {
-            continue;
-        };
+        let Opening { session_id: Some(id), title, .. } = transcript.summary else { continue };
+        let path = &transcript.path;
         let cwd = projects.entry(path.parent().map(Into::into)).or_insert_with(|| home::project(path)).clone();
         let holder = cwd.as_ref().and_then(|cwd| holders.suspect(&id, cwd, path, transcript.modified));
         let presence = if holder.is_some() { Presence::Idle } else { Presence::Closed };
@@ -74,7 +74,8 @@ pub(super) fn chats(host: &Host) -> Result<Vec<Found>> {
     for window in holders.windows() {
         let chat = chats.entry(window.session_id.clone()).or_insert_with(|| kit::bare_chat(window.session_id.clone()));
         chat.cwd = chat.cwd.take().or_else(|| window.cwd.clone());
-        (chat.presence, chat.earlier_ids) = (window.presence, window.earlier.clone());
+        chat.presence = window.presence;
+        chat.earlier_ids = window.earlier.clone();
     }
     for (id, earlier) in restarts::all(host) {
         chats.entry(id).and_modify(|chat| chat.earlier_ids.push(earlier));

@@ -4,7 +4,11 @@ use axiowl_core::{Error, Reason, text};
 
 use crate::kit::errors::{Meaning, PICK_ANOTHER};
 
+/// Gemini's exit code when it has no login.
 pub(super) const NO_LOGIN: i32 = 41;
+const BAD_INPUT: i32 = 42;
+const BAD_SETTINGS: i32 = 52;
+const UNTRUSTED_FOLDER: i32 = 55;
 
 const LOG_IN: &str =
     "run `gemini` on that node and renew the login with `/auth`, or put GEMINI_API_KEY in ~/.gemini/.env";
@@ -23,7 +27,7 @@ const NO_QUOTA: Meaning = Meaning {
     hint: "`/stats` in `gemini` shows the limits; send again when they reset",
 };
 
-const NO_MODEL: Meaning = Meaning {
+const UNREACHABLE: Meaning = Meaning {
     words: &["fetch failed", "econnrefused", "enotfound", "etimedout"],
     reason: Reason::ProviderUnavailable,
     cause: "Gemini CLI cannot reach its model",
@@ -37,7 +41,8 @@ const ANYTHING_ELSE: Meaning = Meaning {
     hint: "`gemini --resume` in the chat's folder shows more",
 };
 
-/// A turn that the model's server refused exits with the HTTP status, of which Unix keeps one byte.
+/// Whether the exit code is this HTTP status. Gemini exits with the status of a refused request, which Unix cuts to one
+/// byte.
 fn is_status(code: Option<i32>, status: i32) -> bool {
     code == Some(status) || code == Some(status % 256)
 }
@@ -48,12 +53,15 @@ pub(super) fn no_such_session() -> Error {
 }
 
 pub(super) fn no_login(stderr: &str) -> Error {
-    Error::new(Reason::AuthBlocked, format!("Gemini CLI has no login ({})", last_words(stderr))).hint(LOG_IN)
+    Error::new(Reason::AuthBlocked, format!("Gemini CLI has no login ({})", summarise_output(stderr))).hint(LOG_IN)
 }
 
 pub(super) fn bad_settings(stderr: &str) -> Error {
-    Error::new(Reason::ProviderUnavailable, format!("Gemini CLI cannot use its settings ({})", last_words(stderr)))
-        .hint("correct them until `gemini` starts")
+    Error::new(
+        Reason::ProviderUnavailable,
+        format!("Gemini CLI cannot use its settings ({})", summarise_output(stderr)),
+    )
+    .hint("correct them until `gemini` starts")
 }
 
 pub(super) fn untrusted() -> Error {
@@ -61,18 +69,18 @@ pub(super) fn untrusted() -> Error {
         .hint("if you trust it, run `gemini` there and say so (`/permissions trust`); then send again")
 }
 
-/// An exit before the prompt was read, if it is a known one.
+/// Explains an exit from before Gemini read the prompt, if its code is a known one.
 pub(super) fn failed_start(code: Option<i32>, stderr: &str) -> Option<Error> {
     Some(match code? {
         NO_LOGIN => no_login(stderr),
-        42 if stderr.contains("Error resuming session") => no_such_session(),
-        42 => Error::new(
+        BAD_INPUT if stderr.contains("Error resuming session") => no_such_session(),
+        BAD_INPUT => Error::new(
             Reason::ProviderRejected,
-            format!("Gemini CLI refused to start the turn ({})", last_words(stderr)),
+            format!("Gemini CLI refused to start the turn ({})", summarise_output(stderr)),
         )
         .hint("`axiowl doctor` checks its version"),
-        52 => bad_settings(stderr),
-        55 => untrusted(),
+        BAD_SETTINGS => bad_settings(stderr),
+        UNTRUSTED_FOLDER => untrusted(),
         _ => return None,
     })
 }
@@ -84,16 +92,16 @@ pub(super) fn failed_turn(code: Option<i32>, message: &str) -> Error {
         NO_QUOTA
     } else if code == Some(NO_LOGIN) || BAD_LOGIN.fits(message) {
         BAD_LOGIN
-    } else if NO_MODEL.fits(message) {
-        NO_MODEL
+    } else if UNREACHABLE.fits(message) {
+        UNREACHABLE
     } else {
         ANYTHING_ELSE
     };
     meaning.error(message)
 }
 
-/// What it printed, less the warnings that it starts with.
-pub(super) fn last_words(stderr: &str) -> String {
+/// Gemini's output as one short line, without its colours and the warnings that it starts with.
+pub(super) fn summarise_output(stderr: &str) -> String {
     let plain = stderr.replace("\x1b[31m", "").replace("\x1b[0m", "");
     text::excerpt(&plain.lines().skip_while(|line| line.starts_with("Warning:")).collect::<Vec<_>>().join(" "), 300)
 }

@@ -30,7 +30,7 @@ pub(super) fn read_back(transcript: &Path, reader: Reader) -> io::Result<()> {
     let mut seen = HashSet::new();
     let stopped = lines::latest(transcript, |line| {
         let record = record(line);
-        // A record is written again, whole, each time that it changes.
+        // Gemini appends a whole record again each time that it changes, so only its latest copy is read.
         if record["id"].as_str().is_some_and(|id| !seen.insert(id.to_owned())) {
             return None;
         }
@@ -54,15 +54,15 @@ fn said(record: &Value) -> Vec<Said> {
     typed.map(|text| Said::Prompt { text: text.into(), at, joined: false }).into_iter().collect()
 }
 
-/// What became of one message.
+/// What a transcript shows of one message.
 #[derive(Debug, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum PromptState {
     Absent,
     Unanswered { record_id: Value, since: Option<Timestamp> },
     Answered,
 }
 
-impl Fate {
+impl PromptState {
     fn take_in(&mut self, line: &str, id: MessageId, id_text: &str) {
         if *self == Self::Answered || (*self == Self::Absent && !line.contains(id_text)) {
             return;
@@ -81,7 +81,8 @@ impl Fate {
         }
     }
 
-    /// Whether a receipt may say that the chat has it. A refusal comes quickly, and a slow model must not time out.
+    /// Whether a receipt may say that the chat has the message. An unanswered prompt counts once it has stayed a while:
+    /// a refusal would have removed it by then, and a slow model must not make the delivery time out.
     pub(super) fn is_settled(&self, host: &Host) -> bool {
         match self {
             Self::Absent => false,
@@ -91,21 +92,22 @@ impl Fate {
     }
 }
 
-pub(super) fn fate(host: &Host, session_id: &str, id: MessageId) -> io::Result<Fate> {
-    let (mut fate, id_text) = (Fate::Absent, id.to_string());
+pub(super) fn prompt_state(host: &Host, session_id: &str, id: MessageId) -> io::Result<PromptState> {
+    let mut state = PromptState::Absent;
+    let id_text = id.to_string();
     for path in home::transcripts_of(host, session_id)? {
         lines::forwards(&path, 0, |line| {
-            fate.take_in(line, id, &id_text);
-            if fate == Fate::Answered { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            state.take_in(line, id, &id_text);
+            if state == PromptState::Answered { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        if fate != Fate::Absent {
+        if state != PromptState::Absent {
             break;
         }
     }
-    Ok(fate)
+    Ok(state)
 }
 
-/// What `pick` makes of the latest record that it makes anything of.
+/// The first value that `pick` returns, going through the records from the end.
 fn latest<T>(transcript: &Path, pick: impl Fn(&Value) -> Option<T>) -> io::Result<Option<T>> {
     lines::latest(transcript, |line| pick(&record(line)))
 }
@@ -118,7 +120,8 @@ pub(super) fn has_answer(transcript: &Path) -> io::Result<bool> {
     Ok(latest(transcript, |record| (record["type"] == "gemini").then_some(()))?.is_some())
 }
 
-/// Whether the chat was opened or talked to after `start`. A new window also writes a title into the chat before its own.
+/// Whether the chat was resumed or had a turn after `start`. The file's time cannot tell, since a new window also
+/// writes a title into the previous chat's transcript.
 pub(super) fn was_used_since(transcript: &Path, start: Timestamp) -> bool {
     let verdict = latest(transcript, |record| match record["timestamp"].as_str() {
         Some(time) => time.parse().ok().map(|time: Timestamp| time > start),
@@ -171,14 +174,14 @@ mod tests {
         let answer = json!({"id": "a", "type": "gemini", "content": "yes"});
         let (rewind, removal) = (json!({"$rewindTo": "p"}), json!({"$patch": {"removeIds": ["i", "p"]}}));
         let after = |records: &[&Value]| {
-            let mut fate = Fate::Absent;
-            records.iter().for_each(|record| fate.take_in(&record.to_string(), id, &id.to_string()));
-            fate
+            let mut state = PromptState::Absent;
+            records.iter().for_each(|record| state.take_in(&record.to_string(), id, &id.to_string()));
+            state
         };
-        assert_eq!(after(&[&shown, &quoted, &answer]), Fate::Absent);
-        assert_eq!(after(&[&prompt, &rewind, &answer]), Fate::Absent);
-        assert_eq!(after(&[&prompt, &removal, &answer]), Fate::Absent);
-        assert!(matches!(after(&[&prompt, &json!([]), &shown]), Fate::Unanswered { .. }));
-        assert_eq!(after(&[&prompt, &answer, &removal]), Fate::Answered);
+        assert_eq!(after(&[&shown, &quoted, &answer]), PromptState::Absent);
+        assert_eq!(after(&[&prompt, &rewind, &answer]), PromptState::Absent);
+        assert_eq!(after(&[&prompt, &removal, &answer]), PromptState::Absent);
+        assert!(matches!(after(&[&prompt, &json!([]), &shown]), PromptState::Unanswered { .. }));
+        assert_eq!(after(&[&prompt, &answer, &removal]), PromptState::Answered);
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn a_trusted_folder(host: &Host) -> Option<PathBuf> {
     trusted.map(|(path, _)| PathBuf::from(path)).find(|path| path.is_dir())
 }
 
-/// Whether the user trusts a folder. The rule for the nearest folder counts.
+/// Whether the user trusts a folder. Of the rules that cover it, the one with the longest path decides.
 pub(super) fn trusts(host: &Host, cwd: &Path) -> bool {
     let is_asked =
         project::settings(&folder(host).join("settings.json"))["security"]["folderTrust"]["enabled"] != false;
@@ -33,11 +33,12 @@ pub(super) fn trusts(host: &Host, cwd: &Path) -> bool {
     !is_asked || nearest.is_some_and(|(_, rule)| rule != "DO_NOT_TRUST")
 }
 
-/// Every chat's transcript. Those of subagents lie a folder deeper.
+/// Every chat's transcript. Those of subagents are one folder deeper, and so are left out.
 pub(super) fn transcripts(host: &Host) -> io::Result<Vec<PathBuf>> {
-    let (projects, mut paths) = (folder(host).join("tmp"), vec![]);
+    let projects = folder(host).join("tmp");
+    let mut paths = vec![];
     for chats in os::list(&projects)?.iter().map(|project| projects.join(project).join("chats")) {
-        // Not everything there is a project.
+        // Not every entry of `tmp` is a project's folder, so one that cannot be listed is skipped.
         let names = os::list(&chats).unwrap_or_default();
         let names = names.iter().filter(|name| name.starts_with("session-") && name.ends_with(".jsonl"));
         paths.extend(names.map(|name| chats.join(name)));

@@ -1,4 +1,4 @@
-//! Our side of Gemini's hooks: they say what a window shows, hand it its mail, and vouch for its tool calls.
+//! Our side of Gemini's hooks. They record what a window shows, hand it its mail, and identify its tool calls.
 
 use axiowl_core::{
     Result, envelope,
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{SERVER, checked_id, holders};
 use crate::kit::{
-    headless, tokens,
+    self, tokens,
     windows::{self, Window},
 };
 
@@ -19,11 +19,7 @@ pub(super) const EVENTS: &[&str] =
 pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
     let session_id = checked_id(hook.input["session_id"].as_str().unwrap_or_default())?;
     let note = |presence| note(host, hook, session_id, presence);
-    // In a turn that we host, later mail waits for a turn and a receipt of its own.
-    let mail = |method| match headless::is_hosted(host, session_id) {
-        true => Ok(vec![]),
-        false => hook.take_mail(session_id, method),
-    };
+    let mail = |method| kit::hooks::take_mail(host, hook, session_id, method);
     match hook.event {
         "SessionStart" => {
             note(Presence::Idle)?;
@@ -40,13 +36,13 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         }
         "AfterAgent" => {
             note(Presence::Idle)?;
-            // The turn has failed. One for the mail would fail too, and Gemini would forget the mail with it.
+            // After a failed turn the mail is left waiting: its turn would fail too, and Gemini would then drop it.
             let has_failed = hook.input["prompt_response"] == "[no response text]";
             let mail = if has_failed { vec![] } else { mail("gemini_turn_end")? };
             if !mail.is_empty() {
-                // No other hook says that this turn begins.
+                // `BeforeAgent` does not run for the turn that the mail starts, so the window is marked busy here.
                 note(Presence::Busy).ok();
-                // To deny the end of a turn makes the reason the next prompt.
+                // When a hook denies the end of a turn, Gemini takes the reason as the next prompt.
                 return Ok(Some(
                     json!({"systemMessage": shown(&mail), "decision": "deny", "reason": mail.join("\n\n")}),
                 ));
@@ -55,7 +51,7 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
         "Notification" if hook.input["notification_type"] == "ToolPermission" => note(Presence::Waiting)?,
         "AfterTool" => note(Presence::Busy)?,
         "BeforeTool" if hook.input["mcp_context"]["server_name"] == SERVER => {
-            // What we print takes the place of all the arguments.
+            // The hook's output replaces all of the call's arguments, so the original ones are repeated.
             let mut arguments = hook.input["tool_input"].as_object().cloned().unwrap_or_default();
             arguments.insert(TOKEN_ARGUMENT.into(), tokens::issue(host, session_id)?.into());
             return Ok(Some(json!({"hookSpecificOutput": {"hookEventName": hook.event, "tool_input": arguments}})));
@@ -65,6 +61,7 @@ pub(super) fn answer(host: &Host, hook: &Hook) -> Result<Option<Value>> {
     Ok(None)
 }
 
+/// Records that the window which runs this hook shows the session.
 fn note(host: &Host, hook: &Hook, session_id: &str, presence: Presence) -> Result<()> {
     let Some(process) = holders::caller() else { return Ok(()) };
     let cwd = hook.input["cwd"].as_str().map(Into::into);

@@ -10,6 +10,7 @@ mod history;
 mod holders;
 mod home;
 mod hooks;
+mod policies;
 mod restarts;
 mod setup;
 mod tools;
@@ -43,7 +44,7 @@ impl Provider for Cli {
             short: "gemini",
             launcher: Some(Launcher {
                 program: "gemini",
-                // Antigravity makes `.gemini` too.
+                // `.gemini` alone is no sign of Gemini CLI, since Antigravity makes that folder too.
                 folder: ".gemini/tmp",
                 resume: Some("--resume "),
                 location_variables: &["GEMINI_CLI_HOME"],
@@ -84,7 +85,7 @@ impl Provider for Cli {
     }
 
     fn confirm(&self, host: &Host, chat: &Chat, id: MessageId) -> Result<bool> {
-        Ok(history::fate(host, &chat.session_id, id)?.is_settled(host))
+        Ok(history::prompt_state(host, &chat.session_id, id)?.is_settled(host))
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {
@@ -93,7 +94,7 @@ impl Provider for Cli {
         Ok(answered.map_or(Ok(()), |path| history::read_back(&path, reader))?)
     }
 
-    /// Gemini makes a session with its first prompt, under an id that we may choose.
+    /// Only picks an id. Gemini makes the session with its first prompt, under an id that we may choose.
     fn create(&self, host: &Host, chat: &NewChat) -> Result<String> {
         checkup::version(host)?;
         access::check(host, &chat.cwd, chat.access)?;
@@ -117,7 +118,8 @@ impl Provider for Cli {
         &["wait_for_previous"]
     }
 
-    /// Its shell names no session, but descends from the process for which our hooks have noted one.
+    /// Gemini's shell has no variable with the session id, so we look among our ancestors for a window that our hooks
+    /// recorded.
     fn shell_session(&self, host: &Host) -> Option<String> {
         host.shell_variable("GEMINI_CLI")?;
         let windows = kit::windows::open(host);
@@ -142,7 +144,8 @@ impl Provider for Cli {
     }
 }
 
-/// An id need not be a UUID, but `--resume` takes `latest` and a number for places in its list.
+/// Checks a session id, which need not be a UUID. `latest` and numbers are refused, since `--resume` takes them for
+/// positions in its list of chats.
 fn checked_id(id: &str) -> Result<&str> {
     let is_word = id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) && !id.starts_with('-');
     if is_word && id != "latest" && !id.chars().all(|c| c.is_ascii_digit()) {

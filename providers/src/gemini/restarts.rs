@@ -1,5 +1,5 @@
-//! Created chats whose first turn has yet to succeed. One that fails leaves a transcript that Gemini will neither
-//! resume nor start again, so the next try takes a new id, and the chat's name follows it.
+//! Created chats whose first turn has not succeeded yet. A failed first turn leaves a transcript that Gemini will
+//! neither resume nor start again. The next attempt therefore takes a new id, and the chat's name moves to that id.
 
 use std::{io, path::PathBuf};
 
@@ -14,14 +14,14 @@ pub(super) fn is_pending(host: &Host, session_id: &str) -> bool {
     folder(host).join(session_id).exists()
 }
 
-/// The id to begin the chat with: its own, unless that `is_spent`.
+/// Records an attempt, and returns the id to start the chat with: a new one if a failed attempt has spent `session_id`.
 pub(super) fn begin(host: &Host, session_id: &str, is_spent: bool) -> io::Result<String> {
     let id = if is_spent { uuid::Uuid::new_v4().to_string() } else { session_id.into() };
     os::replace(&folder(host).join(&id), session_id.as_bytes())?;
     Ok(id)
 }
 
-/// The chat has a history under this id, and the registry knows it by it.
+/// Called once the chat has had an answer and the registry knows it by this id, so that no restart is needed any more.
 pub(super) fn finish(host: &Host, session_id: &str) {
     fs_err::remove_file(folder(host).join(session_id)).ok();
 }

@@ -9,9 +9,9 @@ use super::{ID, SERVER, home, hooks};
 use crate::kit::{self, Shell, project};
 
 pub(super) fn steps(host: &Host) -> Vec<Step> {
-    let (folder, words) = (home::folder(host), host.environment().command_line(&["mcp-server", "--host", "gemini"]));
+    let folder = home::folder(host);
     let settings = folder.join("settings.json");
-    let server = json!({"command": words.first(), "args": words.get(1..)});
+    let server = kit::launch_entry(host, &["mcp-server", "--host", "gemini"]);
     let mut steps =
         vec![Step::JsonEntry { path: settings.clone(), keys: kit::keys(&["mcpServers", SERVER]), value: server }];
     steps.extend(hooks::EVENTS.iter().map(|&event| {
@@ -26,7 +26,7 @@ pub(super) fn steps(host: &Host) -> Vec<Step> {
         "[[rule]]\nmcpName = {SERVER:?}\ntoolName = {APPROVED_TOOLS:?}\ndecision = \"allow\"\npriority = 100\n"
     );
     steps.push(Step::File { path: folder.join("policies/axiowl.toml"), content: policy });
-    steps.push(Step::File { path: folder.join("skills/axiowl/SKILL.md"), content: kit::SKILL.into() });
+    steps.push(kit::skill_step(&folder));
     steps
 }
 

@@ -4,12 +4,12 @@ use axiowl_core::provider::Action;
 use serde_json::Value;
 
 use super::access::{SHELL_TOOL, WRITING_TOOLS};
+use crate::kit;
 
 const MAIN_ARGUMENTS: [&str; 7] = ["command", "file_path", "pattern", "query", "dir_path", "prompt", "to"];
 
 pub(super) fn describe(name: &str, arguments: &Value) -> String {
-    let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str());
-    main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
+    kit::tools::describe(name, arguments, &MAIN_ARGUMENTS)
 }
 
 pub(super) fn action(name: &str, arguments: &Value) -> Action {
@@ -19,7 +19,7 @@ pub(super) fn action(name: &str, arguments: &Value) -> Action {
     }
 }
 
-/// Whether a call failed for want of permission. Gemini says that it does not know a tool which it withholds.
+/// Whether a call failed for lack of permission. Gemini reports a tool that a policy withholds as not registered.
 pub(super) fn is_denial(name: &str, error: &Value) -> bool {
     let says = |words| error["message"].as_str().is_some_and(|message| message.contains(words));
     match error["type"].as_str() {
