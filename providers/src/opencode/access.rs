@@ -1,7 +1,10 @@
 //! Keeping a turn that we host within its chat's access. OpenCode has no sandbox, allows everything by default, and
-//! asks nobody before it runs a project's code. Nothing here is stored in the session.
+//! runs a project's code without asking. The limits last for one run, and are never stored in the session.
 
-use std::{path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use axiowl_core::{
     Result, os,
@@ -18,9 +21,10 @@ const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
 const CONFIG_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
-/// The last rule that matches wins, and a rule with a known name would keep that one's place. So these end in `**`.
+/// Permission rules that we deny. The last matching rule wins, but a rule with the same name as one of the user's would
+/// take that one's earlier position. Ending each name in `**` makes it a new one, which comes last.
 const NO_COMMANDS: [&str; 2] = ["bash**", "task**"];
-/// In OpenCode 2, both can start work that outlives the turn, or that runs in another folder.
+/// Tools of OpenCode 2 that can start work which outlives the turn, or which runs in another folder.
 const NO_CODE: [&str; 2] = ["execute**", "subagent**"];
 const NO_WRITING: [&str; 2] = ["edit**", "*_**"];
 
@@ -35,17 +39,18 @@ pub(super) fn command(host: &Host, folder: &Path, access: Option<Access>) -> Res
     Ok(command)
 }
 
-/// OpenCode keeps long tool results there, and reads them without asking.
-pub(super) fn tool_output(host: &Host) -> std::path::PathBuf {
+/// The folder in which OpenCode keeps long tool results, and which it reads without asking.
+pub(super) fn tool_output(host: &Host) -> PathBuf {
     host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join("tool-output")
 }
 
-fn project_configs(host: &Host, folder: &Path) -> impl Iterator<Item = (std::path::PathBuf, Value)> {
+fn project_configs(host: &Host, folder: &Path) -> impl Iterator<Item = (PathBuf, Value)> {
     let files = project::files(folder, &host.environment().home, &CONFIG_FILES);
     files.into_iter().map(|file| (file.clone(), project::settings(&file)))
 }
 
-/// No switch keeps OpenCode from importing a project's plugins. And without its providers, the history would go elsewhere.
+/// Refuses `read` access in a project with plugins, which no option keeps OpenCode from importing. A project with its
+/// own model providers is refused too: with its configuration left out, the history would be sent to another provider.
 fn check_project(host: &Host, folder: &Path) -> Result<()> {
     let folders = project::files(folder, &host.environment().home, &PLUGIN_FOLDERS);
     let plugin = folders.iter().flat_map(|folder| files::children(folder)).next();
@@ -62,44 +67,24 @@ fn check_project(host: &Host, folder: &Path) -> Result<()> {
     }
 }
 
-/// Limits an `opencode run` that `command` made.
+/// Adds the configuration that keeps an `opencode run`, made by `command`, within the chat's access.
 pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, chat: &Chat, agent: &str) -> Result<()> {
     let access = chat.access.unwrap_or(Access::Write);
     let generation = Generation::of(host)?;
+    // The denials that `limit.mjs` removes once it is loaded, since it then judges those tools itself.
     let lifted = if access == Access::Write { &NO_COMMANDS[..] } else { &[] };
     run.env(VARIABLE, json!({"access": access, "agent": agent, "lifted": lifted, "allow": chat.allow}).to_string());
     if access == Access::Full {
         run.arg("--auto");
         return Ok(());
     }
-    let mut rules = Map::new();
-    let mut denied = generation.pick(NO_COMMANDS, NO_CODE).to_vec();
-    let mut instructions = vec![];
-    if access == Access::Read {
-        rules.insert("read**".into(), hidden_files(host, folder).into());
-        denied.extend(NO_WRITING);
-        instructions = project::files(folder, &host.environment().home, &["AGENTS.md"]);
-    }
-    if generation == Generation::Two {
-        // No plugin can lift a denial there. `run` declines what is asked, unless `limit.mjs` has allowed it first.
-        rules.insert("shell**".into(), if access == Access::Write { "ask" } else { "deny" }.into());
-    }
-    rules.extend(denied.into_iter().map(|rule| (rule.into(), "deny".into())));
-    if access == Access::Read {
-        // The rule against other servers' tools also matches this name.
-        let attachments = tool_output(host).join("axiowl").join("*").display().to_string();
-        rules.insert("external_directory**".into(), json!({attachments: "allow"}));
-    }
-    rules.insert("axiowl_axiowl_**".into(), "allow".into());
-
-    // OpenCode 2 takes only a folder, and reloads a plugin in mid-turn when its file is written.
-    let plugin_folder = host.runtime_folder().join("limit");
-    let plugin = plugin_folder.join("index.mjs");
-    let source = approvals::script(include_str!("limit.mjs"));
-    if fs_err::read_to_string(&plugin).ok().as_ref() != Some(&source) {
-        os::overwrite(&plugin, source.as_bytes())?;
-    }
-    let plugin = generation.pick(plugin, plugin_folder);
+    let rules = permission_rules(host, folder, access, generation);
+    // A `read` turn leaves out the project's configuration, so its instructions have to be named.
+    let instructions = match access {
+        Access::Read => project::files(folder, &host.environment().home, &["AGENTS.md"]),
+        _ => vec![],
+    };
+    let plugin = write_limit_plugin(host, generation)?;
     let mut config = project::parse(&host.variable(CONFIG_VARIABLE).unwrap_or_default().to_string_lossy());
     // A formatter or a language server runs the project's code, which the model may just have written.
     let ours = json!({
@@ -111,12 +96,47 @@ pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, chat: &Chat, 
     Ok(())
 }
 
+/// The permission rules of a `read` or `write` turn. Their order matters, since the last matching rule wins.
+fn permission_rules(host: &Host, folder: &Path, access: Access, generation: Generation) -> Map<String, Value> {
+    let mut rules = Map::new();
+    let mut denied = generation.pick(NO_COMMANDS, NO_CODE).to_vec();
+    if access == Access::Read {
+        rules.insert("read**".into(), hidden_files(host, folder).into());
+        denied.extend(NO_WRITING);
+    }
+    if generation == Generation::Two {
+        // In OpenCode 2 no plugin can lift a denial, so the rule asks. `run` declines unless `limit.mjs` allows the
+        // call first.
+        rules.insert("shell**".into(), if access == Access::Write { "ask" } else { "deny" }.into());
+    }
+    rules.extend(denied.into_iter().map(|rule| (rule.into(), "deny".into())));
+    if access == Access::Read {
+        // `*_**`, which denies other servers' tools, also matches `external_directory` and would hide the attachments.
+        let attachments = tool_output(host).join("axiowl").join("*").display().to_string();
+        rules.insert("external_directory**".into(), json!({attachments: "allow"}));
+    }
+    rules.insert("axiowl_axiowl_**".into(), "allow".into());
+    rules
+}
+
+/// Saves `limit.mjs`, and returns the path to load it by: the file for OpenCode 1, and its folder for OpenCode 2.
+fn write_limit_plugin(host: &Host, generation: Generation) -> Result<PathBuf> {
+    let plugin_folder = host.runtime_folder().join("limit");
+    let plugin = plugin_folder.join("index.mjs");
+    let source = approvals::script(include_str!("limit.mjs"));
+    // An unchanged file is not written again, since OpenCode 2 would reload the plugin in the middle of another turn.
+    if fs_err::read_to_string(&plugin).ok().as_ref() != Some(&source) {
+        os::overwrite(&plugin, source.as_bytes())?;
+    }
+    Ok(generation.pick(plugin, plugin_folder))
+}
+
 /// The files that the project's own rules keep from being read.
 fn hidden_files(host: &Host, folder: &Path) -> Map<String, Value> {
     let mut rules = vec![];
     for (_, config) in project_configs(host, folder) {
         rules.extend(config["permission"]["read"].as_object().cloned().unwrap_or_default());
-        // As OpenCode 2 writes them.
+        // OpenCode 2 has the same rules as a list under `permissions`.
         let listed = config["permissions"].as_array().into_iter().flatten().filter(|rule| rule["action"] == "read");
         rules.extend(listed.filter_map(|rule| Some((rule["resource"].as_str()?.into(), rule["effect"].clone()))));
     }

@@ -1,4 +1,4 @@
-//! Asking OpenCode about itself. None of this calls a model.
+//! The checks that `doctor` runs on OpenCode, and other questions to its program. None of them calls a model.
 
 use std::{path::Path, process::Command};
 
@@ -12,27 +12,22 @@ use super::{
     access, errors,
     generation::{Generation, OLDEST},
 };
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
-/// Names a file that server.mjs makes once it is set up.
+/// Holds the path of a file that `server.mjs` creates to prove that it was loaded.
 pub(super) const PROOF_VARIABLE: &str = "AXIOWL_OPENCODE_PROOF";
 const REINSTALL: &str = "run `axiowl install --provider opencode_cli`";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    let mut checks = vec![Check { what: "version", outcome: version(host) }];
-    if checks.iter().all(|check| check.outcome.is_ok()) {
-        checks.push(Check { what: "login", outcome: login(host) });
-        checks.push(Check { what: "integration", outcome: integration(host) });
-    }
-    checks
+    Checkup { version, login, integration }.run_if_usable(host)
 }
 
-/// What the program says now, unless it is too old.
+/// The program's version, or an error if it is too old. It also refreshes the cached generation.
 pub(super) fn version(host: &Host) -> Result<String> {
     program::version_since(host, OLDEST).inspect(|version| _ = Generation::learn(host, version))
 }
 
-/// What a command prints in `folder`, whose own configuration counts as far as `access` lets it.
+/// What an OpenCode command prints in `folder`. With `read` access, the project's configuration is left out.
 pub(super) fn ask_in(host: &Host, folder: &Path, access: Option<Access>, arguments: &[&str]) -> Result<String> {
     ask(host, access::command(host, folder, access)?.args(arguments))
 }
@@ -61,7 +56,8 @@ pub(super) fn plugin_missing() -> Error {
     Error::new(Reason::IntegrationMissing, "OpenCode does not load AxiOwl's plugin").hint(REINSTALL)
 }
 
-/// OpenCode 2 answers `mcp list` and `plugin list` before its plugins are loaded, and `models` only afterwards.
+/// Checks that OpenCode 2 loads our plugin. It runs `models`, since `mcp list` and `plugin list` answer before plugins
+/// load.
 fn plugin_loads(host: &Host) -> Result<String> {
     fs_err::create_dir_all(host.runtime_folder())?;
     let proof = host.runtime_folder().join(format!("proof-{}", Uuid::new_v4()));

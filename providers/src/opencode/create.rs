@@ -1,4 +1,4 @@
-//! A new session, by importing an empty one: the one way to make one without a turn.
+//! Creating a session by importing an empty one, which is the only way to make one without running a turn.
 
 use axiowl_core::{
     Error, Reason, Result, os,
@@ -20,7 +20,7 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
         "id": id, "slug": "axiowl", "title": chat.name, "version": "axiowl", "time": {"created": now, "updated": now},
     });
     if generation == Generation::Two {
-        // It demands these, and then works out the project by itself.
+        // OpenCode 2 requires these fields, though it then works out the real project by itself.
         let tokens = json!({"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}});
         let location = json!({"directory": chat.cwd.to_string_lossy()});
         project::merge(&mut info, json!({"projectID": "global", "location": location, "cost": 0, "tokens": tokens}));
@@ -36,7 +36,8 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
     let said = checkup::ask_in(host, &chat.cwd, chat.access, &[import, &[&file.to_string_lossy()]].concat());
     fs_err::remove_file(file).ok();
     let said = said?;
-    if Database::open(host)?.map(|database| database.session(&id)).transpose()?.flatten().is_none() {
+    let stored = Database::open(host)?.map(|database| database.session(&id)).transpose()?.flatten();
+    if stored.is_none() {
         let cause = format!("OpenCode's database does not show the new session ({})", text::excerpt(&said, 300));
         return Err(Error::new(Reason::ProviderRejected, cause)
             .hint("if it keeps its database in an unusual file, set OPENCODE_DB to it and run `axiowl install`"));
@@ -44,7 +45,7 @@ pub(super) fn session(host: &Host, chat: &NewChat) -> Result<String> {
     Ok(id)
 }
 
-/// As OpenCode makes them: twelve digits that sort newer sessions first, then fourteen random ones.
+/// A session id in OpenCode's form: twelve hex digits that sort newer sessions first, then fourteen random ones.
 fn fresh_id(milliseconds: i64) -> String {
     format!("ses_{:012x}{:014x}", !(milliseconds << 12) & 0xffff_ffff_ffff, Uuid::new_v4().as_u64_pair().1 << 8 >> 8)
 }

@@ -52,7 +52,7 @@ pub(super) type Ending = Result<(), Value>;
 
 pub(super) struct Database {
     file: Sqlite,
-    /// Whose tables we read.
+    /// The generation whose tables we read.
     pub generation: Generation,
 }
 
@@ -63,11 +63,12 @@ impl Database {
         let path = host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(file);
         let Some(file) = Sqlite::open(&path, unreadable)? else { return Ok(None) };
         let generation = match (file.has_table("session")?, file.has_table("session_v2")?) {
-            // At its first start the file is there before its tables.
+            // When OpenCode first starts, the file exists before its tables do.
             (false, false) => return Ok(None),
             (true, false) => Generation::One,
             (false, true) => Generation::Two,
-            // OpenCode 2 copies the sessions of 1 once, and each then goes on with its own.
+            // OpenCode 2 copies the sessions of OpenCode 1 once, and the copies then diverge. The installed program
+            // decides.
             (true, true) => Generation::of(host)?,
         };
         Ok(Some(Self { file, generation }))
@@ -85,7 +86,7 @@ impl Database {
     pub(super) fn session(&self, id: &str) -> Result<Option<Session>> {
         let mut session =
             self.file.rows(&format!("{} AND id = ?1", self.queries().sessions), [id], read_session)?.pop();
-        // One from an older OpenCode has its agent only in its messages.
+        // A session from an older OpenCode has its agent only in its messages.
         if let Some(session) = session.as_mut().filter(|session| session.agent.is_none()) {
             session.agent = self.file.rows(self.queries().last_agent, [id], |row| row.get(0))?.pop().flatten();
         }
@@ -101,7 +102,7 @@ impl Database {
     }
 
     pub(super) fn read_back(&self, session_id: &str, reader: Reader) -> Result<()> {
-        // Row by row, since one turn may hold any number of calls.
+        // Rows are read one at a time, so that reading can stop early: one turn may hold any number of calls.
         let mut read = || {
             let mut statement = self.file.connection.prepare(self.queries().latest_texts)?;
             let mut rows = statement.query([session_id])?;
@@ -113,7 +114,7 @@ impl Database {
         read().map_err(unreadable)
     }
 
-    /// How the turn ended that took in the prompt of that time, if it has.
+    /// How the turn for the prompt stored at `stored_at` ended. `None` while that turn runs.
     pub(super) fn ending(&self, session_id: &str, stored_at: i64) -> Result<Option<Ending>> {
         let error: Option<Option<String>> =
             self.file.rows(self.queries().first_ending, (session_id, stored_at), |row| row.get(0))?.pop();
@@ -122,7 +123,8 @@ impl Database {
 }
 
 fn read_said(row: &Row) -> rusqlite::Result<Said> {
-    let (text, at): (String, _) = (row.get(1)?, Timestamp::from_millisecond(row.get(2)?).ok());
+    let text: String = row.get(1)?;
+    let at = Timestamp::from_millisecond(row.get(2)?).ok();
     Ok(match row.get::<_, Option<String>>(4)? {
         Some(tool) => Said::Tool(tools::describe(&tool, &serde_json::from_str(&text).unwrap_or_default())),
         None if row.get(0)? => Said::Prompt { text, at, joined: row.get(3)? },
@@ -133,7 +135,7 @@ fn read_said(row: &Row) -> rusqlite::Result<Said> {
 fn read_session(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
         id: row.get(0)?,
-        // That is its title until a model has thought of one.
+        // OpenCode uses this placeholder until a model has written a title.
         title: row.get(1).ok().filter(|title: &String| !title.starts_with("New session - ")),
         folder: row.get::<_, String>(2)?.into(),
         model: row.get(3).ok().and_then(|model: String| serde_json::from_str(&model).ok()),

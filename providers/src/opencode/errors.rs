@@ -57,7 +57,8 @@ const ANYTHING_ELSE: Meaning = Meaning {
     hint: "`opencode run --print-logs hello` in the chat's folder shows more",
 };
 
-/// An error object, from an event or a stored message. OpenCode 1 has `name` and `data`, and 2 has `type` and the rest beside it.
+/// Explains an error object from an event or a stored message. OpenCode 1 gives it a `name`, with the details under
+/// `data`. OpenCode 2 gives it a `type`, with the details at the top level.
 pub(super) fn explain(error: &Value) -> Error {
     let name = error["name"].as_str().or(error["type"].as_str()).unwrap_or("error");
     let data = error.get("data").unwrap_or(error);
@@ -92,10 +93,10 @@ pub(super) fn awaiting_approval() -> Error {
 
 pub(super) fn unanswered(session_id: &str, why: &str) -> Error {
     Error::new(Reason::Interrupted, format!("the message is in the chat but has no answer: {why}"))
-        .hint(look(session_id))
+        .hint(inspect_hint(session_id))
 }
 
-pub(super) fn look(session_id: &str) -> String {
+pub(super) fn inspect_hint(session_id: &str) -> String {
     format!("`opencode -s {session_id}` shows how far it got")
 }
 

@@ -12,13 +12,15 @@ use serde::Deserialize;
 use super::{database::Session, generation::Generation};
 use crate::kit::bridge::{self, Bridge};
 
-/// `state` in plugin.mjs, server.mjs and window.mjs.
+/// The `state` that `plugin.mjs`, `server.mjs` and `window.mjs` announce.
 #[derive(Deserialize)]
 struct State {
     #[serde(default)]
     generation: Generation,
+    /// The process takes no mail, since it may exit when its turn ends.
     one_turn: bool,
     sessions: HashMap<String, Activity>,
+    /// The chat that the window shows, then the ids that it had before `/new`.
     shown: Vec<String>,
 }
 
@@ -29,7 +31,7 @@ pub(super) struct Activity {
     pub trouble: Option<String>,
 }
 
-/// A process with our plugin. It holds each session that it has shown or run, since it remembers their messages.
+/// A process that runs our plugin. It holds every session that it has shown or run, since it caches their messages.
 pub(super) struct Holder {
     pub bridge: Bridge,
     state: State,
@@ -63,7 +65,8 @@ impl Holder {
             Some(Presence::Busy | Presence::Waiting) => Some(Claim::Working),
             Some(_) if self.state.shown.first() == Some(&session.id) => Some(Claim::Showing),
             Some(_) => Some(Claim::Remembering),
-            // A process that merely works in its folder would run the turn with its own rules, not the chat's access.
+            // Only a process started on this very session counts. One that merely works in the same folder would run
+            // the turn with its own rules, not with the chat's access.
             None => arguments(self.bridge.process_id).iter().any(|it| names(it, session)).then_some(Claim::Showing),
         }
     }
@@ -87,16 +90,16 @@ pub(super) fn of(host: &Host, session: &Session, generation: Generation) -> Resu
     let holders = all(host);
     let known: Vec<u32> = holders.iter().map(|holder| holder.bridge.process_id).collect();
     let holders = holders.into_iter().filter(|holder| holder.state.generation == generation);
-    // In OpenCode 2, a window and its server both report a turn, and only the window takes mail.
+    // In OpenCode 2, a window and its server both report a turn. Only the window takes mail, so it wins a tie.
     let claims = holders.filter_map(|holder| Some(((holder.claim_to(session)?, !holder.state.one_turn), holder)));
     match claims.max_by(|(one, _), (other, _)| one.cmp(other)).map(|(_, holder)| holder) {
-        // It could exit between storing our message and answering it.
+        // Such a process could exit between storing our message and answering it.
         Some(holder) if holder.state.one_turn => Err(Error::new(
             Reason::TargetBusy,
             "OpenCode is working in the chat without a window, as `opencode run` does",
         )),
         Some(holder) => Ok(Some(holder)),
-        None => stranger(session, &known).map_or(Ok(None), |id| {
+        None => without_plugin(session, &known).map_or(Ok(None), |id| {
             let cause = format!("the chat may be open in an OpenCode (process {id}) that lacks AxiOwl's plugin");
             Err(Error::new(Reason::TargetBusy, cause)
                 .hint("close it, or start it again after `axiowl install --provider opencode_cli`"))
@@ -105,7 +108,7 @@ pub(super) fn of(host: &Host, session: &Session, generation: Generation) -> Resu
 }
 
 /// An OpenCode without our plugin that was started on the session or in its folder.
-fn stranger(session: &Session, known: &[u32]) -> Option<u32> {
+fn without_plugin(session: &Session, known: &[u32]) -> Option<u32> {
     // Some of OpenCode's packages start it as `.opencode`.
     let is_unknown = |it: &processes::Running| it.name.trim_start_matches('.') == "opencode" && !known.contains(&it.id);
     let may_hold = |processes::Running { id, command_line, .. }: &processes::Running| {
@@ -115,7 +118,7 @@ fn stranger(session: &Session, known: &[u32]) -> Option<u32> {
     processes::all().into_iter().filter(is_unknown).find(may_hold).map(|it| it.id)
 }
 
-/// Whether a command line that does not name our session rules it out.
+/// Whether a command line that does not name our session shows that the process cannot be holding it.
 fn is_elsewhere(arguments: &[String]) -> bool {
     match arguments.get(1).map(String::as_str) {
         Some("attach") => true,

@@ -7,14 +7,14 @@ const { access, agent, lifted, allow } = JSON.parse(process.env.AXIOWL_OPENCODE_
 const REFUSAL = `This turn has ${access} access, which does not allow that.`;
 const READING_TOOLS = new Set(["read", "glob", "grep", "list", "todoread", "todowrite", "skill", "webfetch", "websearch", "invalid"]);
 const EDITING_TOOLS = new Set(["write", "edit", "multiedit", "apply_patch", "patch"]);
-/** What is written there is run later, outside any limit. */
+/** Paths that a turn may not write, since what is written there would later run without the turn's limits. */
 const NOT_WRITABLE = /(^|[\\/])(\.git|\.opencode|opencode\.jsonc?)([\\/]|$)/i;
-/** With none of these, a line is only commands with plain arguments. */
+/** A line with none of these characters consists only of commands with plain arguments. */
 const SHELL_SYNTAX = /[<>`$(){}\n\r]/;
 
 /** One of the user's rules. The last that matches counts. @typedef {{ resource: string, effect: string }} Rule */
 
-/** Where a path leads, though its last parts may not exist yet. @param {string} path @returns {string} */
+/** Resolves the links in a path whose last parts may not exist yet. @param {string} path @returns {string} */
 function real(path) {
   const exists = fs.lstatSync(path, { throwIfNoEntry: false });
   return exists ? fs.realpathSync(path) : paths.join(real(paths.dirname(path)), paths.basename(path));
@@ -26,7 +26,11 @@ function filesOf(args) {
   return [args.filePath, args.path, ...Array.from(patched, ([, path]) => path?.trim())].filter(Boolean);
 }
 
-/** OpenCode 2 takes a leading `~` for the home folder. @param {string} folder @param {string} path */
+/**
+ * The path relative to `folder`, or `undefined` if it is outside. OpenCode 2 takes a leading `~` for the home folder.
+ * @param {string} folder
+ * @param {string} path
+ */
 function within(folder, path) {
   const inside = paths.relative(real(folder), real(paths.resolve(folder, path)));
   const isOutside = inside.split(paths.sep)[0] === ".." || paths.isAbsolute(inside) || /^~([\\/]|$)/.test(path);
@@ -45,7 +49,12 @@ function matches(pattern, text) {
   return new RegExp(`^${escaped.replace(/ \.\*$/, "( .*)?")}$`).test(text);
 }
 
-/** Whether a rule or the chat's list names this command. A rule that asks about it by name comes first. @param {Rule[]} rules @param {string} command */
+/**
+ * Whether the chat's list or a rule of the user's allows this command by name. A rule that denies it, or asks about it
+ * by name, wins.
+ * @param {Rule[]} rules
+ * @param {string} command
+ */
 function isNamed(rules, command) {
   const last = rules.findLast((rule) => matches(rule.resource, command));
   if (last && last.effect !== "allow" && (last.effect === "deny" || last.resource !== "*")) return false;
@@ -54,7 +63,12 @@ function isNamed(rules, command) {
   return patterns.some((pattern) => matches(pattern, command));
 }
 
-/** A line is cut at every operator, also within quotes. @param {Rule[]} rules @param {any} input */
+/**
+ * Whether every command of a shell line is allowed. To be safe, the line is split at every operator, even within
+ * quotes.
+ * @param {Rule[]} rules
+ * @param {any} input
+ */
 function mayRun(rules, { command, background }) {
   const line = String(command).replace(/ 2>&1(?= |$)/g, "");
   const commands = line.split(/&&|[;|]/).map((part) => part.replace(/^ +| +$/g, "")).filter(Boolean);
@@ -79,8 +93,8 @@ function rulesIn(permission, tool) {
 }
 
 /**
- * `run` declines whatever a rule asks about, and no plugin can answer first. So such rules allow, once this file judges
- * the tool in their place. Denials stay.
+ * Turns a tool's `ask` rules into `allow`, so that this file can judge its calls instead. Otherwise `run` would decline
+ * them before any plugin could answer. Denials are kept.
  * @param {any} permission
  * @param {string} tool
  */
@@ -102,7 +116,7 @@ async function server({ directory }) {
   return {
     config: async (/** @type {any} */ config) => {
       const permissions = [config.permission, config.agent?.[agent]?.permission].filter(Boolean);
-      // These denials hold if this file is not loaded. From here on, the hook below takes their place.
+      // These denials are a fallback in case this file is not loaded. Now that it is, the hook below replaces them.
       for (const permission of permissions) for (const rule of lifted) delete permission[rule];
       shellRules = permissions.flatMap((it) => rulesIn(it, "bash"));
       const editRules = permissions.flatMap((it) => rulesIn(it, "edit"));
@@ -120,21 +134,29 @@ async function server({ directory }) {
       if (access !== "write" && !onlyReads(tool)) throw new Error(REFUSAL);
       if (tool === "bash" && !mayRun(shellRules, args)) await needApproval(tool, args);
       if (!EDITING_TOOLS.has(tool)) return;
-      // OpenCode has a question of its own about these, which `run` would decline whatever the person said.
+      // OpenCode asks its own question about files outside the folder, and `run` would decline it even after an
+      // approval.
       if (filesOf(args).some((path) => within(directory, path) === undefined)) throw new Error(REFUSAL);
       if (asksAboutEdits || !filesOf(args).every((path) => mayWrite(directory, path))) await needApproval(tool, args);
     },
   };
 }
 
-/** A model's server may use the id of a call again in a later message. @param {any} call */
+/**
+ * Identifies a call. Its id alone is not enough, as a model's server may reuse it in a later message.
+ * @param {any} call
+ */
 const keyOf = (call) => `${call?.messageID} ${call?.id}`;
 
 /** For OpenCode 2. @param {any} context */
 async function setup(context) {
-  // Some releases of OpenCode 1 call this too, with less to hook into.
+  // Some releases of OpenCode 1 call `setup` too, without the hooks that it needs.
   if (!context.permission) return;
-  /** The rules for commands, but for our own. @param {string} agentID @returns {Promise<Rule[]>} */
+  /**
+   * The agent's rules for shell commands, without the one that AxiOwl added.
+   * @param {string} agentID
+   * @returns {Promise<Rule[]>}
+   */
   const shellRules = async (agentID) => {
     const { data } = await context.agent.get({ agentID });
     return data.permissions.filter((/** @type {any} */ it) => it.action !== "shell**" && matches(it.action, "shell"));
@@ -155,7 +177,8 @@ async function setup(context) {
   await context.permission.hook("evaluate", async (/** @type {any} */ request) => {
     const call = calls.get(keyOf(request.source));
     if (request.action === "shell") {
-      // Our rule, which asks about every command, holds if this file is not loaded. It also hides the user's denials.
+      // AxiOwl's rule asks about every command, as a fallback in case this file is not loaded. It also masks the user's
+      // denials, so they are applied here.
       const rules = await shellRules(request.agent);
       const isDenied = (/** @type {string} */ line) => rules.findLast((rule) => matches(rule.resource, line))?.effect === "deny";
       request.effect = call && !request.resources.some(isDenied) ? "allow" : "deny";

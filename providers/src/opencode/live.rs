@@ -19,12 +19,13 @@ use super::{
 };
 
 const METHOD: &str = "plugin_prompt";
-/// How often the database is read. It sends no event.
-const LOOK: Duration = Duration::from_millis(100);
+/// How often the database is read, since nothing signals a change in it.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process may take to show that it is not suspended.
-const GREETING: Duration = Duration::from_secs(10);
-/// A session is idle for a moment between storing a prompt and starting on it.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a session may be idle before its turn counts as stopped. It is briefly idle between storing a prompt and
+/// starting on it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn deliver(
     host: &Host,
@@ -37,8 +38,8 @@ pub(super) fn deliver(
         let cause = format!("the chat's OpenCode (process {}) does not answer: {error}", holder.bridge.process_id);
         Error::new(Reason::TargetBusy, cause).hint("if it is suspended, continue it with `fg`")
     };
-    let greeted = holder.bridge.ask(&json!({}), delivery.accept_by.min(time::deadline(GREETING)));
-    let connection = greeted.and_then(|_| holder.bridge.connect(delivery.accept_by));
+    let pinged = holder.bridge.ask(&json!({}), delivery.accept_by.min(time::deadline(PING_TIMEOUT)));
+    let connection = pinged.and_then(|_| holder.bridge.connect(delivery.accept_by));
     let connection = connection.map_err(|error| Undelivered::Retry(silent(error)))?;
 
     let since = time::now().as_millisecond();
@@ -47,7 +48,8 @@ pub(super) fn deliver(
     match answer.get("status").and_then(Value::as_u64) {
         Some(404) => return Err(Undelivered::Rejected(errors::no_such_session())),
         Some(400..500) => return Err(Undelivered::Rejected(errors::explain_text(&answer.to_string()))),
-        // OpenCode says yes before it stores the prompt, and may have stored one whose answer was lost.
+        // Only the database can confirm the message: OpenCode answers before it stores the prompt, and an answer may be
+        // lost.
         _ => {}
     }
     let stored_at = loop {
@@ -58,15 +60,16 @@ pub(super) fn deliver(
         if activity.is_none() || Instant::now() >= delivery.accept_by {
             let said = activity.and_then(|activity| activity.trouble).unwrap_or_else(|| answer.to_string());
             let cause = format!("OpenCode was given the message and has not stored it ({})", text::excerpt(&said, 300));
-            return Err(Error::new(Reason::Interrupted, cause).hint(errors::look(&session.id)).into());
+            return Err(Error::new(Reason::Interrupted, cause).hint(errors::inspect_hint(&session.id)).into());
         }
-        thread::sleep(LOOK);
+        thread::sleep(POLL_INTERVAL);
     };
     delivery.accepted(METHOD);
     follow(host, delivery, database, holder, stored_at).map_err(Undelivered::Rejected)
 }
 
-/// Left out, the agent would fall back to the default one, which may be allowed more.
+/// The request for our plugin. It names the session's agent, since OpenCode would otherwise use the default one, which
+/// may be allowed more.
 fn request(delivery: &Delivery, session: &Session) -> Value {
     let mut prompt = json!({"parts": [{"type": "text", "text": delivery.text}]});
     if let Some(agent) = &session.agent {
@@ -74,23 +77,27 @@ fn request(delivery: &Delivery, session: &Session) -> Value {
     }
     if let Some(model) = &session.model {
         prompt["model"] = json!({"providerID": model.provider, "modelID": model.id});
-        model.variant().into_iter().for_each(|variant| prompt["variant"] = json!(variant));
+        if let Some(variant) = model.variant() {
+            prompt["variant"] = json!(variant);
+        }
     }
     let toast = format!("AxiOwl: a message for {}", delivery.chat.name);
     json!({"session": session.id, "folder": session.folder.to_string_lossy(), "prompt": prompt, "toast": toast})
 }
 
-/// Keeps the receipt true until the turn ends. An error is the turn's.
+/// Updates the receipt until the turn ends. An error means that the turn failed, not that following it did.
 fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder, stored_at: i64) -> Result<(), Error> {
     let session_id = &delivery.chat.session_id;
-    let (mut reported, mut last_worked) = (None, Instant::now());
+    let mut reported = None;
+    let mut last_worked = Instant::now();
     while Instant::now() < delivery.finish_by {
-        // Before the database, so that a turn which ends in between is not taken for one that broke off.
+        // The activity is read before the database, so that a turn which ends in between is not taken for an
+        // interrupted one.
         let activity = holder.activity(session_id).or_else(|| holders::turn_in(host, session_id));
         let ending = match (database.ending(session_id, stored_at), &activity) {
             (Ok(Some(ending)), _) => Some(ending.map_err(|error| errors::explain(&error))),
             (_, None) => Some(Err(errors::unanswered(session_id, "OpenCode was closed"))),
-            (Ok(None), Some(it)) if it.presence == Presence::Idle && last_worked.elapsed() > LONGEST_PAUSE => {
+            (Ok(None), Some(it)) if it.presence == Presence::Idle && last_worked.elapsed() > IDLE_TIMEOUT => {
                 let stopped = || errors::unanswered(session_id, "the turn was stopped");
                 Some(Err(it.trouble.as_deref().map_or_else(stopped, errors::explain_text)))
             }
@@ -114,7 +121,7 @@ fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder
             None => delivery.accepted(METHOD),
         }
         reported = obstacle;
-        thread::sleep(LOOK * 2);
+        thread::sleep(POLL_INTERVAL * 2);
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ mod holders;
 mod live;
 mod queries;
 mod resume;
+mod setup;
 mod tools;
 
 use std::path::PathBuf;
@@ -17,25 +18,20 @@ use std::path::PathBuf;
 use axiowl_core::{
     Error, MessageId, Reason, Result,
     provider::{
-        Ability, About, AllowedCommand, CREATE_TOOL, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat,
-        Presence, Provider, Reader, Step, TOKEN_ARGUMENT, Title, ToolCall, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
+        Provider, Reader, Step, Title, ToolCall, Undelivered,
     },
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::database::{Database, Session};
-use crate::kit::{self, approvals, bridge, headless, tokens};
+use crate::kit::{self, approvals, headless, tokens};
 
-/// Our plugin sets it in each chat's shell in OpenCode 1.
+/// In OpenCode 1, our plugin sets this variable to the session's id in each chat's shell.
 const SESSION_VARIABLE: &str = "AXIOWL_OPENCODE_SESSION";
 /// OpenCode 2 names the chat by itself: to a shell in this variable, and to an MCP server under this key.
 const OWN_SESSION_VARIABLE: &str = "OPENCODE_SESSION_ID";
 const SESSION_KEY: &str = "ai.opencode/sessionID";
-const SERVER_PLUGIN: &str = "axiowl/server.js";
-
-fn plugin_folder(host: &Host) -> PathBuf {
-    host.folder("XDG_CONFIG_HOME", ".config").join("opencode/plugins")
-}
 
 pub(crate) struct Cli;
 
@@ -65,11 +61,14 @@ impl Provider for Cli {
 
     fn discover(&self, host: &Host) -> Result<Vec<Found>> {
         let Some(database) = Database::open(host)? else { return Ok(vec![]) };
-        // In this order: a window announces a chat before its first message is stored, so `/new` is never seen by half.
-        let (sessions, holders) = (database.chats()?, holders::all(host));
+        // A window announces a new chat before it stores the first message. Reading the database first therefore
+        // ensures that a chat made by `/new` is never listed without its earlier id.
+        let sessions = database.chats()?;
+        let holders = holders::all(host);
         let found = |session: Session| {
             let open = holders.iter().filter_map(|holder| holder.presence(&session.id));
-            // In OpenCode 2, the server calls a turn busy that its window knows to be waiting.
+            // In OpenCode 2 the server reports `busy` for a turn that its window knows to be waiting, so `Waiting`
+            // ranks highest.
             let presence = match open.max_by_key(|it| (*it != Presence::Idle, *it == Presence::Waiting)) {
                 Some(presence) => presence,
                 None if session.is_empty => return None,
@@ -109,9 +108,7 @@ impl Provider for Cli {
         let session = database.session(&delivery.chat.session_id).map_err(Undelivered::Retry)?;
         let session = session.ok_or_else(errors::no_such_session)?;
         kit::check_folder(&session.folder)?;
-        if headless::is_hosted(host, &session.id) {
-            return Err(headless::busy());
-        }
+        headless::check_not_hosted(host, &session.id)?;
         match holders::of(host, &session, database.generation).map_err(Undelivered::Retry)? {
             Some(holder) => live::deliver(host, delivery, &database, &session, &holder),
             None => resume::deliver(host, delivery, &database, &session),
@@ -162,26 +159,6 @@ impl Provider for Cli {
     }
 
     fn integration(&self, host: &Host) -> Result<Vec<Step>> {
-        let settings = json!({
-            "server": host.environment().command_line(&["mcp-server", "--host", self.about().short]),
-            "changed": host.environment().command_line(&["hook", self.id(), "changed"]),
-            "tokens": tokens::folder(host).to_string_lossy(),
-            "token_argument": TOKEN_ARGUMENT,
-            "create_tool": CREATE_TOOL,
-            "session_variable": SESSION_VARIABLE,
-            "limit_variable": access::VARIABLE,
-            "proof_variable": checkup::PROOF_VARIABLE,
-        });
-        // All three, so that an upgrade of OpenCode needs no new `install`. OpenCode 1 does not look into folders.
-        let plugins = [
-            ("axiowl.js", include_str!("plugin.mjs")),
-            (SERVER_PLUGIN, include_str!("server.mjs")),
-            ("axiowl/tui.js", include_str!("window.mjs")),
-        ];
-        let step = |(name, source)| Step::File {
-            path: plugin_folder(host).join(name),
-            content: bridge::script(host, source, settings.clone()),
-        };
-        Ok(plugins.map(step).into())
+        Ok(setup::steps(host))
     }
 }

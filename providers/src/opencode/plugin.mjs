@@ -11,11 +11,11 @@ const MOST_EARLIER = 16;
 
 /** @typedef {{ presence: "idle" | "busy" | "waiting", trouble?: string }} Activity */
 
-/** What holders.rs reads. A process loads this module once, and calls the plugin for each folder that it works in. */
+/** The state that holders.rs reads. A process loads this module once, and calls the plugin for each of its folders. */
 const state = {
-  /** It is `opencode run`, which exits when its turn ends. */
+  /** Whether this process is `opencode run`, which exits when its turn ends. */
   one_turn: isMainThread && process.argv.includes("run"),
-  /** We hear of each chat that its window opens. */
+  /** Whether `overhear` sees the window's requests, and so knows each chat that the window opens. */
   sees_screen: false,
   /** @type {string[]} */
   folders: [],
@@ -42,12 +42,15 @@ function note(id, change) {
 function show(ids) {
   state.shown = ids.slice(0, MOST_EARLIER + 1);
   note(ids[0], {});
-  // The registry must follow before this window closes and takes its state along.
+  // Have AxiOwl update its registry now, since this state is lost when the window closes.
   const [program, ...words] = settings.changed;
   spawn(program, words, { stdio: "ignore", windowsHide: true }).on("error", () => {}).unref();
 }
 
-/** No event says which chat a window opens, but the window fetches it from the thread that we run in. @param {unknown} data */
+/**
+ * Learns which chat the window opens. No event says so, but the window fetches the chat from the thread that we run in.
+ * @param {unknown} data
+ */
 async function overhear(data) {
   const { method, input } = JSON.parse(String(data));
   if (method !== "fetch") return;
@@ -92,18 +95,21 @@ function observe({ type, properties }) {
   }
 }
 
-/** A request with no session only asks whether we answer. @param {any} request */
+/** Prompts a session. A request with no session only tests that this process answers. @param {any} request */
 async function deliver({ session, folder, prompt, toast }) {
   if (!session) return {};
   const client = clients.get(folder) ?? clients.get(state.folders[0]);
   note(session, { trouble: undefined });
   const { response, error } = await client.session.promptAsync({ path: { id: session }, body: prompt });
-  // The window may be showing another chat, or the empty screen after `/new`.
+  // A toast tells the user, since the window may be showing another chat, or the empty screen after `/new`.
   if (response.ok) client.tui.showToast({ body: { message: toast, variant: "info" } }).catch(() => {});
   return { status: response.status, refusal: error };
 }
 
-/** Awaiting the client in here would hang OpenCode's start. @param {{ client: any, directory: string }} instance */
+/**
+ * Sets the plugin up for one folder. It must not await the client, which would hang OpenCode's start.
+ * @param {{ client: any, directory: string }} instance
+ */
 const server = async ({ client, directory }) => {
   const isFirst = clients.size === 0;
   clients.set(directory, client);
@@ -119,7 +125,7 @@ const server = async ({ client, directory }) => {
   return {
     config: async (/** @type {any} */ config) => {
       config.mcp = { axiowl: { type: "local", command: settings.server }, ...config.mcp };
-      // The last rule that matches wins. A user who wrote one about us has the last word.
+      // Our rules would come last and so win. They are left out if the user has a rule of their own about our tools.
       if (!Object.keys(config.permission ?? {}).some((rule) => rule.startsWith("axiowl"))) {
         config.permission = { ...config.permission, [`${OUR_TOOLS}*`]: "allow", [`axiowl_${settings.create_tool}`]: "ask" };
       }
@@ -128,7 +134,7 @@ const server = async ({ client, directory }) => {
       try {
         observe(event);
       } catch {
-        // The chat must work without us.
+        // A failure of ours must not break the user's chat.
       }
     },
     "chat.message": async (/** @type {any} */ { sessionID }) => {
@@ -145,7 +151,7 @@ const server = async ({ client, directory }) => {
         fs.mkdirSync(settings.tokens, { recursive: true, mode: 0o700 });
         fs.writeFileSync(paths.join(settings.tokens, token), sessionID);
       } catch {
-        // The server refuses the call, and says what to do.
+        // Without the token, our MCP server refuses the call and says what to do.
       }
     },
     dispose: async () => prompted.forEach((id) => note(id, { presence: "idle" })),

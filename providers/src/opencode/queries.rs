@@ -1,15 +1,16 @@
 //! What we ask of the database, in the tables of OpenCode 1 and of OpenCode 2. `?1` is a session, and `?2` a time.
 
 pub(super) struct Queries {
-    /// Id, title, folder, model, last change, whether it is empty, and agent. More conditions may be appended.
+    /// For each session: its id, title, folder, model, last change, whether it is empty, and agent. The query ends in
+    /// its `WHERE` clause, so that more conditions can be appended.
     pub sessions: &'static str,
     pub last_agent: &'static str,
-    /// The time and the start of each prompt since a time.
+    /// The time and the first characters of each prompt since `?2`.
     pub prompts: &'static str,
     /// Newest first: whether it is a prompt, its text, its time, whether it joined an unfinished turn, and the tool if
     /// it is a call. The text of a call is its arguments.
     pub latest_texts: &'static str,
-    /// The error, or null, of the turn that took in the prompt of a time. No row while that turn runs.
+    /// The error, or null, that ended the turn for the prompt stored at `?2`. There is no row while that turn runs.
     pub first_ending: &'static str,
 }
 
@@ -63,7 +64,8 @@ pub(super) const TWO: Queries = Queries {
         UNION ALL
         SELECT time_created, substr(data ->> 'text', 1, 80) FROM session_message
         WHERE session_id = ?1 AND time_created >= ?2 AND type = 'user'",
-    // An `idle` row ends each turn, but for those taken over from OpenCode 1, whose answers have no time of streaming.
+    // An `idle` row ends each turn. Turns copied from OpenCode 1 have none, and are recognised by a final answer
+    // without `time.streamed`.
     latest_texts: "
         SELECT message.type = 'user',
             coalesce(message.data ->> 'text', part.value ->> 'text', part.value ->> '$.state.input') AS words,
@@ -79,7 +81,8 @@ pub(super) const TWO: Queries = Queries {
             LEFT JOIN json_each(message.data, '$.content') part ON part.value ->> 'type' IN ('text', 'tool')
         WHERE message.session_id = ?1 AND message.type IN ('user', 'assistant') AND words != ''
         ORDER BY message.seq DESC, part.key DESC",
-    // A turn that ends well just as the prompt enters the inbox has not read it.
+    // A turn that succeeds just as the prompt enters the inbox has not read it, so a success counts only after a
+    // prompt.
     first_ending: "
         SELECT coalesce(data ->> 'error', iif(data ->> 'outcome' = 'succeeded', NULL, json_object('type', data ->> 'outcome')))
         FROM session_message idle

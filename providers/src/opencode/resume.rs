@@ -12,7 +12,7 @@ use super::{
     database::{Database, Session},
     errors,
     generation::Generation,
-    tools,
+    setup, tools,
 };
 use crate::kit::{
     approvals,
@@ -35,9 +35,9 @@ pub(super) fn deliver(
     if let Some(agent) = &session.agent {
         check_agent(host, session, access, agent)?;
     }
-    // OpenCode 2 takes all of this from the session.
+    // OpenCode 2 takes the folder, agent and model from the session, but OpenCode 1 must be told.
     if generation == Generation::One {
-        // Without `--dir` it can wait for ever, listening to another folder's events.
+        // Without `--dir`, `run` can wait for ever, listening to another folder's events.
         command.arg("--dir").arg(&session.folder).args(session.agent.iter().map(|agent| format!("--agent={agent}")));
         if let Some(model) = &session.model {
             command.arg(format!("--model={}", model.name())).args(model.variant().map(|it| format!("--variant={it}")));
@@ -47,7 +47,8 @@ pub(super) fn deliver(
 
     let mut run = Run { host, database, session, delivery, since: time::now().as_millisecond(), error: None };
     let outcome = approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), METHOD, &mut run);
-    // The exit code is 1 after an error that it recovered from, and 0 after a turn that it cut short.
+    // The database decides, since `run` exits with 1 after an error that it recovered from, and with 0 after a turn
+    // that it cut short.
     match (run.stored_at().map(|time| database.ending(&session.id, time)), outcome) {
         (Some(Ok(Some(Ok(())))), _) => Ok(()),
         (Some(Ok(None)), Ok(())) => Err(Undelivered::Rejected(errors::unanswered(
@@ -58,7 +59,8 @@ pub(super) fn deliver(
     }
 }
 
-/// Whether the program can run a session from those tables. OpenCode 2 would make a new one under an id that it lacks.
+/// Checks that the installed program is of the same generation as the session's tables. Given an id that its own tables
+/// lack, OpenCode 2 would make a new session.
 fn check_program(host: &Host, tables: Generation) -> Result<()> {
     if Generation::of(host)? != tables {
         let (has, runs) = tables.pick((1, 2), (2, 1));
@@ -67,15 +69,16 @@ fn check_program(host: &Host, tables: Generation) -> Result<()> {
             tables.pick("start `opencode` once, so that it takes the old chats over", "install OpenCode 2 again");
         return Err(Error::new(Reason::ProviderUnavailable, cause).hint(hint));
     }
-    // That plugin keeps the background service from going on with our turn, without its limits.
-    if tables == Generation::Two && !super::plugin_folder(host).join(super::SERVER_PLUGIN).exists() {
+    // Without that plugin, the background service could later resume our turn without its limits.
+    if tables == Generation::Two && !setup::has_server_plugin(host) {
         return Err(checkup::plugin_missing());
     }
     Ok(())
 }
 
-/// OpenCode 1 replaces an agent that it cannot use with the default one, and our limits would make 2 define it afresh.
-/// Either may be allowed more than any agent but `build`.
+/// Refuses a session whose agent no longer exists. OpenCode 1 would use the default agent instead, and in OpenCode 2
+/// our configuration would define a new one by that name. Either could be allowed more than the original, unless that
+/// was `build`.
 fn check_agent(host: &Host, session: &Session, access: Option<Access>, agent: &str) -> Result<()> {
     if agent == "build" {
         return Ok(());
@@ -101,7 +104,7 @@ struct Run<'a> {
     session: &'a Session,
     delivery: &'a Delivery<'a>,
     since: i64,
-    /// The first that it printed: later ones are vaguer.
+    /// The first error that `run` printed. Later ones are less specific.
     error: Option<Value>,
 }
 
@@ -110,7 +113,8 @@ impl Run<'_> {
         self.database.stored_at(&self.session.id, self.delivery.id, self.since).ok().flatten()
     }
 
-    /// OpenCode may say no more than "unexpected error" of a model whose provider has no login.
+    /// The error for a model that OpenCode does not offer. If its provider has no login, OpenCode may say only
+    /// "unexpected error".
     fn missing_model(&self) -> Option<Error> {
         let name = self.session.model.as_ref()?.name();
         let offered = checkup::models(self.host, &self.session.folder, self.delivery.chat.access).ok()?;
@@ -119,7 +123,8 @@ impl Run<'_> {
 }
 
 impl Report for Run<'_> {
-    /// No line says that the prompt is stored, and none that the turn is over: it may go on after an error.
+    /// Only collects errors and denials. No line says that the prompt is stored or that the turn is over, as a turn may
+    /// go on after an error.
     fn read(&mut self, line: &str) -> Option<Sign> {
         let event: Value = serde_json::from_str(line).ok()?;
         self.error = self.error.take().or_else(|| event.get("error").cloned());

@@ -6,12 +6,15 @@ import { announce, serve, settings } from "../kit/bridge.mjs";
 /** OpenCode puts the server's name before each tool's. */
 const OUR_TOOLS = "axiowl_axiowl_";
 const LONGEST_WAIT_FOR_TOOLS = 15_000;
-/** This server was started for one turn that AxiOwl hosts. */
+/** Whether this server was started for one turn that AxiOwl hosts. */
 const isHosted = process.argv.includes("--stdio") && settings.limit_variable in process.env;
 
-/** What holders.rs reads. A server outlives its windows, so it holds only the sessions that are in a turn, and takes no mail. */
+/**
+ * The state that holders.rs reads. A server outlives its windows, so it holds only sessions that are in a turn, and
+ * takes no mail.
+ */
 const state = { generation: "two", one_turn: true, shown: [], sessions: /** @type {Record<string, object>} */ ({}) };
-/** A process loads this module once, and sets the plugin up for each folder that it works in. */
+/** How many folders the plugin is set up for. A process loads this module once, and calls `setup` for each. */
 let folders = 0;
 let stopServing = () => {};
 
@@ -25,7 +28,11 @@ async function observe(context) {
   }
 }
 
-/** OpenCode does not wait for MCP servers, so a new server's first turn would have no tool to answer with. @param {any} context */
+/**
+ * Waits for our tools. OpenCode does not wait for MCP servers, so a new server's first turn would have no tool to
+ * answer with.
+ * @param {any} context
+ */
 async function toolsAreThere(context) {
   for (const deadline = Date.now() + LONGEST_WAIT_FOR_TOOLS; Date.now() < deadline; ) {
     // oxlint-disable-next-line no-await-in-loop
@@ -36,8 +43,9 @@ async function toolsAreThere(context) {
 }
 
 /**
- * When the background service starts, it goes on with every unfinished turn, by its own rules. A turn that AxiOwl hosted
- * would so lose its limits, and one that was stopped would run again. It stays ours until the chat is prompted elsewhere.
+ * Keeps other servers from resuming a turn that AxiOwl hosted. When the background service starts, it resumes every
+ * unfinished turn under its own rules. A hosted turn would lose its limits, and one that was stopped would run again.
+ * The block is lifted when the chat is next prompted outside AxiOwl.
  * @param {any} context
  */
 async function keepHostedTurns({ session, storage }) {
@@ -62,7 +70,7 @@ async function setup(context) {
   await context.session.hook("prompt", () => (tools ??= toolsAreThere(context).catch(() => {})));
   await context.permission.hook("evaluate", async (/** @type {any} */ request) => {
     if (!request.action.startsWith(OUR_TOOLS)) return;
-    // A user who wrote a rule about us has the last word.
+    // If the user has a rule of their own about our tools, that rule decides.
     const { data: agent } = await context.agent.get({ agentID: request.agent });
     if (agent.permissions.some((/** @type {any} */ rule) => rule.action.startsWith("axiowl"))) return;
     request.effect = request.action === `axiowl_${settings.create_tool}` ? "ask" : "allow";

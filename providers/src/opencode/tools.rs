@@ -3,23 +3,25 @@
 use axiowl_core::provider::Action;
 use serde_json::Value;
 
+use crate::kit;
+
 const MAIN_ARGUMENTS: [&str; 8] = ["command", "filePath", "pattern", "path", "url", "query", "description", "to"];
 const SHELL_TOOLS: [&str; 2] = ["bash", "shell"];
-/// Those that a rule of ours may keep from the model.
+/// The tools that a rule of ours may hide from the model.
 const WITHHELD_TOOLS: [&str; 9] =
     ["bash", "shell", "write", "edit", "apply_patch", "patch", "task", "subagent", "execute"];
-/// What the error of a call says that `limit.mjs` or one of OpenCode's own rules refused.
+/// How the error of a call begins if `limit.mjs` or one of OpenCode's own rules refused it.
 const REFUSALS: [&str; 4] =
     ["This turn has ", "The user rejected permission", "The user has specified a rule", "Permission denied: "];
 
 pub(super) fn describe(name: &str, arguments: &Value) -> String {
-    let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str());
-    main.map_or_else(|| name.into(), |main| format!("{name} {main}"))
+    kit::tools::describe(name, arguments, &MAIN_ARGUMENTS)
 }
 
-/// What a finished call, as `opencode run` prints it, was refused.
+/// The action that was refused, if this call in the output of `opencode run` ended in a refusal.
 pub(super) fn refused(call: &Value) -> Option<Action> {
-    let (name, arguments) = (call["tool"].as_str()?, &call["state"]["input"]);
+    let name = call["tool"].as_str()?;
+    let arguments = &call["state"]["input"];
     // OpenCode 1 turns the call of a tool that it withholds into one of `invalid`, without the arguments.
     if name == "invalid" {
         let is_unavailable = arguments["error"].as_str()?.contains("unavailable tool");

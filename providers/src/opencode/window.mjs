@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { announce, serve, settings } from "../kit/bridge.mjs";
 
 const MOST_EARLIER = 16;
-/** How often we look which chat is on the screen. No event says so. */
+/** How often we check which chat is on the screen, since no event says so. */
 const LOOK = 250;
 
 /** @param {any} context */
@@ -25,7 +25,7 @@ function setup({ client, data, ui }) {
     return [id, ...data.session.family(id)].some(asks) ? "waiting" : "busy";
   };
 
-  /** Follows the screen to another chat, and says whether there was one. */
+  /** Records the chat that is on the screen, and says whether it has changed. */
   const followScreen = () => {
     const { sessionID } = ui.router.current();
     const session = sessionID && data.session.get(data.session.root(sessionID));
@@ -46,22 +46,25 @@ function setup({ client, data, ui }) {
       const state = { generation: "two", one_turn: false, shown, sessions: Object.fromEntries(sessions) };
       if (JSON.stringify(state) !== announced) announce(state);
       announced = JSON.stringify(state);
-      // The registry must follow before this window closes and takes its state along.
+      // Have AxiOwl update its registry now, since this state is lost when the window closes.
       const [program, ...words] = settings.changed;
       if (hasMoved) spawn(program, words, { stdio: "ignore", windowsHide: true }).on("error", () => {}).unref();
     } catch {
-      // The chat must work without us.
+      // A failure of ours must not break the user's chat.
     }
   };
 
-  /** A request with no session only asks whether we answer. The session keeps its agent and model. @param {any} request */
+  /**
+   * Prompts a session, which keeps its agent and model. A request with no session only tests that this process answers.
+   * @param {any} request
+   */
   const deliver = async ({ session, prompt, toast }) => {
     if (!session) return {};
     held.add(session);
     troubles.delete(session);
     look();
     await client.session.prompt({ sessionID: session, text: prompt.parts[0].text, delivery: "steer" });
-    // The window may be showing another chat, or the empty screen after `/new`.
+    // A toast tells the user, since the window may be showing another chat, or the empty screen after `/new`.
     ui.toast.show({ message: toast, variant: "info" });
     return { status: 200 };
   };
