@@ -5,9 +5,9 @@ use std::fmt;
 use axiowl_core::{Error, NodeRow, text::shell_word};
 use serde::Serialize;
 
-use crate::{ssh::Address, wire::unreachable};
+use crate::{address::Address, wire::unreachable};
 
-/// The steps of joining, in order. A dial has some of them.
+/// The steps of joining a node, in order. Dialling a known peer goes through only some of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -42,7 +42,7 @@ impl fmt::Display for Step {
 }
 
 impl Step {
-    /// Makes an error one of this step.
+    /// A function for `map_err` that marks an error as having happened at this step.
     pub(crate) fn failed(self) -> impl Fn(Error) -> DialError {
         move |error| DialError::new(self, error)
     }
@@ -54,32 +54,32 @@ pub struct DialError {
     pub step: Step,
     pub error: Error,
     /// There was no key to offer, as when the agent is gone, so nothing was refused.
-    pub(crate) empty_handed: bool,
+    pub(crate) had_no_key: bool,
     /// The host key is changed or revoked, so no other client may be tried.
     pub(crate) is_distrusted: bool,
 }
 
 impl DialError {
     pub(crate) fn new(step: Step, error: Error) -> Self {
-        Self { step, error, empty_handed: false, is_distrusted: false }
+        Self { step, error, had_no_key: false, is_distrusted: false }
     }
 
     pub(crate) fn at(step: Step, detail: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(step, unreachable(detail).hint(hint))
     }
 
-    /// Only the user may try again after these. Servers lock out an address that keeps failing to log in.
+    /// Whether the failure must not be retried automatically. Servers lock out an address that keeps failing to log in.
     pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self.step, Step::HostKey | Step::Login | Step::Identity) && !self.empty_handed
+        matches!(self.step, Step::HostKey | Step::Login | Step::Identity) && !self.had_no_key
     }
 
-    /// Puts what the user would type in the place of a word of the hint.
+    /// Replaces a placeholder in the hint, such as `DESTINATION`, with what the user would type.
     pub(crate) fn fill(mut self, placeholder: &str, typed: &str) -> Self {
         self.error.hint = self.error.hint.map(|hint| hint.replace(&format!(" {placeholder}"), &format!(" {typed}")));
         self
     }
 
-    /// Fills in the hint for a peer.
+    /// Replaces the placeholders in the hint with this peer's name and destination.
     pub(crate) fn about(self, row: &NodeRow) -> Self {
         let destination = match (&row.command, Address::of(row)) {
             (Some(command), _) => format!("--command {} --name {}", shell_word(command), row.name()),

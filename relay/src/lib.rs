@@ -1,5 +1,6 @@
 //! How nodes talk: frames, the session over any byte stream, the link, pairing, and the ways to another machine.
 
+mod address;
 mod connection;
 mod failure;
 mod frame;

@@ -1,4 +1,4 @@
-//! Which algorithms we offer: those of the user's `ssh` that we have too.
+//! Which algorithms we offer a server: those that the user's `ssh` would offer and that russh supports.
 
 use std::borrow::Cow;
 
@@ -6,15 +6,16 @@ use russh::{Preferred, cipher, kex, keys::Algorithm, mac};
 
 use super::{config::Host, host_keys::KnownKeys};
 
-/// What OpenSSH offers and russh by default does not, for a machine that has no `ssh` to ask.
+/// Key exchanges that OpenSSH offers by default and russh does not. We add them when there is no `ssh` to ask for the
+/// user's list.
 const MORE_EXCHANGES: [kex::Name; 5] =
     [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521, kex::DH_G16_SHA512, kex::DH_G18_SHA512];
-/// Processors have instructions for these, so files pass several times as fast.
+/// These ciphers go first: processors have instructions for them, so files pass several times as fast.
 const QUICKEST_CIPHERS: [cipher::Name; 2] = [cipher::AES_256_GCM, cipher::AES_128_GCM];
-/// These are no algorithms: they tell the server what else we understand.
-const SIGNALS: [kex::Name; 2] = [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
+/// These names go in the list of key exchanges, but only tell the server which protocol extensions we support.
+const EXTENSIONS: [kex::Name; 2] = [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
 
-fn known<T: for<'a> TryFrom<&'a str>>(names: Vec<&str>) -> Vec<T> {
+fn supported<T: for<'a> TryFrom<&'a str>>(names: Vec<&str>) -> Vec<T> {
     names.into_iter().filter_map(|name| name.try_into().ok()).collect()
 }
 
@@ -22,13 +23,14 @@ pub(super) fn for_host(host: &Host, recorded: &KnownKeys) -> Preferred {
     let usual = Preferred::DEFAULT;
     let exchanges = match host.list("kexalgorithms") {
         Some(names) => {
-            // We lack OpenSSH's first exchange against quantum computers, and offer its second in that one's place.
+            // russh lacks the post-quantum exchange sntrup, so the other one, ML-KEM, is offered in its place.
             let ours = |name| if str::starts_with(name, "sntrup") { kex::MLKEM768X25519_SHA256.as_ref() } else { name };
-            [known(names.into_iter().map(ours).collect()), SIGNALS.into()].concat()
+            [supported(names.into_iter().map(ours).collect()), EXTENSIONS.into()].concat()
         }
         None => [&usual.kex[..], &MORE_EXCHANGES].concat(),
     };
-    let mut ciphers = host.list("ciphers").map_or_else(|| [&usual.cipher[..], &[cipher::AES_128_GCM]].concat(), known);
+    let mut ciphers =
+        host.list("ciphers").map_or_else(|| [&usual.cipher[..], &[cipher::AES_128_GCM]].concat(), supported);
     ciphers.sort_by_key(|name| !QUICKEST_CIPHERS.contains(name));
 
     // Plain `ssh-rsa` signs with SHA-1, so the user must have asked for it.
@@ -38,11 +40,12 @@ pub(super) fn for_host(host: &Host, recorded: &KnownKeys) -> Preferred {
         None => *kind != Algorithm::Rsa { hash: None },
     };
     let mut kinds: Vec<Algorithm> = usual.key.iter().filter(|kind| is_allowed(kind)).cloned().collect();
+    // Ask first for a kind of key that is on record, so that the server presents a key that we can check.
     kinds.sort_by_key(|kind| !recorded.has_kind(kind));
     Preferred {
         kex: exchanges.into(),
         cipher: ciphers.into(),
-        mac: host.list("macs").map_or(usual.mac, |names| Cow::Owned(known::<mac::Name>(names))),
+        mac: host.list("macs").map_or(usual.mac, |names| Cow::Owned(supported::<mac::Name>(names))),
         host_key_certificates: if recorded.has_authority() { kinds.clone() } else { vec![] }.into(),
         key: kinds.into(),
         compression: usual.compression,

@@ -1,93 +1,21 @@
-//! From a destination to what `ssh` would do with it. `ssh -G` is asked each time, so its configuration stays the truth.
+//! The user's SSH settings for a destination. They are read from `ssh -G` on every dial, so that we always follow the
+//! current configuration.
 
 use std::{
     collections::HashMap,
     ffi::{OsStr, OsString},
     fmt,
-    net::Ipv6Addr,
     path::{Path, PathBuf},
     process::Command,
-    str::FromStr,
 };
 
 use axiowl_core::{
-    Error, Node, NodeRow, Result,
+    Error, Node, Result,
     os::{self, Child, Output},
     text, time,
 };
 
-use crate::wire::unreachable;
-
-/// `[user@]host` or `ssh://[user@]host[:port]`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Address {
-    pub host: String,
-    pub port: Option<u16>,
-    pub user: Option<String>,
-}
-
-impl FromStr for Address {
-    type Err = Error;
-
-    fn from_str(destination: &str) -> Result<Self> {
-        let bad = || {
-            Error::invalid(format!("`{}` is not an SSH destination", text::excerpt(destination, 80)))
-                .hint("write HOST, USER@HOST or ssh://USER@HOST:PORT")
-        };
-        let rest = destination.strip_prefix("ssh://").map_or(destination, |url| url.trim_end_matches('/'));
-        let (user, place) = rest.rsplit_once('@').map_or((None, rest), |(user, place)| (Some(user.to_owned()), place));
-        let (host, port) = match place.rsplit_once(':') {
-            // More than one colon, and no brackets, is an IPv6 address by itself.
-            Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
-                (host, Some(port.parse().map_err(|_| bad())?))
-            }
-            _ => (place, None),
-        };
-        let address = Self { host: host.trim_matches(['[', ']']).into(), port, user };
-        if address.is_safe() { Ok(address) } else { Err(bad()) }
-    }
-}
-
-impl Address {
-    pub(crate) fn of(row: &NodeRow) -> Result<Self> {
-        let name = &row.node_id;
-        let host = row.host.as_deref().ok_or_else(|| {
-            unreachable(format!("{name} has no address here; it only calls us"))
-                .hint("`axiowl node add DESTINATION` gives it one")
-        })?;
-        let written: Self = host.parse()?;
-        let address =
-            Self { host: written.host, port: row.port.or(written.port), user: row.ssh_user.clone().or(written.user) };
-        if address.is_safe() {
-            Ok(address)
-        } else {
-            Err(Error::invalid(format!("the ssh_user of {name} is not a user name")))
-        }
-    }
-
-    /// Host and user end up in ProxyCommand's shell line, as they do with `ssh`.
-    fn is_safe(&self) -> bool {
-        let is_word = |word: &str, extra: &str| {
-            !word.is_empty()
-                && !word.starts_with('-')
-                && word.chars().all(|c| c.is_alphanumeric() || "._-+".contains(c) || extra.contains(c))
-        };
-        let is_ipv6 = self.host.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
-        is_word(&self.host, if is_ipv6 { ":%" } else { "%" })
-            && self.user.as_deref().is_none_or(|user| is_word(user, "@\\"))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let user = self.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
-        match self.port {
-            Some(port) if self.host.contains(':') => write!(f, "ssh://{user}[{}]:{port}", self.host),
-            Some(port) => write!(f, "ssh://{user}{}:{port}", self.host),
-            None => write!(f, "{user}{}", self.host),
-        }
-    }
-}
+use crate::address::Address;
 
 /// One machine, as the user's SSH configuration describes it.
 #[derive(Clone, Debug)]
@@ -109,9 +37,10 @@ impl Host {
         matches!(self.setting(name), Some("no" | "false"))
     }
 
-    /// Fills in `%h` and its kin, which `ssh -G` leaves as they are.
+    /// Fills in tokens such as `%h`, which `ssh -G` leaves as they are.
     fn expand(&self, template: &str) -> String {
-        let (mut expanded, mut characters) = (String::new(), template.chars());
+        let mut expanded = String::new();
+        let mut characters = template.chars();
         while let Some(c) = characters.next() {
             match if c == '%' { characters.next() } else { None } {
                 Some('h') => expanded += &self.name,
@@ -128,6 +57,7 @@ impl Host {
         expanded
     }
 
+    /// Makes a path from the SSH configuration absolute, under the home folder that this process was given.
     pub(super) fn path(&self, written: &Path) -> PathBuf {
         // `ssh` takes `~` from the account database, and we from the environment.
         let in_home = written.strip_prefix("~").ok().or_else(|| written.strip_prefix(os::account().1?).ok());
@@ -155,7 +85,7 @@ impl Host {
         lists.flat_map(split_paths).map(|path| self.path(self.expand(&path).as_ref())).collect()
     }
 
-    /// The agent's socket or pipe, given the usual one.
+    /// The socket or pipe of the ssh-agent to use: the one that `IdentityAgent` names, or else the user's usual one.
     pub(super) fn agent(&self, node: &Node) -> Option<PathBuf> {
         let variable = |name: &str| node.environment().variable(name).map(PathBuf::from);
         match self.settings.get("identityagent").and_then(|values| values.first()).map(String::as_str) {
@@ -175,7 +105,7 @@ impl Host {
         }
     }
 
-    /// The items of a setting that is a list, unless there is no `ssh` to say.
+    /// The items of a comma-separated setting. `None` if it is not set, as on a machine that has no `ssh` to ask.
     pub(super) fn list(&self, name: &str) -> Option<Vec<&str>> {
         self.setting(name).map(|list| list.split(',').collect())
     }
@@ -186,7 +116,7 @@ impl Host {
     }
 
     /// A setting that only the `ssh` program can honour, and that it would be unsafe or useless to ignore.
-    pub(super) fn beyond_our_client(&self) -> Option<&'static str> {
+    pub(super) fn unsupported_setting(&self) -> Option<&'static str> {
         let is_set = |name: &&str| self.setting(&name.to_lowercase()).is_some_and(|value| value != "no");
         ["RevokedHostKeys", "ProxyUseFdpass"].into_iter().find(is_set)
     }
@@ -211,7 +141,7 @@ impl Host {
             .collect()
     }
 
-    /// The name under which its key is recorded.
+    /// The name under which `known_hosts` records this host's key.
     pub(super) fn key_name(&self) -> String {
         match self.setting("hostkeyalias") {
             Some(alias) => alias.to_lowercase(),
@@ -276,6 +206,7 @@ pub(super) fn destination_arguments(node: &Node, address: &Address) -> Vec<OsStr
     arguments
 }
 
+/// The settings that `ssh -G` prints, by their lower-case names. Some, such as `identityfile`, have several values.
 fn ask_ssh(node: &Node, address: &Address) -> Result<HashMap<String, Vec<String>>> {
     let mut command = Command::new("ssh");
     command.env_clear();
@@ -318,16 +249,6 @@ fn ask_ssh(node: &Node, address: &Address) -> Result<HashMap<String, Vec<String>
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn destinations_are_spelled_as_for_ssh() {
-        for spelled in ["gpu", "dev@gpu", "ssh://dev@127.0.0.1:2222", "ssh://[::1]:22", "a@b.org@gpu", "fe80::1"] {
-            assert_eq!(spelled.parse::<Address>().unwrap().to_string(), spelled);
-        }
-        for bad in ["", "-oProxyCommand=x", "a b", "$(x)@gpu", "gpu;x", "ssh://gpu:port", "@gpu", "[gpu:1]:2"] {
-            assert!(bad.parse::<Address>().is_err(), "{bad}");
-        }
-    }
 
     #[test]
     fn a_known_hosts_path_may_hold_spaces() {

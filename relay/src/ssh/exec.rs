@@ -7,10 +7,14 @@ use russh::ChannelMsg;
 use tokio::{io::AsyncWriteExt, time::timeout};
 use tokio_util::io::SyncIoBridge;
 
-use super::{DialError, Step, dial::Login};
-use crate::machine::{Machine, Remote};
+use super::dial::Login;
+use crate::{
+    failure::{DialError, Step},
+    machine::{Machine, Remote},
+};
 
 const PIPE_BYTES: usize = 256 << 10;
+/// How many bytes from the end of a command's standard error are kept, to explain a failure.
 const STDERR_KEPT: usize = 2048;
 
 impl fmt::Display for Login {
@@ -21,7 +25,7 @@ impl fmt::Display for Login {
 
 impl Machine for Login {
     fn start(&self, words: &[&str], patience: Duration) -> Result<Remote, DialError> {
-        let runtime = &self.runtime.1;
+        let runtime = &self.runtime.handle;
         let opening = async {
             let channel = self.handle.channel_open_session().await?;
             channel.exec(true, words.join(" ")).await.map(|()| channel)
@@ -32,11 +36,12 @@ impl Machine for Login {
             DialError::at(Step::Tcp, format!("{} would not start a command: {error}", self.host), "try again")
         })?;
         let (mut incoming, outgoing) = channel.split();
-        let ((stdout, mut to_stdout), (stdin, from_stdin)) =
-            (tokio::io::duplex(PIPE_BYTES), tokio::io::duplex(PIPE_BYTES));
+        let (stdout, mut to_stdout) = tokio::io::duplex(PIPE_BYTES);
+        let (stdin, from_stdin) = tokio::io::duplex(PIPE_BYTES);
         let (ended, ending) = mpsc::channel();
         runtime.spawn(async move {
-            let (mut code, mut stderr) = (None, vec![]);
+            let mut code = None;
+            let mut stderr = vec![];
             while let Some(message) = incoming.wait().await {
                 match message {
                     ChannelMsg::Data { data } if to_stdout.write_all(&data).await.is_err() => break,

@@ -2,7 +2,8 @@
 
 use axiowl_core::{NodeRow, Result};
 
-use super::{Address, host_keys::entries};
+use super::host_keys::entries;
+use crate::address::Address;
 
 /// A destination that is accepted is harmless in a shell line, and is the same when printed or stored in a row.
 pub fn destination(bytes: &[u8]) -> Result<()> {
@@ -12,12 +13,15 @@ pub fn destination(bytes: &[u8]) -> Result<()> {
     }
     assert_eq!(address.to_string().parse::<Address>()?, address);
     let mut row = NodeRow::new("gpu".parse()?);
-    (row.host, row.port, row.ssh_user) = (Some(address.host.clone()), address.port, address.user.clone());
+    row.host = Some(address.host.clone());
+    row.port = address.port;
+    row.ssh_user = address.user.clone();
     assert_eq!(Address::of(&row)?, address);
     Ok(())
 }
 
-/// The first line is the name to look for. A line that is found is found again, and alone, when it is written back.
+/// Takes the first line of `bytes` as the host name to look for. Each matching entry, written to a file of its own,
+/// must be found there again.
 pub fn known_hosts(bytes: &[u8]) -> Result<()> {
     let name = String::from_utf8_lossy(bytes.split(|byte| *byte == b'\n').next().unwrap_or_default());
     for (_, entry) in entries(bytes, &name) {
@@ -95,7 +99,8 @@ mod against_openssh {
         let mut keygen = Command::new("ssh-keygen");
         let output = keygen.env_clear().args(["-F", name, "-f"]).arg(file.path()).output().unwrap();
         assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
-        let (printed, lead) = (String::from_utf8(output.stdout).unwrap(), format!("# Host {name} found: line "));
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let lead = format!("# Host {name} found: line ");
         let found = printed.lines().filter_map(|line| line.strip_prefix(&lead)?.split_once(' '));
         let marker = |word| match word {
             "CA" => Some(Marker::CertAuthority),

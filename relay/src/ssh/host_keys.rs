@@ -21,8 +21,8 @@ use crate::node_key;
 #[derive(Clone, Debug)]
 struct Record {
     entry: Entry,
-    /// File and line.
-    place: String,
+    /// Its file and line number. `None` if the line was found only under the host's name without its port.
+    place: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,18 +35,20 @@ pub(super) struct KnownKeys {
 pub(super) enum Verdict {
     Trusted,
     Unknown,
-    /// Where the key that we expected is recorded.
+    /// Another key is recorded for the host, at this file and line.
     Changed(String),
+    /// The key is marked as revoked, at this file and line.
     Revoked(String),
 }
 
+/// Our own `known_hosts` file, which holds the pinned keys.
 pub(super) fn pins(node: &Node) -> PathBuf {
     node.path("keys/known_hosts")
 }
 
 fn records(path: &Path, name: &str) -> Vec<Record> {
     let listed = entries(&fs_err::read(path).unwrap_or_default(), name).into_iter();
-    listed.map(|(number, entry)| Record { entry, place: format!("{}:{number}", path.display()) }).collect()
+    listed.map(|(number, entry)| Record { entry, place: Some(format!("{}:{number}", path.display())) }).collect()
 }
 
 /// The lines that are about `name`, with their numbers.
@@ -75,13 +77,15 @@ fn covers(patterns: &HostPatterns, name: &str) -> bool {
 
 impl KnownKeys {
     pub(super) fn load(node: &Node, host: &Host) -> Self {
-        let (name, principal) = (host.key_name(), host.principal());
+        let name = host.key_name();
+        let principal = host.principal();
         let files = host.known_hosts_files();
         let listed = |name: &str| files.iter().flat_map(|file| records(file, name)).collect::<Vec<_>>();
-        let (mut pinned, mut users) = (records(&pins(node), &name), listed(&name));
+        let mut pinned = records(&pins(node), &name);
+        let mut users = listed(&name);
         // Like `ssh`, fall back on what is recorded for the host with no port.
         if name != principal && users.iter().all(|record| record.entry.marker().is_some()) {
-            users.extend(listed(&principal).into_iter().map(|record| Record { place: String::new(), ..record }));
+            users.extend(listed(&principal).into_iter().map(|record| Record { place: None, ..record }));
         }
         // A pin replaces the keys that the user's files list, since it is how a rebuilt machine's old key is retired.
         users.retain(|record| pinned.is_empty() || record.entry.marker().is_some());
@@ -93,7 +97,7 @@ impl KnownKeys {
         self.records.iter().filter(move |record| record.entry.marker() == marker.as_ref())
     }
 
-    fn listing(&self, marker: Option<Marker>, key: &KeyData) -> Option<&Record> {
+    fn record_of(&self, marker: Option<Marker>, key: &KeyData) -> Option<&Record> {
         self.marked(marker).find(|record| record.entry.public_key().key_data() == key)
     }
 
@@ -111,18 +115,18 @@ impl KnownKeys {
         let key = key_of(offered);
         let certificate = if let PublicKeyOrCertificate::Certificate(it) = offered { Some(it) } else { None };
         let involved = [Some(key.key_data()), certificate.map(Certificate::signature_key)];
-        if let Some(record) = involved.into_iter().flatten().find_map(|key| self.listing(Some(Marker::Revoked), key)) {
-            return Verdict::Revoked(if record.place.is_empty() { "known_hosts".into() } else { record.place.clone() });
+        if let Some(record) = involved.into_iter().flatten().find_map(|key| self.record_of(Some(Marker::Revoked), key))
+        {
+            return Verdict::Revoked(record.place.clone().unwrap_or_else(|| "known_hosts".into()));
         }
-        if certificate.is_some_and(|it| self.vouches_for(it)) || self.listing(None, key.key_data()).is_some() {
+        if certificate.is_some_and(|it| self.trusts_certificate(it)) || self.record_of(None, key.key_data()).is_some() {
             return Verdict::Trusted;
         }
         // A key recorded only for another port says nothing against this one.
-        let expected = self.marked(None).find(|record| !record.place.is_empty());
-        expected.map_or(Verdict::Unknown, |record| Verdict::Changed(record.place.clone()))
+        self.marked(None).find_map(|record| record.place.clone()).map_or(Verdict::Unknown, Verdict::Changed)
     }
 
-    fn vouches_for(&self, certificate: &Certificate) -> bool {
+    fn trusts_certificate(&self, certificate: &Certificate) -> bool {
         let authorities: Vec<_> = self
             .marked(Some(Marker::CertAuthority))
             .map(|it| it.entry.public_key().fingerprint(HashAlg::Sha256))
@@ -144,7 +148,7 @@ pub(super) fn key_of(offered: &PublicKeyOrCertificate) -> PublicKey {
 
 /// Makes `key` the one pinned key of a host, or with `None` removes its pin.
 pub(super) fn pin(node: &Node, name: &str, key: Option<&PublicKey>) -> Result<()> {
-    let _one_editor = os::Lock::wait(&node.path("runtime/locks/known_hosts"))?;
+    let _lock = os::Lock::wait(&node.path("runtime/locks/known_hosts"))?;
     let before = text::read(&pins(node))?;
     let others = before.lines().filter(|line| line.split_whitespace().next() != Some(name)).map(String::from);
     let after: String =

@@ -1,7 +1,7 @@
 //! Passphrases and passwords in the OS keyring, for links that log in with the user's own identity.
 //!
-//! `keys/keyring` lists which entries we made, for which peer. It holds no secret, and lets every other login leave the
-//! keyring alone.
+//! `keys/keyring` is an index of the entries that we made, and for which peer. It holds no secret. A login that has no
+//! entry in the index never opens the keyring.
 
 use std::{sync::mpsc, thread, time::Duration};
 
@@ -10,24 +10,25 @@ use keyring::Entry;
 
 const SERVICE: &str = "axiowl";
 const INDEX: &str = "keys/keyring";
-/// A locked keyring waits for a dialog that nobody may see.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Calls to the keyring need a timeout, because a locked keyring waits on a dialog that nobody may be there to see.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn with_entry<T: Send + 'static>(
     label: &str,
     act: impl FnOnce(Entry) -> keyring::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (label, (sender, outcome)) = (label.to_owned(), mpsc::channel());
+    let label = label.to_owned();
+    let (sender, outcome) = mpsc::channel();
     thread::spawn(move || {
         sender.send(Entry::new(SERVICE, &label).and_then(act).map_err(|error| error.to_string())).is_ok()
     });
-    outcome.recv_timeout(PATIENCE).unwrap_or_else(|_| Err("it did not answer".into())).map_err(|cause| {
+    outcome.recv_timeout(TIMEOUT).unwrap_or_else(|_| Err("it did not answer".into())).map_err(|cause| {
         Error::new(Reason::AuthBlocked, format!("the OS keyring is absent or locked ({})", text::excerpt(&cause, 200)))
             .hint("unlock it in a desktop session, or load the key into ssh-agent, or add the node again without --no-pair")
     })
 }
 
-/// Each peer and label.
+/// The entries that we made, each as its peer and its label.
 fn index(node: &Node) -> Result<Vec<(String, String)>> {
     let source = text::read(&node.path(INDEX))?;
     Ok(source
@@ -51,13 +52,14 @@ pub(super) fn recall(node: &Node, label: &str) -> Result<Option<String>> {
 
 pub(super) fn keep(node: &Node, peer: &NodeName, label: &str, secret: String) -> Result<()> {
     with_entry(label, move |entry| entry.set_password(&secret))?;
-    let (mut index, line) = (index(node)?, (peer.to_string(), label.to_owned()));
+    let mut index = index(node)?;
+    let line = (peer.to_string(), label.to_owned());
     index.retain(|old| *old != line);
     index.push(line);
     save_index(node, &index)
 }
 
-/// Deletes the secrets that no other peer needs.
+/// Deletes a peer's secrets, except those that another peer needs too.
 pub(super) fn forget(node: &Node, peer: &NodeName) -> Result<()> {
     let (gone, kept): (Vec<_>, Vec<_>) = index(node)?.into_iter().partition(|(owner, _)| owner == peer.as_str());
     for (_, label) in gone.iter().filter(|(_, label)| kept.iter().all(|(_, needed)| needed != label)) {

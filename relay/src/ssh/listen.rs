@@ -13,7 +13,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
 };
 
-use super::dial::Background;
+use super::runtime::Background;
 use crate::{node_key, pairing};
 
 const MOST_PENDING_LOGINS: usize = 64;
@@ -38,18 +38,21 @@ impl Listener {
         config.max_channels = 4;
 
         let runtime = Background::new()?;
-        let socket = runtime.1.block_on(TcpListener::bind(address)).map_err(|error| {
+        let socket = runtime.handle.block_on(TcpListener::bind(address)).map_err(|error| {
             Error::new(Reason::IoError, format!("cannot listen on {address}: {error}"))
                 .hint("stop what listens there, or pass another ADDRESS to --listen")
         })?;
-        let (address, node, config) = (socket.local_addr()?, node.clone(), Arc::new(config));
-        runtime.1.spawn(async move {
+        let address = socket.local_addr()?;
+        let node = node.clone();
+        let config = Arc::new(config);
+        runtime.handle.spawn(async move {
             let pending = Arc::new(Semaphore::new(MOST_PENDING_LOGINS));
             loop {
                 match (socket.accept().await, Arc::clone(&pending).try_acquire_owned()) {
-                    (Ok((stream, _)), Ok(place)) => {
-                        drop(tokio::spawn(serve(node.clone(), Arc::clone(&config), stream, place)))
+                    (Ok((stream, _)), Ok(permit)) => {
+                        drop(tokio::spawn(serve(node.clone(), Arc::clone(&config), stream, permit)))
                     }
+                    // Too many logins are pending, so this connection is closed.
                     (Ok(_), Err(_)) => {}
                     // Out of file descriptors, most likely; some will be free soon.
                     (Err(_), _) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -64,16 +67,18 @@ impl Listener {
     }
 }
 
+/// Serves one connection. `permit` counts it among the pending logins until it has logged in or timed out.
 async fn serve(
     node: Node,
     config: Arc<server::Config>,
     stream: TcpStream,
-    place: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 ) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     // russh runs the connection in a task of its own; shutting the socket is what ends that.
     let stream = stream.into_std()?;
-    let (socket, patience) = (stream.try_clone()?, node.limits().connect);
+    let socket = stream.try_clone()?;
+    let patience = node.limits().connect;
     let (logged_in, login) = oneshot::channel();
     let visitor = Visitor { node, key: None, channel: None, logged_in: Some(logged_in) };
     let stream = TcpStream::from_std(stream)?;
@@ -82,13 +87,14 @@ async fn serve(
         login.await.ok().map(|()| session)
     });
     let session = admitted.await.ok().flatten();
-    drop(place);
+    drop(permit);
     if let Some(session) = session {
         session.await.ok();
     }
     socket.shutdown(std::net::Shutdown::Both)
 }
 
+/// One client's connection to the listener.
 struct Visitor {
     node: Node,
     key: Option<PublicKey>,
@@ -97,7 +103,8 @@ struct Visitor {
 }
 
 impl Visitor {
-    /// Read each time, so that `node trust` and `node remove` hold at once.
+    /// The trusted peer that has this key. The registry is read each time, so that `node trust` and `node remove` take
+    /// effect at once.
     fn peer_with(&self, key: &PublicKey) -> Option<NodeName> {
         let key = Some(node_key::spelled(key));
         self.node
@@ -203,7 +210,8 @@ impl server::Handler for Visitor {
 /// Lets a node's key log in to our listener. A node that is new here gets what `node add` over SSH would give it.
 pub fn trust(node: &Node, peer: &NodeName, key: &str, replace: bool) -> Result<NodeRow> {
     let key = node_key::parse_public_key(key)?;
-    let (rows, known) = (node.directory().node_rows()?, node.directory().peer(peer).ok());
+    let rows = node.directory().node_rows()?;
+    let known = node.directory().peer(peer).ok();
     pairing::check_same_node(known.as_ref(), &key, replace, node.name())
         .map_err(|error| error.hint("if this one takes its place, pass --replace; otherwise give it another name"))?;
     if let Some(other) = rows.iter().find(|row| row.public_key.as_ref() == Some(&key) && !row.is_called(peer)) {
@@ -213,7 +221,9 @@ pub fn trust(node: &Node, peer: &NodeName, key: &str, replace: bool) -> Result<N
         if known.is_none() {
             row.grant_everything();
         }
-        (row.public_key, row.trusted, row.via) = (Some(key), true, None);
+        row.public_key = Some(key);
+        row.trusted = true;
+        row.via = None;
         Ok(())
     })
 }

@@ -1,36 +1,37 @@
 //! SSH, in process: where a destination leads, its host key, logging in, and running the relay there.
+//!
+//! The modules form layers. `dial` makes a connection out of `stream`, `handshake` and `login`. These share the state
+//! in `dialler` and the types in `client`, which rest on `config`, `host_keys` and `keyring`.
 
 mod algorithms;
+mod client;
 mod config;
 mod dial;
+mod dialler;
 mod exec;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod fuzz;
+mod handshake;
 mod host_keys;
 mod keyring;
 mod listen;
 mod login;
 mod program;
+mod runtime;
 mod secrets;
 mod stream;
+mod terminal;
 
 use axiowl_core::{Node, NodeRow, Result};
-pub use config::Address;
-pub(crate) use dial::Dialler;
+pub(crate) use dialler::Dialler;
 pub use listen::{Listener, trust};
 pub(crate) use login::Keys;
 pub(crate) use program::batch_arguments;
+pub use terminal::Terminal;
 
-use crate::failure::{DialError, Step};
+pub use crate::address::Address;
 
-/// The person who runs a foreground command.
-pub trait Terminal {
-    fn tell(&self, line: &str);
-    /// `None` if they gave no answer.
-    fn ask(&self, prompt: &str, echo: bool) -> Option<String>;
-}
-
-/// Drops what we keep about a peer's machine, unless another peer is on it too.
+/// Deletes a peer's secrets from the keyring, and its pinned host key unless another peer is on the same machine.
 pub(crate) fn forget_host(node: &Node, row: &NodeRow) -> Result<()> {
     let shared = node
         .directory()

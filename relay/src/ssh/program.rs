@@ -7,12 +7,11 @@ use std::{
 
 use axiowl_core::{Node, Result};
 
-use super::{
-    config::{self, Address},
-    host_keys,
-};
+use super::{config, host_keys};
+use crate::address::Address;
 
-/// It must ask nobody, lend the other machine nothing, and leave the user's files and shared connections as they are.
+/// With these options `ssh` asks no questions, forwards nothing to the other machine, and leaves the user's files and
+/// shared connections as they are.
 const OPTIONS: [&str; 10] = [
     "BatchMode=yes",
     "ClearAllForwardings=yes",
@@ -26,7 +25,7 @@ const OPTIONS: [&str; 10] = [
     "UpdateHostKeys=no",
 ];
 
-/// All of its arguments but the remote command.
+/// The arguments for `ssh`, up to the remote command.
 pub(crate) fn batch_arguments(node: &Node, address: &Address, identity: Option<&Path>) -> Result<Vec<OsString>> {
     let host = config::resolve(node, address)?;
     let mut arguments: Vec<OsString> = OPTIONS.iter().map(|option| format!("-o{option}").into()).collect();

@@ -19,13 +19,14 @@ use russh::{
 };
 use tokio::time::timeout;
 
-use super::{Attempt, Stop, TRIES};
+use super::attempt::{Attempt, Stop, TRIES};
 
 type Agent = AgentClient<Box<dyn AgentStream + Send + Unpin>>;
 
 impl Attempt<'_, '_> {
-    /// In OpenSSH's order, since a server hangs up after a few: the configured keys that the agent holds, the agent's
-    /// others, and then the files. The key that the user named for this node goes before all, and locked files go last.
+    /// Offers the user's keys in OpenSSH's order, which matters because a server hangs up after a few: the configured
+    /// keys that the agent holds, the agent's other keys, and then the key files. `first`, which the user named for
+    /// this node, goes before all. Files that need a passphrase go last.
     pub(super) async fn users_keys(&mut self, first: Option<&Path>) -> Result<(), Stop> {
         let first = first.map(|path| self.host.path(path));
         if first.is_none() && !self.host.permits("publickey", "pubkeyauthentication") {
@@ -37,7 +38,8 @@ impl Attempt<'_, '_> {
         let is_there = |path: &PathBuf| path.exists() || with_suffix(path, ".pub").exists();
         let files: Vec<PathBuf> = first.iter().cloned().chain(self.host.identity_files()).filter(is_there).collect();
         let (mut agent, in_agent) = self.agent().await.unzip();
-        let (mut in_agent, mut only_on_disk) = (in_agent.unwrap_or_default(), vec![]);
+        let mut in_agent = in_agent.unwrap_or_default();
+        let mut only_on_disk = vec![];
         for path in &files {
             let public = public_half(path);
             let held: Vec<_> = in_agent.extract_if(.., |it| Some(identity_key(it)) == public.as_ref()).collect();
@@ -50,7 +52,7 @@ impl Attempt<'_, '_> {
                         self.agent_key(agent, identity).await?;
                     }
                 }
-                None if first.as_ref() == Some(path) && !is_locked(path) => self.key_file(path).await?,
+                None if first.as_ref() == Some(path) && !is_encrypted(path) => self.key_file(path).await?,
                 None => only_on_disk.push(path),
             }
         }
@@ -59,7 +61,7 @@ impl Attempt<'_, '_> {
                 self.agent_key(agent, identity).await?;
             }
         }
-        only_on_disk.sort_by_cached_key(|path| is_locked(path));
+        only_on_disk.sort_by_cached_key(|path| is_encrypted(path));
         for path in only_on_disk {
             self.key_file(path).await?;
         }
@@ -92,8 +94,9 @@ impl Attempt<'_, '_> {
         }
         self.offered.push(identity_key(&identity).clone());
         let hash = self.rsa_hash(identity_key(&identity).algorithm()).await;
-        // The agent may be asking its user to confirm.
-        let (user, patience) = (&self.host.user, self.patience.saturating_mul(4));
+        // The timeout is longer here, because the agent may ask its user to confirm.
+        let patience = self.patience.saturating_mul(4);
+        let user = &self.host.user;
         let result = match identity {
             AgentIdentity::PublicKey { key, .. } => {
                 timeout(patience, self.handle.authenticate_publickey_with(user, key, hash, agent)).await
@@ -124,7 +127,9 @@ impl Attempt<'_, '_> {
         };
         self.offered.push(key.public_key().key_data().clone());
         let signer = PrivateKeyWithHashAlg::new(Arc::clone(&key), self.rsa_hash(key.algorithm()).await);
-        let (user, patience, what) = (&self.host.user, self.patience, path.display().to_string());
+        let user = &self.host.user;
+        let patience = self.patience;
+        let what = path.display().to_string();
         for certificate in self.certificates(path, Some(key.public_key().key_data())) {
             let result =
                 timeout(patience, self.handle.authenticate_openssh_cert(user, signer.clone(), certificate)).await;
@@ -134,14 +139,16 @@ impl Attempt<'_, '_> {
         self.judge(result, Some(&what))
     }
 
+    /// Reads a private key, with its passphrase if it needs one. The error is a note that goes after the path.
     fn unlock(&mut self, path: &Path) -> Result<PrivateKey, String> {
-        // The server would accept such a key, and the login would then end for want of its signature.
+        // We cannot sign with a hardware security key. The server would accept the offer of one, and the login would
+        // then break off at the signature.
         let kind = public_half(path).map(|key| key.algorithm());
         if matches!(kind, Some(Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256)) {
             return Err("is on a security key, and not in ssh-agent".into());
         }
         let source = text::read(path).map_err(|error| format!("cannot be read: {}", error.detail))?;
-        if !is_locked(path) {
+        if !is_encrypted(path) {
             return russh::keys::decode_secret_key(&source, None)
                 .map_err(|error| format!("is not a private key that can be used ({error})"));
         }
@@ -149,7 +156,7 @@ impl Attempt<'_, '_> {
         for round in 0..=TRIES {
             let Some(passphrase) = self.secret(&label, round) else { continue };
             if let Ok(key) = russh::keys::decode_secret_key(&source, Some(&passphrase)) {
-                self.dialler.learn(&label, passphrase);
+                self.dialler.remember(&label, passphrase);
                 return Ok(key);
             }
         }
@@ -178,7 +185,7 @@ fn public_half(path: &Path) -> Option<KeyData> {
     private().or_else(|| public(path)).or_else(|| public(&with_suffix(path, ".pub"))).map(|key| key.key_data().clone())
 }
 
-fn is_locked(path: &Path) -> bool {
+fn is_encrypted(path: &Path) -> bool {
     let source = text::read(path).unwrap_or_default();
     source.contains("ENCRYPTED")
         || matches!(russh::keys::decode_secret_key(&source, None), Err(russh::keys::Error::KeyIsEncrypted))

@@ -6,17 +6,12 @@ use russh::{
 };
 use tokio::time::timeout;
 
-use super::{Attempt, Stop, TRIES};
+use super::attempt::{Attempt, Stop, TRIES};
+
+/// How many times a server may send questions in one keyboard-interactive login.
+const MOST_EXCHANGES: usize = 16;
 
 impl Attempt<'_, '_> {
-    /// Round 0 is what we were told before; later rounds ask the person.
-    pub(super) fn secret(&mut self, label: &str, round: usize) -> Option<String> {
-        match round {
-            0 => self.dialler.recall(label).inspect_err(|error| self.notes.push(error.to_string())).ok()?,
-            _ => self.dialler.terminal?.ask(&format!("Enter the {label}: "), false).filter(|typed| !typed.is_empty()),
-        }
-    }
-
     pub(super) async fn typed(&mut self) -> Result<(), Stop> {
         let label = format!("password of {}@{}", self.host.user, self.host.key_name());
         let may_converse = self.host.permits("keyboard-interactive", "kbdinteractiveauthentication");
@@ -34,7 +29,7 @@ impl Attempt<'_, '_> {
                 break;
             };
             if let (Err(Stop::Accepted), Some(password)) = (&outcome, password) {
-                self.dialler.learn(&label, password);
+                self.dialler.remember(&label, password);
             }
             outcome?;
         }
@@ -46,28 +41,36 @@ impl Attempt<'_, '_> {
         Ok(())
     }
 
-    /// Keyboard-interactive. Only an answer to a prompt for a password is worth remembering; a code is good once.
+    /// Runs one keyboard-interactive login. The answer to a password prompt is put in `password`, to be remembered.
+    /// Other answers are not, since a code is valid only once.
     async fn dialogue(&mut self, label: &str, round: usize, password: &mut Option<String>) -> Result<(), Stop> {
         let known = if round == 0 { self.secret(label, 0) } else { None };
         let terminal = self.dialler.terminal;
         if known.is_none() && (round == 0 || terminal.is_none()) {
             return Ok(());
         }
-        let (patience, mut asked) = (self.patience, false);
+        let patience = self.patience;
+        let mut asked = false;
         let mut turn =
             timeout(patience, self.handle.authenticate_keyboard_interactive_start(&self.host.user, None)).await;
-        for _ in 0..16 {
+        for _ in 0..MOST_EXCHANGES {
             let Ok(Ok(KeyboardInteractiveAuthResponse::InfoRequest { instructions, prompts, .. })) = &turn else {
                 break;
             };
-            terminal.filter(|_| !instructions.is_empty()).inspect(|terminal| terminal.tell(instructions));
+            if let Some(terminal) = terminal
+                && !instructions.is_empty()
+            {
+                terminal.tell(instructions);
+            }
             let mut answers = vec![];
             for prompt in prompts {
                 let words = prompt.prompt.to_lowercase();
                 let wants_password = !prompt.echo && words.contains("password") && !words.contains("one-time");
                 let typed = || terminal?.ask(&format!("({}) {}", self.host, prompt.prompt), prompt.echo);
                 let answer = known.clone().filter(|_| wants_password).or_else(typed).unwrap_or_default();
-                *password = password.take().or_else(|| wants_password.then(|| answer.clone()));
+                if wants_password && password.is_none() {
+                    *password = Some(answer.clone());
+                }
                 answers.push(answer);
                 asked = true;
             }
