@@ -20,37 +20,39 @@ use crate::{
 
 /// What our script prints on standard error, to show that a shell ran it.
 const SHELL_RAN: &str = "axiowl:shell";
-/// How long a command's exit may trail the end of its output.
+/// How long to wait for a command's exit status after its output has ended.
 const EXIT_LAG: Duration = Duration::from_secs(1);
 
 /// A relay session that has exchanged hellos.
 pub(crate) struct Connection {
-    // Dropped first, so that its last frames still have a way to leave by.
+    // Declared first, so that it is dropped while the machine can still carry its last frames.
     pub wire: Wire,
     pub theirs: Hello,
     _reaper: Option<Reaper>,
     pub machine: Box<dyn Machine>,
 }
 
-/// A start of the relay that brought no hello.
-struct Silence {
+/// What we know after starting the relay and getting no hello.
+struct NoHello {
     error: Error,
-    /// The last line that came in its place.
+    /// The last line that came in place of the hello.
     noise: Option<String>,
-    /// `None` if the command still ran.
+    /// How the command ended. `None` if it was still running.
     ending: Option<Ending>,
 }
 
 impl Connection {
-    /// `program` is where the relay was last time. It is first asked for in plain words, which is all that a paired key,
-    /// our own listener or a Windows server takes. Failing that, `sh` looks for it.
+    /// Starts the relay on `machine`. `program` is the path that `axiowl` had there last time. The first try is a plain
+    /// command, which is all that a paired key, our own listener or a Windows server accepts. If that fails, a `sh`
+    /// script searches for the program.
     pub(crate) fn open(
         machine: Box<dyn Machine>,
         node: &Node,
         program: Option<&str>,
         ours: &Hello,
     ) -> Result<Self, DialError> {
-        let (patience, began) = (node.limits().connect, Instant::now());
+        let patience = node.limits().connect;
+        let began = Instant::now();
         let plain_name = match program {
             Some(path) if text::shell_word(path) == path => Some(path),
             Some(_) if !machine.used_our_key() => None,
@@ -60,8 +62,8 @@ impl Connection {
             let remote = machine.start(&[program, "relay-session", "--stdio"], patience)?;
             match greet(remote, node, ours, false, patience) {
                 Ok((wire, theirs, _reaper)) => return Ok(Self { wire, theirs, _reaper, machine }),
-                Err(silence) if machine.used_our_key() || silence.is_final(&*machine) => {
-                    return Err(silence.explain(&*machine, false));
+                Err(no_hello) if machine.used_our_key() || no_hello.is_final(&*machine) => {
+                    return Err(no_hello.explain(&*machine, false));
                 }
                 Err(_) => {}
             }
@@ -72,20 +74,22 @@ impl Connection {
         let left = patience.saturating_sub(began.elapsed());
         match greet(machine.start_script(&script, left)?, node, ours, true, left) {
             Ok((wire, theirs, _reaper)) => Ok(Self { wire, theirs, _reaper, machine }),
-            Err(silence) => Err(silence.explain(&*machine, true)),
+            Err(no_hello) => Err(no_hello.explain(&*machine, true)),
         }
     }
 }
 
-/// After a script, our hello waits for theirs, or the shell would read it.
+/// Exchanges hellos. If a script starts the relay, our hello is sent only after theirs has come, because the shell
+/// might otherwise read it as part of the script.
 fn greet(
     Remote { stdout, stdin, ending, reaper }: Remote,
     node: &Node,
     ours: &Hello,
     is_script: bool,
     patience: Duration,
-) -> Result<(Wire, Hello, Option<Reaper>), Box<Silence>> {
-    let (wire, deadline) = (Wire::new(stdout, stdin, node.limits().frame_bytes), time::deadline(patience));
+) -> Result<(Wire, Hello, Option<Reaper>), Box<NoHello>> {
+    let wire = Wire::new(stdout, stdin, node.limits().frame_bytes);
+    let deadline = time::deadline(patience);
     let say_hello = |now: bool| if now { wire.send(&Frame::Hello(ours.clone())) } else { Ok(()) };
     let mut noise = None;
     let greeted = say_hello(!is_script).and_then(|()| {
@@ -100,12 +104,12 @@ fn greet(
         Err(error) => {
             let ending = ending.recv_timeout(time::left(deadline).min(EXIT_LAG)).ok();
             drop(wire);
-            Err(Box::new(Silence { error, noise, ending }))
+            Err(Box::new(NoHello { error, noise, ending }))
         }
     }
 }
 
-impl Silence {
+impl NoHello {
     /// Whether looking elsewhere for the program cannot help.
     fn is_final(&self, machine: &dyn Machine) -> bool {
         self.ending.as_ref().is_none_or(|ending| machine.was_not_reached(ending).is_some())
@@ -113,7 +117,8 @@ impl Silence {
 
     fn explain(self, machine: &dyn Machine, is_script: bool) -> DialError {
         let has_ended = self.ending.is_some();
-        let (ending, by_hand) = (self.ending.unwrap_or_default(), machine.by_hand());
+        let ending = self.ending.unwrap_or_default();
+        let by_hand = machine.by_hand();
         if let Some(failure) = machine.was_not_reached(&ending) {
             return failure;
         }
@@ -146,7 +151,8 @@ impl Silence {
 }
 
 impl Dialler<'_> {
-    /// Reaches a peer as its row says, and starts the relay there.
+    /// Reaches a peer as its row says, and starts the relay there. With `visit`, the session will only ask questions
+    /// and carry no mail.
     pub(crate) fn dial(&mut self, row: &NodeRow, visit: bool) -> Result<Connection, DialError> {
         let keys = match &row.key_path {
             Some(path) if path.as_os_str() == node_key::KEY_FILE => Keys::Only(node_key::key_path(self.node)),
@@ -172,7 +178,8 @@ impl Dialler<'_> {
     }
 }
 
-/// A container has no host key, so its node's own key tells it from a later one of the same name.
+/// Refuses a container that has been replaced by another of the same name. A container has no host key, so the key of
+/// the node inside it is compared instead.
 fn check_not_rebuilt(row: &NodeRow, connection: Connection) -> Result<Connection, DialError> {
     if row.command.is_none()
         || row.public_key.is_none()

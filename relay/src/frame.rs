@@ -1,4 +1,4 @@
-//! The frames. docs/relay-protocol.md describes each one.
+//! The frames of the relay protocol, and how they are written and parsed. docs/relay-protocol.md describes each one.
 
 use axiowl_core::{
     AgentChange, AgentKey, AgentName, Error, MessageId, Node, NodeName, NodeRow, ObjectId, Query, Reason, Result,
@@ -15,13 +15,13 @@ pub(crate) enum Frame {
     Hello(Hello),
     Deliver(Box<Parcel>),
     DeliverResult(Report),
-    /// Comes before the `deliver` of a message with files, and gets a `want`.
+    /// Announces a message with files, before its `deliver`. It is answered with a `want`.
     Propose(Box<Parcel>),
     Want {
         id: MessageId,
         parts: Vec<Part>,
     },
-    /// So many bytes of the wanted parts follow its line. It gets a `got`.
+    /// `length` raw bytes of the wanted parts follow this frame's line. It is answered with a `got`.
     Chunk {
         id: MessageId,
         length: usize,
@@ -34,12 +34,12 @@ pub(crate) enum Frame {
     Abort {
         id: MessageId,
     },
-    /// Gets a `deliver_result`.
+    /// Asks the peer to withdraw a message. It is answered with a `deliver_result`.
     Cancel {
         id: MessageId,
         retry: u32,
     },
-    /// Gets a `deliver_result`.
+    /// Asks what has become of a message. It is answered with a `deliver_result`.
     Inquire {
         id: MessageId,
         retry: u32,
@@ -77,7 +77,8 @@ pub(crate) enum Frame {
         #[serde(flatten)]
         error: Error,
     },
-    /// Its `type` is the request's own.
+    /// A request to the peer. `Frame::line` writes it separately, so that its `type` is that of the request, such as
+    /// `create`.
     #[serde(skip)]
     Call(Call),
 }
@@ -103,9 +104,10 @@ pub(crate) struct Hello {
     /// The longest frame that the speaker reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame_bytes: Option<usize>,
-    /// These two tell the speaker from a clone of it.
+    /// Identifies the speaker's store. Together with `boot`, it tells the speaker from a clone of it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub instance: String,
+    /// Identifies the current boot of the speaker's machine.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub boot: String,
     /// The speaker's public key, told to a caller that has the account's own access.
@@ -114,7 +116,7 @@ pub(crate) struct Hello {
 }
 
 impl Hello {
-    /// Ours. A peer is called under the name with which we joined it.
+    /// Our hello to `peer`. It gives the name under which that peer knows us, even if this node has been renamed since.
     pub(crate) fn to(node: &Node, peer: Option<&NodeRow>, visit: bool) -> Result<Self> {
         let (instance, boot) = node.peers().own_instance()?;
         Ok(Self {
@@ -130,7 +132,7 @@ impl Hello {
         })
     }
 
-    /// A result, as the speaker of this hello wants it.
+    /// The frame that reports a result to the speaker of this hello. It has an age only if the speaker asked for ages.
     pub(crate) fn result(&self, report: Report) -> Frame {
         Frame::DeliverResult(Report { age_ms: report.age_ms.filter(|_| self.has(Feature::Ages)), ..report })
     }
@@ -144,7 +146,7 @@ impl Hello {
 pub(crate) struct Pair {
     /// The speaker's public key.
     pub key: String,
-    /// For a listener that has no name yet.
+    /// The name that the accepting node is to take, if it has none yet.
     #[serde(default)]
     pub name: Option<NodeName>,
     /// Whether the key is to be in `authorized_keys`.
@@ -161,7 +163,7 @@ pub(crate) struct Introduction {
     pub key: String,
     /// Whether this session is the account's owner's, and so may pair.
     pub owner: bool,
-    /// The name under which the speaker files the listener.
+    /// The name under which the speaker knows the node that it is talking to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub you: Option<NodeName>,
 }
@@ -180,12 +182,13 @@ impl Frame {
         Ok(line)
     }
 
-    /// Each part is read straight from the line. Going by way of a JSON value, or of serde's tags and flattened fields,
-    /// would keep every unknown field in memory, at up to a hundred times its size.
+    /// Parses one line. Each part of the frame is deserialized straight from the line. Going by way of a JSON value, or
+    /// of serde's tags and flattened fields, would keep every unknown field in memory, at up to a hundred times its
+    /// size.
     pub(crate) fn parse(line: &[u8]) -> Result<Self, BadFrame> {
         let id = read::<Subject>(line).ok().map(|subject| subject.id);
         let kind = read(line).map(|Kind { r#type }| r#type);
-        // A later protocol's hello may differ in every other field.
+        // The protocol number is checked first, since a later protocol's hello may differ in every other field.
         if kind.as_ref().is_ok_and(|kind| kind == "hello")
             && let Ok(Protocol { protocol: theirs }) = read(line)
             && theirs != u64::from(PROTOCOL)
@@ -239,9 +242,9 @@ impl Frame {
             "change" => read(line)
                 .and_then(|Change { key, change, by_agent }| call(Request::Change { key, change, by_agent }))?,
             "error" => {
-                // These words end up in the receipt of every message that waits for this peer.
-                let (Error { reason, detail, hint }, short) =
-                    (read(line)?, |words: String| text::excerpt(&words, 1000));
+                // The text is cut short, because it ends up in the receipt of every message that waits for this peer.
+                let short = |words: String| text::excerpt(&words, 1000);
+                let Error { reason, detail, hint } = read(line)?;
                 Self::Error { id: found_id, error: Error { reason, detail: short(detail), hint: hint.map(short) } }
             }
             other => return Err(serde::de::Error::custom(format!("unknown type `{other}`"))),
@@ -256,6 +259,8 @@ fn read<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
         _ => serde_json::from_slice(line),
     }
 }
+
+// Each of these picks a few fields out of a line, and ignores the rest.
 
 #[derive(Deserialize)]
 struct Kind {

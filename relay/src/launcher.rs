@@ -1,4 +1,4 @@
-//! A machine that is reached through a program of this one: the user's `--command`, or `ssh` itself.
+//! Reaching another machine by running a local program: the user's `--command`, or `ssh` itself.
 
 use std::{ffi::OsString, fmt, path::PathBuf, process::Command, time::Duration};
 
@@ -14,12 +14,13 @@ use crate::{
     ssh::{self, Address},
 };
 
-/// How `ssh` ends when the fault is its own, and not the remote command's.
+/// The exit code of `ssh` when the failure is its own, and not the remote command's.
 const SSH_FAILED: Option<i64> = Some(255);
 
 pub(crate) struct Launcher {
     program: OsString,
     arguments: Vec<OsString>,
+    /// What a person would type to run the same program, for use in hints.
     by_hand: String,
     is_ssh: bool,
     variables: terminal::Variables,
@@ -27,7 +28,7 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// The line is split into words, and meets no shell.
+    /// Runs a `--command` line. The line is split into words here, and is never passed to a shell.
     pub(crate) fn of_command(node: &Node, line: &str) -> Result<Self> {
         let mut words = os::split_command(line).into_iter().flatten().map(OsString::from);
         let program = words.next().ok_or_else(|| {
@@ -37,7 +38,7 @@ impl Launcher {
         Ok(Self::new(node, program, words.collect(), line.into()))
     }
 
-    /// `ssh`, with nobody to ask.
+    /// Runs `ssh` in batch mode, in which it asks no questions.
     pub(crate) fn of_ssh(node: &Node, address: &Address, identity: Option<&std::path::Path>) -> Result<Self> {
         let by_hand = format!("ssh {}", text::shell_word(&address.to_string()));
         Ok(Self {
@@ -46,7 +47,8 @@ impl Launcher {
         })
     }
 
-    /// It gets what a link would give it whoever started that, so what works for `node add` works later.
+    /// The program gets the variables that a link's worker would give it, whoever starts it now, so that what works for
+    /// `node add` also works later.
     fn new(node: &Node, program: OsString, arguments: Vec<OsString>, by_hand: String) -> Self {
         let environment = node.environment();
         let mut kept = environment.kept_by_workers();
@@ -57,7 +59,7 @@ impl Launcher {
         Self { program, arguments, by_hand, is_ssh: false, variables, home: environment.home.clone() }
     }
 
-    /// Whether it logs in. Every shell knows `exit`.
+    /// Whether the login succeeds. The test command is `exit`, because every shell knows it.
     pub(crate) fn gets_in(&self, patience: Duration) -> bool {
         let Ok(remote) = self.start(&["exit"], patience) else { return false };
         drop(remote.stdin);

@@ -21,11 +21,11 @@ use crate::{
     wire::unreachable,
 };
 
-/// A session that lasted this long was a success, and the back-off starts afresh.
-const STEADY: Duration = Duration::from_secs(10);
+/// A session that lasted this long counts as a success, and resets the back-off.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
-/// Keeps the link to a peer until it has been idle for long, or another session takes over.
-/// Returns at once if someone else holds it.
+/// Keeps the link to a peer until it has been idle for `limits.link_idle`, or another session takes over. Returns at
+/// once if another process holds the peer's outbox.
 pub fn keep_link(node: &Node, peer: &NodeName) -> Result<()> {
     let Some(outbox) = node.peers().try_outbox(peer)? else { return Ok(()) };
     let mut link = Link { node: node.clone(), peer, failures: 0, last_active: Instant::now() };
@@ -46,6 +46,8 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
+    /// Dials, runs the session and backs off, until there is no reason to stay. Returns how the last session ended, if
+    /// that is what ended the link.
     fn run(&mut self, mut outbox: Outbox) -> Result<Option<End>> {
         loop {
             self.node = self.node.reopen()?;
@@ -57,10 +59,10 @@ impl Link<'_> {
                     None => return Ok(None),
                     Some(Err(failure)) => self.note_failure(failure)?,
                     Some(Ok(connection)) => {
-                        let (end, returned) = hold(&self.node, self.peer, connection, Role::Link, Some(outbox));
+                        let (end, returned) = run_session(&self.node, self.peer, connection, Role::Link, Some(outbox));
                         let Some(returned) = returned else { return end.map(Some) };
                         outbox = returned;
-                        if began.elapsed() > STEADY {
+                        if began.elapsed() > STABLE_AFTER {
                             self.failures = 0;
                         }
                         self.last_active = self.last_active.max(outbox.last_used());
@@ -82,11 +84,13 @@ impl Link<'_> {
         }
     }
 
-    /// `None` if a connected session wanted the outbox and the dial did not finish in time.
+    /// Dials on a thread of its own. Returns `None` if a connected session asked for the outbox meanwhile, and the dial
+    /// did not finish within `CHALLENGE` of that.
     fn dial(&self, outbox: &Outbox, row: NodeRow) -> Result<Option<Result<Connection, DialError>>> {
-        let (sender, news) = mpsc::channel();
+        // `Some` is the outcome of the dial, and `None` is another session's request for the outbox.
+        let (sender, events) = mpsc::channel();
         let challenges = sender.clone();
-        let _bell = outbox.listen()?.subscribe(move |signal| {
+        let _subscription = outbox.listen()?.subscribe(move |signal| {
             if signal == Signal::Yield {
                 challenges.send(None).ok();
             }
@@ -95,7 +99,7 @@ impl Link<'_> {
         thread::spawn(move || sender.send(Some(Dialler::new(&node, None).dial(&row, false))).is_ok());
         let mut deadline = time::deadline(time::DAY);
         loop {
-            match news.recv_timeout(time::left(deadline)) {
+            match events.recv_timeout(time::left(deadline)) {
                 Ok(Some(dialled)) => return Ok(Some(dialled)),
                 Ok(None) => deadline = deadline.min(time::deadline(CHALLENGE)),
                 Err(_) => return Ok(None),
@@ -103,16 +107,18 @@ impl Link<'_> {
         }
     }
 
+    /// Records a failed dial in the peer's row, and returns the reason to show on the waiting messages.
     fn note_failure(&self, failure: DialError) -> Result<Error> {
         self.node.directory().dialled_peer(self.peer, Some(&failure.error), failure.is_refusal())?;
         let row = self.node.directory().peer(self.peer)?;
         Ok(if row.may_be_dialled() { failure.error } else { self.node.directory().why_not_dialled(&row) })
     }
 
-    /// Sits out the back-off. `false` if this worker has no reason to stay.
+    /// Waits until it is time to dial again. Returns `false` if this worker should exit instead.
     fn wait(&mut self, outbox: &mut Outbox, why: &Error) -> Result<bool> {
         let bell = outbox.listen()?;
-        let (limits, since) = (self.node.limits(), Instant::now());
+        let limits = self.node.limits();
+        let since = Instant::now();
         let may_dial = || self.node.directory().peer(self.peer).is_ok_and(|row| row.may_be_dialled());
         self.failures = self.failures.saturating_add(1);
         let mut retry = may_dial().then(|| limits.retry_after(self.failures));
@@ -135,11 +141,15 @@ impl Link<'_> {
                 return Ok(true);
             }
             match bell.wait(pause) {
-                // Someone wants the link now, but a burst of sends must not become a burst of logins.
+                // Someone wants the link now. The wait is cut to the shortest back-off and no further, so that a burst
+                // of sends does not become a burst of logins.
                 Some(Signal::Wake) if retry.is_some() => {
                     self.last_active = Instant::now();
-                    // Nor may it push the back-off to its cap.
-                    let was_longer = retry.replace(limits.retry_after(1)) > Some(limits.retry_after(1));
+                    // This early dial does not count as a failure, or a burst of sends would push the back-off to its
+                    // cap.
+                    let shortest = Some(limits.retry_after(1));
+                    let was_longer = retry > shortest;
+                    retry = shortest;
                     self.failures = self.failures.saturating_sub(was_longer.into());
                 }
                 Some(Signal::Wake | Signal::Registry) if may_dial() != retry.is_some() || retry.is_none() => {
@@ -151,7 +161,8 @@ impl Link<'_> {
     }
 }
 
-fn hold(
+/// Runs a session on a connection that we dialled. Returns how it ended, and the outbox if it held that.
+fn run_session(
     node: &Node,
     peer: &NodeName,
     mut connection: Connection,
@@ -165,21 +176,21 @@ fn hold(
 
 /// Holds the link to a peer in this process, where a login can ask a person, and dials again when it breaks.
 pub fn connect(node: &Node, peer: &NodeName, terminal: Option<&dyn Terminal>, tell: impl Fn(&str)) -> Result<()> {
-    let (mut failures, mut dialler) = (0u32, Dialler::new(node, terminal));
+    let mut failures = 0u32;
+    let mut dialler = Dialler::new(node, terminal);
     loop {
-        let (row, began) = (node.directory().enabled_peer(peer)?, Instant::now());
+        let row = node.directory().enabled_peer(peer)?;
+        let began = Instant::now();
         let why = match dialler.dial(&row, false) {
             Err(failure) if failure.is_refusal() || !row.has_address() => return Err(failure.error),
             Err(failure) => failure.error,
             Ok(connection) => {
                 tell(&format!("connected to {peer}; Ctrl-C ends the link"));
-                hold(node, &row.node_id, connection, Role::Held, None)
-                    .0
-                    .err()
-                    .unwrap_or_else(|| unreachable("the connection ended"))
+                let (end, _outbox) = run_session(node, &row.node_id, connection, Role::Held, None);
+                end.err().unwrap_or_else(|| unreachable("the connection ended"))
             }
         };
-        failures = if began.elapsed() > STEADY { 1 } else { failures.saturating_add(1) };
+        failures = if began.elapsed() > STABLE_AFTER { 1 } else { failures.saturating_add(1) };
         let pause = node.limits().retry_after(failures);
         tell(&format!("{}; dialling again in {}", why.detail, time::span(pause)));
         thread::sleep(pause);

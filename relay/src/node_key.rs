@@ -1,4 +1,4 @@
-//! This node's own key. It logs in to peers with it, and is known by it.
+//! This node's own SSH key. The node logs in to its peers with it, and they recognise the node by it.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use russh::keys::{
     ssh_key::{LineEnding, private::Ed25519Keypair},
 };
 
-/// Relative to the root, as `nodes.tsv` names it, so that a root can move.
+/// The key's path as `nodes.tsv` names it. It is relative to the root, so that the root can be moved.
 pub(crate) const KEY_FILE: &str = "keys/id_ed25519";
 
 pub(crate) fn key_path(node: &Node) -> PathBuf {
@@ -23,7 +23,7 @@ pub(crate) fn private_key(node: &Node) -> Result<PrivateKey> {
         Error::new(Reason::IoError, format!("{}: {cause}", path.display()))
             .hint("restore that file, or delete it and add each peer again with `axiowl node add --replace`")
     };
-    let _one_maker = os::Lock::wait(&node.path("runtime/locks/key"))?;
+    let _lock = os::Lock::wait(&node.path("runtime/locks/key"))?;
     if !path.exists() {
         let mut seed = [0; 32];
         ring::rand::SystemRandom::new().fill(&mut seed).map_err(|_| broken(&"no random numbers are to be had"))?;
@@ -38,12 +38,12 @@ pub fn public_key(node: &Node) -> Result<String> {
     Ok(spelled(private_key(node)?.public_key()))
 }
 
-/// A key's type and data, without the comment, which is anybody's text.
+/// A public key as an OpenSSH line. The comment is left out, since anyone can put any text there.
 pub(crate) fn spelled(key: &PublicKey) -> String {
     PublicKey::from(key.key_data().clone()).to_string()
 }
 
-/// The `SHA256:…` fingerprint of a public key's line, or that fingerprint itself in the same spelling.
+/// The `SHA256:…` fingerprint for `text`, which is either a public key's line or already a fingerprint.
 pub fn fingerprint(text: &str) -> Result<String> {
     let parsed = PublicKey::from_openssh(text.trim()).map(|key| key.fingerprint(HashAlg::Sha256));
     let fingerprint = parsed.or_else(|_| text.trim().trim_end_matches('=').parse()).ok().filter(|it| it.is_sha256());

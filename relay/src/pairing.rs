@@ -13,7 +13,8 @@ const RELAY_WORDS: &str = "relay-session --stdio --peer";
 
 pub(crate) fn introduction(node: &Node, caller: &Caller) -> Result<Introduction> {
     let key = node_key::public_key(node)?;
-    let (named, you) = (node.directory().is_named(), Some(caller.peer.clone()));
+    let named = node.directory().is_named();
+    let you = Some(caller.peer.clone());
     Ok(Introduction { node: node.name().clone(), named, key, owner: caller.is_owner, you })
 }
 
@@ -28,7 +29,7 @@ pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<(Node
     if *name == caller.peer {
         return Err(same_names(name));
     }
-    // A node that we know by its key has been renamed, if it calls under another name.
+    // If we know the key under another name, the caller is a peer that has been renamed.
     let renamed = node.directory().node_rows()?.into_iter().find(|row| row.public_key.as_ref() == Some(&key));
     let known = node.directory().peer(&caller.peer).ok().or(renamed);
     let peer = known.as_ref().map_or(&caller.peer, |row| &row.node_id).clone();
@@ -46,7 +47,8 @@ pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<(Node
         if row.public_key.as_ref() != Some(&key) || (row.has_address() && row.allow.is_empty() && !row.allow_create) {
             row.grant_everything();
         }
-        (row.public_key, row.via) = (Some(key.clone()), None);
+        row.public_key = Some(key.clone());
+        row.via = None;
         Ok(())
     })?;
     Ok((node, peer))
@@ -57,18 +59,19 @@ pub(crate) fn same_names(name: &NodeName) -> Error {
         .hint("pass --name to name a new node, or rename one with `axiowl node name NAME`")
 }
 
-/// Refuses another key under a known name.
-pub(crate) fn check_same_node(known: Option<&NodeRow>, key: &str, replace: bool, judge: &NodeName) -> Result<()> {
+/// Refuses a key that differs from the one recorded for a known node, unless `replace` is set. `checked_on` is the node
+/// that has the record.
+pub(crate) fn check_same_node(known: Option<&NodeRow>, key: &str, replace: bool, checked_on: &NodeName) -> Result<()> {
     let other = known.filter(|row| !replace && row.public_key.as_ref().is_some_and(|old| old != key));
-    other.map_or(Ok(()), |row| Err(different_node(row, judge)))
+    other.map_or(Ok(()), |row| Err(different_node(row, checked_on)))
 }
 
-pub(crate) fn different_node(known: &NodeRow, judge: &NodeName) -> Error {
-    Error::new(Reason::NotAllowed, format!("{judge} knows a different node by the name {}", known.node_id))
+pub(crate) fn different_node(known: &NodeRow, checked_on: &NodeName) -> Error {
+    Error::new(Reason::NotAllowed, format!("{checked_on} knows a different node by the name {}", known.node_id))
         .hint("if this one takes its place, run `axiowl node add` again with --replace; otherwise give it another name")
 }
 
-/// Takes a peer's line out, and forgets the peer.
+/// Removes a peer's line from `authorized_keys`, and the peer from the registry.
 pub(crate) fn forget(node: &Node, peer: &NodeName) -> Result<NodeRow> {
     let row = node.directory().peer(peer)?;
     let its_line = row.public_key.map(|key| format!("{RELAY_WORDS} {}\" {key}", row.node_id));
@@ -76,6 +79,7 @@ pub(crate) fn forget(node: &Node, peer: &NodeName) -> Result<NodeRow> {
     node.directory().forget_peer(peer)
 }
 
+/// The `authorized_keys` line that lets `key` run only the relay, as `peer`.
 fn relay_line(node: &Node, peer: &NodeName, key: &str) -> Result<String> {
     let words = node.environment().command_line(&[]);
     if words.iter().any(|word| word.contains(char::is_control)) {
@@ -86,8 +90,8 @@ fn relay_line(node: &Node, peer: &NodeName, key: &str) -> Result<String> {
     Ok(format!("restrict,command=\"{command}\" {key} axiowl:{peer}"))
 }
 
-/// No spelling of a quoted program suits both cmd and PowerShell, so a Windows path that needs quotes is left to the
-/// PATH, where the MSI has put it.
+/// Quotes the word at `index` of the forced command. No way of quoting a program suits both cmd and PowerShell, so a
+/// Windows program path that needs quotes becomes plain `axiowl`, which the MSI has put on the PATH.
 fn quote(index: usize, word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || r":\._-".contains(c));
     match cfg!(windows) {
@@ -103,7 +107,7 @@ fn authorized_keys(node: &Node) -> PathBuf {
 }
 
 fn edit_authorized_keys(node: &Node, keys: &[String], line: Option<String>) -> Result<()> {
-    let _one_editor = os::Lock::wait(&node.path("runtime/locks/authorized_keys"))?;
+    let _lock = os::Lock::wait(&node.path("runtime/locks/authorized_keys"))?;
     let path = authorized_keys(node);
     let before = os::optional(fs_err::read(&path))?.unwrap_or_default();
     let after = with_line(&before, keys, line.as_deref());

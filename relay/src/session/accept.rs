@@ -24,7 +24,8 @@ pub fn accept(
     wire.send(&Frame::Hello(Hello { key, ..hello }))?;
     let greeted = wire.hello(node.limits().link_silence, |bad| wire.refuse(bad.id, bad.error)).and_then(|theirs| {
         let name = peer.clone().unwrap_or_else(|| theirs.node.clone());
-        // A visiting owner may be about to pair, and to settle both names.
+        // An owner who only visits is not admitted as a peer yet. They may be about to pair, which settles the names of
+        // both nodes.
         let name = match peer.is_none() && theirs.visit {
             true => node.directory().peer(&name).map_or(name, |row| row.node_id),
             false => node.directory().admit(&name, peer.is_none())?.node_id,
@@ -34,7 +35,8 @@ pub fn accept(
     let (caller, theirs) = greeted.inspect_err(|error| drop(wire.refuse(None, error.clone())))?;
     let name = caller.peer.clone();
     let (end, outbox) = Session::new(node, caller, Role::Accepting, theirs, &mut wire).run(None);
-    // An outbox that arrived too late to be used is among the wire's events.
+    // The outbox must be released before the hand-over. The wire is dropped too, because an outbox that arrived after
+    // the session ended is still among its events.
     drop((outbox, wire));
     node.peers().hand_over(&name);
     end.map(drop)

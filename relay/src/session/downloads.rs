@@ -1,4 +1,4 @@
-//! The thread that takes the files of the peer's messages.
+//! The thread that receives and stores the files of the peer's messages.
 
 use std::{collections::HashMap, sync::mpsc};
 
@@ -15,14 +15,14 @@ use crate::{
 /// Runs until the session ends.
 pub(super) fn serve(transfers: &mpsc::Receiver<(MessageId, Transfer)>, events: &mpsc::SyncSender<Event>) {
     let mut running: HashMap<MessageId, Box<Download>> = HashMap::new();
-    let say = |frame| _ = events.send(Event::Say(frame));
-    let refuse = |id, error| say(Frame::Error { id: Some(id), error });
+    let send = |frame| _ = events.send(Event::Send(frame));
+    let refuse = |id, error| send(Frame::Error { id: Some(id), error });
     for (id, transfer) in transfers {
         let bytes = match transfer {
             Transfer::Begin(Ok(download)) if running.len() < 2 * MOST_TRANSFERS => {
-                say(Frame::Want { id, parts: download.wanted() });
+                send(Frame::Want { id, parts: download.wanted() });
                 running.insert(id, download);
-                // It may lack nothing.
+                // Go on with no bytes, so that a download whose files are all here already ends at once.
                 vec![]
             }
             Transfer::Begin(refused) => {
@@ -34,17 +34,19 @@ pub(super) fn serve(transfers: &mpsc::Receiver<(MessageId, Transfer)>, events: &
                 continue;
             }
             Transfer::Abort => {
-                running.remove(&id).into_iter().for_each(|mut download| download.discard());
+                if let Some(mut download) = running.remove(&id) {
+                    download.discard();
+                }
                 continue;
             }
             Transfer::Chunk(bytes) => {
-                say(Frame::Got);
+                send(Frame::Got);
                 bytes
             }
         };
         match running.get_mut(&id).map(|download| download.take(&bytes)) {
             None | Some(Ok(false)) => continue,
-            Some(Ok(true)) => say(Frame::Ready { id }),
+            Some(Ok(true)) => send(Frame::Ready { id }),
             Some(Err(error)) => refuse(id, error),
         }
         running.remove(&id);

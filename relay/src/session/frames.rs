@@ -11,10 +11,11 @@ use crate::{
     wire::Event,
 };
 
+/// How many of the peer's requests may run at once.
 const MOST_REQUESTS: usize = 16;
 
 impl Session<'_> {
-    pub(super) fn take(&mut self, frame: Frame) -> Result<()> {
+    pub(super) fn handle_frame(&mut self, frame: Frame) -> Result<()> {
         match frame {
             Frame::Ping => self.wire.send(&Frame::Pong)?,
             Frame::Pong => {
@@ -31,16 +32,19 @@ impl Session<'_> {
             }
             frame @ (Frame::Want { .. } | Frame::Got | Frame::Ready { .. }) => {
                 self.last_message = std::time::Instant::now();
-                self.sending.iter_mut().try_for_each(|sending| sending.hear_of_files(&frame))?;
+                self.sending.iter_mut().try_for_each(|sending| sending.handle_file_frame(&frame))?;
             }
             Frame::Error { id, error } => {
                 self.sending.iter_mut().try_for_each(|sending| sending.refused(id, &error))?;
-                self.complaint = id.is_none().then_some(error).or(self.complaint.take());
+                if id.is_none() {
+                    self.peer_error = Some(error);
+                }
             }
             Frame::Introduce { id } => self.introduce(id, Ok(()))?,
             Frame::Pair { id, pair } => {
                 let paired = pairing::pair(&self.node, &self.caller, &pair).and_then(|(node, peer)| {
-                    (self.node, self.caller.peer) = (node, peer);
+                    self.node = node;
+                    self.caller.peer = peer;
                     self.node.directory().note_release(&self.caller.peer, &self.theirs.version, &self.theirs.features)
                 });
                 self.introduce(id, paired)?;
@@ -56,6 +60,7 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Answers a pairing frame: with an introduction if `done` is a success, and otherwise with its error.
     fn introduce(&self, id: MessageId, done: Result<()>) -> Result<()> {
         match done.and_then(|()| pairing::introduction(&self.node, &self.caller)) {
             Ok(introduction) => self.wire.send(&Frame::Introduction { id, introduction }),
@@ -63,12 +68,15 @@ impl Session<'_> {
         }
     }
 
+    /// Carries out a peer's request on a thread of its own, so that it does not hold up the mail.
     fn start_request(&mut self, id: MessageId, request: Request) -> Result<()> {
         if self.requests.len() >= MOST_REQUESTS || !self.requests.insert(id) {
             let busy = Error::new(Reason::QueueFull, format!("{} is busy with earlier requests", self.node.name()));
             return self.wire.refuse(Some(id), busy.hint("try again"));
         }
-        let (node, caller, events) = (self.node.clone(), self.caller.clone(), self.wire.sender.clone());
+        let node = self.node.clone();
+        let caller = self.caller.clone();
+        let events = self.wire.sender.clone();
         let frame_bytes = self.theirs.frame_bytes.unwrap_or(usize::MAX);
         thread::spawn(move || {
             let answer = node.reopen().and_then(|node| {

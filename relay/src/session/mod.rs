@@ -18,7 +18,7 @@ pub use accept::accept;
 use axiowl_core::{
     Error, MessageId, Node, Reason, Result,
     os::Signal,
-    peer::{Caller, Feature, Outbox, Taken},
+    peer::{AgentList, Caller, Feature, Outbox, PeerAnswer, Taken},
 };
 use sending::Sending;
 
@@ -27,19 +27,20 @@ use crate::{
     wire::{Event, Transfer, WINDOW, Wire, unreachable},
 };
 
-/// How long a holder has to show that its connection lives, when a newer session wants its place.
+/// When a newer session asks for the peer's outbox, its holder has this long to show that its own connection still
+/// works.
 pub(crate) const CHALLENGE: Duration = Duration::from_secs(2);
-/// A peer that sends this many in a row does not speak the protocol.
+/// The session is closed after this many bad frames in a row, since the peer evidently does not speak the protocol.
 const MOST_BAD_FRAMES: usize = 100;
 
 /// What this end of the session is for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// We were called.
+    /// The peer dialled us.
     Accepting,
-    /// We dialled, and hang up when the link has been idle for long.
+    /// A worker dialled, and hangs up when the link has been idle for `limits.link_idle`.
     Link,
-    /// We dialled, and stay.
+    /// `axiowl node connect` dialled, and stays connected however idle the link is.
     Held,
 }
 
@@ -50,6 +51,7 @@ pub(crate) enum End {
     Idle,
     /// The peer was removed or disabled.
     Unwanted,
+    /// Our program has been replaced on disk, so the new one should take over.
     Upgraded,
 }
 
@@ -66,12 +68,14 @@ pub(crate) struct Session<'a> {
     bad_frames: usize,
     last_message: Instant,
     last_ping: Instant,
+    /// When a newer session asked for the outbox, if we have not heard from the peer since.
     challenged: Option<Instant>,
-    /// The peer's side of the stream has ended; `all_received` once its last parcel is answered.
+    /// Whether the peer's side of the stream has ended.
     closed: bool,
+    /// Whether the last parcel before that end has been answered.
     all_received: bool,
     /// The last error that the peer gave for the session as a whole.
-    complaint: Option<Error>,
+    peer_error: Option<Error>,
 }
 
 impl<'a> Session<'a> {
@@ -90,14 +94,15 @@ impl<'a> Session<'a> {
             challenged: None,
             closed: false,
             all_received: false,
-            complaint: None,
+            peer_error: None,
         }
     }
 
-    /// Runs until the session ends. Without an `outbox` it waits for its turn at one. Whatever it holds, it gives back.
+    /// Runs until the session ends. Without an `outbox` it asks the present holder for that, and sends once it has it.
+    /// The outbox is returned if the session holds it at the end.
     pub(crate) fn run(mut self, outbox: Option<Outbox>) -> (Result<End>, Option<Outbox>) {
         let _span = tracing::info_span!("session", peer = %self.caller.peer).entered();
-        if let Err(error) = self.meet() {
+        if let Err(error) = self.check_instance() {
             self.wire.refuse(None, error.clone()).ok();
             return (Err(error), outbox);
         }
@@ -111,46 +116,23 @@ impl<'a> Session<'a> {
         (end, outbox)
     }
 
-    /// A visit carries no mail, so it does not matter which store makes it.
-    fn meet(&self) -> Result<()> {
+    /// Refuses a clone of the peer's store. A visit is not checked, since it carries no mail.
+    fn check_instance(&self) -> Result<()> {
         let Hello { instance, boot, visit, .. } = &self.theirs;
         if *visit || instance.is_empty() { Ok(()) } else { self.node.peers().meet(&self.caller.peer, instance, boot) }
     }
 
     fn start(&mut self, outbox: Option<Outbox>) -> Result<()> {
         tracing::info!(target: "events", event = "session", peer = %self.caller.peer, owner = self.caller.is_owner);
-        let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(Feature::Reconcile));
-        let (parcels, events) = (self.wire.parcels.take(), self.wire.sender.clone());
-        let (to_downloads, transfers) = self.wire.transfers.take().unzip();
-        let sayings = events.clone();
-        thread::spawn(move || transfers.iter().for_each(|transfers| downloads::serve(transfers, &sayings)));
-        let pass_on_files = move |taken| match taken {
-            Ok(Taken::Files(id, download)) => {
-                to_downloads.as_ref().map(|downloads| downloads.send((id, Transfer::Begin(download))));
-                None
-            }
-            other => Some(other),
-        };
-        // One thread, so that parcels are stored in the order in which they came; and none after one that could not be.
-        thread::spawn(move || {
-            while let Some((first, parcels)) =
-                parcels.as_ref().and_then(|parcels| Some((parcels.recv().ok()?, parcels)))
-            {
-                let taken = intake.take([first].into_iter().chain(parcels.try_iter().take(2 * WINDOW)).collect());
-                let taken: Vec<_> = taken.into_iter().filter_map(&pass_on_files).collect();
-                let has_failed = taken.last().is_some_and(Result::is_err);
-                if events.send(Event::Received(taken)).is_err() || has_failed {
-                    return;
-                }
-            }
-            events.send(Event::AllReceived).ok();
-        });
+        self.start_receiving();
         if self.theirs.visit {
             return Ok(());
         }
         self.node.directory().saw_peer(&self.caller.peer)?;
         self.node.directory().note_release(&self.caller.peer, &self.theirs.version, &self.theirs.features)?;
-        let (node, peer, events) = (self.node.clone(), self.caller.peer.clone(), self.wire.sender.clone());
+        let node = self.node.clone();
+        let peer = self.caller.peer.clone();
+        let events = self.wire.sender.clone();
         match outbox {
             Some(outbox) => self.sending = Some(Sending::new(&self.node, &self.theirs, outbox, self.wire)?),
             None => drop(thread::spawn(move || {
@@ -161,6 +143,38 @@ impl<'a> Session<'a> {
             })),
         }
         Ok(())
+    }
+
+    /// Starts the two threads that store what the peer sends: one for its messages, and one for their files.
+    fn start_receiving(&mut self) {
+        let mut intake = self.node.peers().intake(&self.caller, self.theirs.has(Feature::Reconcile));
+        let parcels = self.wire.parcels.take();
+        let events = self.wire.sender.clone();
+        let (to_downloads, transfers) = self.wire.transfers.take().unzip();
+        let download_events = events.clone();
+        thread::spawn(move || transfers.iter().for_each(|transfers| downloads::serve(transfers, &download_events)));
+        let pass_on_files = move |taken| match taken {
+            Ok(Taken::Files(id, download)) => {
+                to_downloads.as_ref().map(|downloads| downloads.send((id, Transfer::Begin(download))));
+                None
+            }
+            other => Some(other),
+        };
+        // A single thread stores the parcels, to keep their order. It stops at the first one that cannot be stored, so
+        // that no later one overtakes it.
+        thread::spawn(move || {
+            while let Some(parcels) = &parcels
+                && let Ok(first) = parcels.recv()
+            {
+                let taken = intake.take([first].into_iter().chain(parcels.try_iter().take(2 * WINDOW)).collect());
+                let taken: Vec<_> = taken.into_iter().filter_map(&pass_on_files).collect();
+                let has_failed = taken.last().is_some_and(Result::is_err);
+                if events.send(Event::Received(taken)).is_err() || has_failed {
+                    return;
+                }
+            }
+            events.send(Event::AllReceived).ok();
+        });
     }
 
     fn serve(&mut self) -> Result<End> {
@@ -174,7 +188,7 @@ impl<'a> Session<'a> {
                 Err(mpsc::RecvTimeoutError::Timeout) => None,
                 event => event.ok(),
             };
-            // Taking what has gathered lets one look at the queue serve many wake-ups.
+            // Events are handled in batches, so that one read of the queue serves many notifications.
             let gathered: Vec<Event> = first.into_iter().chain(self.wire.events.try_iter().take(32)).collect();
             for event in gathered {
                 if let Some(end) = self.handle(event)? {
@@ -191,7 +205,7 @@ impl<'a> Session<'a> {
         match event {
             Event::Frame(frame) => {
                 self.bad_frames = 0;
-                self.take(frame)?;
+                self.handle_frame(frame)?;
             }
             Event::Bad(bad) if self.bad_frames >= MOST_BAD_FRAMES => return Err(bad.error),
             Event::Bad(bad) => {
@@ -200,30 +214,27 @@ impl<'a> Session<'a> {
             }
             Event::Closed(Some(error)) => return Err(error),
             Event::Closed(None) if self.role != Role::Accepting => {
-                return self.complaint.take().map_or(Ok(Some(End::PeerLeft)), Err);
+                return self.peer_error.take().map_or(Ok(Some(End::PeerLeft)), Err);
             }
-            // What was asked is still answered, but the outbox must be free for a session that can hear.
+            // The peer's last frames are still answered. The outbox is released now, for a session that can still
+            // receive acknowledgements.
             Event::Closed(None) => {
-                (self.closed, self.challenged) = (true, None);
+                self.closed = true;
+                self.challenged = None;
                 self.sending.take().map(Sending::into_outbox);
             }
             Event::Outbox(_) | Event::Signal(_) if self.closed => {}
             Event::AllReceived => self.all_received = true,
             Event::Received(taken) => {
-                (self.last_message, self.bad_frames) = (Instant::now(), 0);
+                self.last_message = Instant::now();
+                self.bad_frames = 0;
                 taken.into_iter().try_for_each(|taken| self.act_on(taken?))?;
             }
             Event::Answered(id, answer) => {
                 self.requests.remove(&id);
-                match *answer {
-                    Ok((lists, answer)) => {
-                        lists.into_iter().try_for_each(|list| self.wire.send(&Frame::Directory(list)))?;
-                        self.wire.send(&Frame::Answer { id, answer: Box::new(answer) })?;
-                    }
-                    Err(error) => self.wire.refuse(Some(id), error)?,
-                }
+                self.send_answer(id, *answer)?;
             }
-            Event::Say(frame) => {
+            Event::Send(frame) => {
                 self.last_message = Instant::now();
                 self.wire.send(&frame)?;
             }
@@ -248,20 +259,32 @@ impl<'a> Session<'a> {
         Ok(None)
     }
 
+    fn send_answer(&self, id: MessageId, outcome: Result<(Vec<AgentList>, PeerAnswer)>) -> Result<()> {
+        match outcome {
+            Ok((lists, answer)) => {
+                lists.into_iter().try_for_each(|list| self.wire.send(&Frame::Directory(list)))?;
+                self.wire.send(&Frame::Answer { id, answer: Box::new(answer) })
+            }
+            Err(error) => self.wire.refuse(Some(id), error),
+        }
+    }
+
+    /// Does what is left to do once one of the peer's frames has been stored.
     fn act_on(&mut self, taken: Taken) -> Result<()> {
         match (taken, &mut self.sending) {
             (Taken::Result(report), _) => self.wire.send(&self.theirs.result(report))?,
             (Taken::Answered(id, ack), sending) => {
-                sending.iter_mut().for_each(|sending| sending.landed(id));
+                sending.iter_mut().for_each(|sending| sending.acknowledged(id));
                 ack.map_or(Ok(()), |ack| self.wire.send(&Frame::Ack(ack)))?;
             }
             (Taken::Deferred(id, to, why), Some(sending)) => sending.deferred(id, to, why),
-            (_, sending) => sending.iter_mut().for_each(Sending::may_be_done),
+            (_, sending) => sending.iter_mut().for_each(Sending::restart_idle_timer),
         }
         Ok(())
     }
 
-    /// A disabled peer that called us stays connected, so that each of its frames gets a refusal.
+    /// Whether the peer has been removed or disabled. A disabled peer that dialled us stays connected, so that each of
+    /// its frames gets a refusal.
     fn is_unwanted(&self) -> bool {
         match self.node.directory().peer(&self.caller.peer) {
             Ok(row) => !row.enabled && self.role != Role::Accepting,

@@ -1,4 +1,5 @@
-//! How many chunks may be on their way. Mail waits behind them, so it is no more than keeps the line busy.
+//! Congestion control for file chunks. Mail waits behind the chunks that are in flight, so there are only as many as
+//! keep the line busy.
 
 use std::{
     collections::VecDeque,
@@ -8,7 +9,7 @@ use std::{
 use crate::wire::MOST_CHUNKS;
 
 const FEWEST_CHUNKS: usize = 2;
-/// How much longer than the quickest a chunk may take before there are too many.
+/// The window shrinks when a chunk takes this much longer than the quickest one did, and grows otherwise.
 const TOLERATED_DELAY: Duration = Duration::from_millis(40);
 
 pub(super) struct Pace {

@@ -1,4 +1,4 @@
-//! The half of a session that only the holder of the peer's outbox has.
+//! The sending half of a session. Only the session that holds the peer's outbox has one.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,34 +18,37 @@ use crate::{
     wire::{CHUNK_BYTES, Event, WINDOW, Wire, unreachable},
 };
 
-/// The frames that may be on their way at once.
+/// How many bytes of `deliver` frames may be unanswered at once.
 const WINDOW_BYTES: usize = 4 << 20;
-/// The queue counts as having work for this long after its last, so that a stream of sends does not commit that each time.
-const REST_AFTER: Duration = Duration::from_millis(100);
+/// The queue is marked idle only after this long without work, so that a stream of sends does not cost an extra commit
+/// for each message.
+const IDLE_AFTER: Duration = Duration::from_millis(100);
 /// While mail streams in, the queue is read only this often, so that each commit on both nodes serves several messages.
-const GATHER: Duration = Duration::from_millis(20);
+const BATCH_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct Sending {
-    // Declared first, so that the bells go before the lock does.
-    _bells: [Subscription; 2],
+    // Declared first, so that we stop listening for signals before the outbox's lock is released.
+    _subscriptions: [Subscription; 2],
     outbox: Outbox,
     node: Node,
-    /// Offered and not yet answered, with the sizes of their frames and their retries.
+    /// The messages that are offered and not yet answered, each with the size of its frame and its retry number.
     in_flight: HashMap<MessageId, (usize, u32)>,
     awaited_since: Instant,
     pace: Pace,
+    /// Our requests that the peer has not answered yet.
     calls: HashSet<MessageId>,
-    /// Each is sent once in a session.
+    /// The cancels that have been sent, so that each goes only once in a session.
     cancels: HashSet<(MessageId, u32)>,
+    /// The lists that were sent last. Only a list that has changed is sent again.
     agent_lists: Vec<AgentList>,
     queue_changed: bool,
     registry_changed: bool,
-    /// Since when the queue may have had nothing to do.
+    /// When the queue last had work. `None` once it has been marked idle, or while the peer is disabled.
     quiet_since: Option<Instant>,
     /// How soon the mail for a full queue is offered again.
     next_round: Option<Duration>,
-    /// Set when new mail has come faster than it was answered.
-    gather_until: Option<Instant>,
+    /// The queue is not read before this time. It is set when new mail has come faster than it was answered.
+    batch_until: Option<Instant>,
 }
 
 impl Sending {
@@ -54,12 +57,13 @@ impl Sending {
         let woken = outbox.listen()?.subscribe(move |signal| drop(events.send(Event::Signal(signal))));
         let connected = outbox.connect()?.subscribe(|_| {});
         node.directory().discover_in_background();
-        // The peer may have lost what it took, or the word that it sent.
+        // Ask about each message that the peer holds, since the peer may have lost it, or its result may have been lost
+        // on the way.
         for (id, retry, revision) in outbox.at_peer()?.into_iter().filter(|_| theirs.has(Feature::Reconcile)) {
             wire.send(&Frame::Inquire { id, retry, revision })?;
         }
         Ok(Self {
-            _bells: [woken, connected],
+            _subscriptions: [woken, connected],
             outbox,
             node: node.clone(),
             in_flight: HashMap::new(),
@@ -72,10 +76,11 @@ impl Sending {
             registry_changed: true,
             quiet_since: None,
             next_round: None,
-            gather_until: None,
+            batch_until: None,
         })
     }
 
+    /// Fails the requests that are still unanswered, and gives back the outbox.
     pub(super) fn into_outbox(self) -> Outbox {
         for id in self.calls {
             let cut = unreachable("the link broke before the answer came")
@@ -93,8 +98,8 @@ impl Sending {
 
     /// Sends what there is to send, and says whether a message was among it.
     pub(super) fn pump(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<bool> {
-        self.gather_until.take_if(|until| time::left(*until).is_zero());
-        if self.gather_until.is_some() {
+        self.batch_until.take_if(|until| time::left(*until).is_zero());
+        if self.batch_until.is_some() {
             return Ok(false);
         }
         let is_woken = self.queue_changed;
@@ -104,13 +109,31 @@ impl Sending {
                 return self.outbox.hold(&disabled, None).map(|_| false);
             }
             self.send_requests(caller, theirs, wire)?;
-            (self.queue_changed, self.quiet_since) = (false, Some(Instant::now()));
-            // Before the mail: a hub's directory introduces the nodes that the mail may come from.
+            self.queue_changed = false;
+            self.quiet_since = Some(Instant::now());
+            // The agent lists go before the mail, because a hub's lists introduce the nodes that the mail may come
+            // from.
             if std::mem::take(&mut self.registry_changed) && theirs.has(Feature::Directory) {
                 self.send_agent_lists(caller, theirs, wire)?;
             }
         }
         self.next_round = self.in_flight.is_empty().then(|| self.outbox.begin_round()).flatten();
+        let has_offered = self.send_mail(caller, theirs, wire)?;
+        self.send_chunks(wire)?;
+        // Delay the next read only for a steady stream of new mail. A full window means a backlog, whose batches are
+        // large already.
+        let is_stream = is_woken && has_offered && self.in_flight.len() > 1 && self.in_flight.len() < WINDOW;
+        self.batch_until = is_stream.then(|| time::deadline(BATCH_DELAY));
+        if self.until_idle().is_some_and(|wait| wait.is_zero()) {
+            self.quiet_since = None;
+            self.outbox.rest()?;
+        }
+        Ok(has_offered)
+    }
+
+    /// Sends the results that are owed, the messages that fit in the window, and the proposals of messages with files.
+    /// Returns whether a message was offered.
+    fn send_mail(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<bool> {
         let mut has_offered = false;
         loop {
             self.outbox.withdrawn()?.into_iter().try_for_each(|id| wire.send(&Frame::Abort { id }))?;
@@ -129,24 +152,17 @@ impl Sending {
             }
             let Some(parcel) = self.outbox.propose()? else { break };
             self.awaited_since = Instant::now();
-            match (parcel.id, line_for(parcel, Frame::Propose, caller, theirs)) {
-                (_, Ok(line)) => wire.send_line(line)?,
-                (id, Err(refusal)) => self.outbox.refuse_files(id, &refusal)?,
+            let id = parcel.id;
+            match line_for(parcel, Frame::Propose, caller, theirs) {
+                Ok(line) => wire.send_line(line)?,
+                Err(refusal) => self.outbox.refuse_files(id, &refusal)?,
             }
-        }
-        self.send_chunks(wire)?;
-        // A full window is a backlog, whose batches are large already.
-        let is_stream = is_woken && has_offered && self.in_flight.len() > 1 && self.in_flight.len() < WINDOW;
-        self.gather_until = is_stream.then(|| time::deadline(GATHER));
-        if self.rests_in().is_some_and(|wait| wait.is_zero()) {
-            self.quiet_since = None;
-            self.outbox.rest()?;
         }
         Ok(has_offered)
     }
 
     fn offer(&mut self, parcel: Parcel, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
-        let (id, retry) = (parcel.id, parcel.retry);
+        let Parcel { id, retry, .. } = parcel;
         let line = match line_for(parcel, Frame::Deliver, caller, theirs) {
             Ok(line) => line,
             Err(refusal) => return self.outbox.refuse(id, retry, &refusal),
@@ -168,8 +184,8 @@ impl Sending {
         Ok(())
     }
 
-    /// Takes in a `want`, a `got` or a `ready`.
-    pub(super) fn hear_of_files(&mut self, frame: &Frame) -> Result<()> {
+    /// Handles a `want`, a `got` or a `ready`.
+    pub(super) fn handle_file_frame(&mut self, frame: &Frame) -> Result<()> {
         self.awaited_since = Instant::now();
         match frame {
             Frame::Want { id, parts } => self.outbox.want(*id, parts)?,
@@ -194,26 +210,27 @@ impl Sending {
         Ok(())
     }
 
-    fn rests_in(&self) -> Option<Duration> {
+    fn until_idle(&self) -> Option<Duration> {
         let since = self.quiet_since.filter(|_| self.in_flight.is_empty())?;
-        Some(REST_AFTER.saturating_sub(since.elapsed()))
+        Some(IDLE_AFTER.saturating_sub(since.elapsed()))
     }
 
     /// How soon `pump` has something to do by the clock.
-    pub(super) fn next_look(&self) -> Option<Duration> {
-        let otherwise = self.rests_in().into_iter().chain(self.next_round.filter(|_| !self.queue_changed)).min();
-        self.gather_until.map(time::left).or(otherwise)
+    pub(super) fn next_timeout(&self) -> Option<Duration> {
+        let otherwise = self.until_idle().into_iter().chain(self.next_round.filter(|_| !self.queue_changed)).min();
+        self.batch_until.map(time::left).or(otherwise)
     }
 
-    /// A peer that answers inquiries says how its messages end. Another is waited for only until they expire.
+    /// Expires the messages that have waited too long. Those that the peer holds are expired here only if it does not
+    /// answer inquiries; otherwise the peer reports how they end.
     pub(super) fn expire(&self, theirs: &Hello) -> Result<()> {
         self.outbox.expire(!theirs.has(Feature::Reconcile))
     }
 
     fn send_agent_lists(&mut self, caller: &Caller, theirs: &Hello, wire: &Wire) -> Result<()> {
-        // A registry that someone is just now editing must not stop the mail.
         // This node may have been renamed since the session began.
         let node = self.node.reopen().unwrap_or_else(|_| self.node.clone());
+        // An error is ignored, so that a registry which someone is in the middle of editing does not stop the mail.
         let Ok(lists) = node.directory().agent_lists(caller, theirs.frame_bytes.unwrap_or(usize::MAX)) else {
             return Ok(());
         };
@@ -224,25 +241,26 @@ impl Sending {
         Ok(())
     }
 
-    pub(super) fn landed(&mut self, id: MessageId) {
+    pub(super) fn acknowledged(&mut self, id: MessageId) {
         if self.in_flight.remove(&id).is_some() {
             self.awaited_since = Instant::now();
         }
-        self.may_be_done();
+        self.restart_idle_timer();
     }
 
     pub(super) fn deferred(&mut self, id: MessageId, to: Addressee, why: Status) {
-        self.landed(id);
+        self.acknowledged(id);
         self.outbox.defer(to, why);
     }
 
-    pub(super) fn may_be_done(&mut self) {
+    pub(super) fn restart_idle_timer(&mut self) {
         self.quiet_since = Some(Instant::now());
     }
 
-    /// Takes in an `error` frame, about one of our frames or about the session.
+    /// Handles an `error` frame. With an `id` it is about one of our frames, and otherwise about the session.
     pub(super) fn refused(&mut self, id: Option<MessageId>, error: &Error) -> Result<()> {
-        // A peer that does not announce its limit names it as it hangs up, but not the frame that was longer.
+        // A peer that did not announce its frame limit states it in the error as it hangs up, without saying which
+        // frame was too long. Every message in flight that exceeds the limit is then refused.
         let limit = error
             .detail
             .split(' ')
@@ -255,7 +273,7 @@ impl Sending {
             self.outbox.refuse(id, retry, error)?;
         }
         id.map_or(Ok(()), |id| self.outbox.refuse_files(id, error))?;
-        self.may_be_done();
+        self.restart_idle_timer();
         id.map_or(Ok(()), |id| self.answered(id, &Err(error.clone())))
     }
 
@@ -263,7 +281,7 @@ impl Sending {
         if self.calls.remove(&id) { self.outbox.finish_call(id, answer) } else { Ok(()) }
     }
 
-    /// Since when we have waited for the peer to take a message, if we do.
+    /// Since when we have been waiting for the peer to answer a message or a transfer. `None` if nothing is in flight.
     pub(super) fn awaited_since(&self) -> Option<Instant> {
         (!self.in_flight.is_empty() || self.outbox.is_transferring()).then_some(self.awaited_since)
     }

@@ -6,9 +6,12 @@ use std::{
     time::Instant,
 };
 
-use axiowl_core::{Error, Result};
+use axiowl_core::{Error, Result, peer::Inbound};
 
-use super::{Event, Inbound, Reader, Transfer};
+use super::{
+    event::{Event, Transfer},
+    reader::Reader,
+};
 use crate::frame::Frame;
 
 const LIMIT: usize = 600;
@@ -26,9 +29,10 @@ fn spelled(frame: &Frame) -> Result<String> {
     Ok(String::from_utf8_lossy(&frame.line()?).into())
 }
 
-/// `input` has at most `lines` lines.
+/// Runs a reader over `input`, which must have at most `lines` lines so that no channel fills up.
 fn hear(input: impl BufRead, lines: usize) -> Result<Heard> {
-    let ((to_events, events), (to_parcels, parcels)) = (mpsc::sync_channel(lines), mpsc::sync_channel(lines));
+    let (to_events, events) = mpsc::sync_channel(lines);
+    let (to_parcels, parcels) = mpsc::sync_channel(lines);
     let mut reader = Reader { input, limit: LIMIT, last_heard: Arc::new(Mutex::new(Instant::now())) };
     let (to_transfers, transfers) = mpsc::sync_channel(lines);
     let end = reader.pass_on(&to_events, &to_parcels, &to_transfers);
