@@ -18,19 +18,23 @@ pub struct Run {
     undoes: bool,
 }
 
+/// Whether two steps install the same package with the same program, perhaps in different versions.
 pub(crate) fn same_place(a: &CommandStep, b: &CommandStep) -> bool {
     a.program == b.program && a.name == b.name
 }
 
-/// Makes `wanted` the provider's commands in the journal, and returns what has to run for that.
+/// Records in the journal that the provider `owner` wants exactly the commands in `wanted`, and returns what must run
+/// to get there.
 pub(crate) fn plan(node: &Node, owner: &str, wanted: &[Step], journal: &mut Vec<Ran>) -> Result<Vec<Run>> {
-    let (provider, mut runs) = (node.providers().get(owner)?, vec![]);
+    let provider = node.providers().get(owner)?;
+    let mut runs = vec![];
     journal.iter_mut().for_each(|ran| ran.owners.retain(|it| it != owner));
     for step in wanted {
         let Step::Command(step) = step else { continue };
         let run = Run { provider, step: step.clone(), undoes: false };
         let known = journal.extract_if(.., |ran| same_place(&ran.step, step)).next();
-        // Only a program that we have run before is asked, so that a first dry run starts none.
+        // The installed version is asked for only if we have run this program before, so that a first dry run starts no
+        // program.
         if known.is_none() || run.listed_version(node)?.as_ref() != Some(&step.version) {
             runs.push(run);
         }
@@ -41,9 +45,10 @@ pub(crate) fn plan(node: &Node, owner: &str, wanted: &[Step], journal: &mut Vec<
     }
     for ran in journal.extract_if(.., |ran| ran.owners.is_empty()).collect::<Vec<_>>() {
         let undo = Run { provider, step: ran.step, undoes: true };
-        // Its user may have removed the package, or the whole program.
+        // There is nothing to undo if the user has already removed the package, or the whole program.
         if undo.program().exists() && undo.listed_version(node)?.is_some() {
-            // First, since a program that has moved may still keep its packages where it did.
+            // Removals run first. A program that has moved may share its packages with its old copy, and a later
+            // removal would take out what was just installed.
             runs.insert(0, undo);
         }
     }
@@ -69,8 +74,8 @@ impl Run {
         Ok(())
     }
 
-    /// After a later step has failed, takes out what was not there before.
-    pub(crate) fn take_back(&self, node: &Node, before: &[Ran]) {
+    /// Uninstalls the package after a later step has failed, unless it was installed before this plan.
+    pub(crate) fn roll_back(&self, node: &Node, before: &[Ran]) {
         if !self.undoes && !before.iter().any(|ran| same_place(&ran.step, &self.step)) {
             self.output(node, &self.step.undo).ok();
         }
@@ -86,7 +91,8 @@ impl Run {
             Child::spawn(node.providers().host(self.provider).command_of_this_shell(self.program()).args(arguments));
         let mut child = spawned.map_err(|error| self.failure(arguments, &format!("does not start: {error}")))?;
         child.close_input();
-        let (deadline, mut lines) = (time::deadline(node.limits().acceptance), vec![]);
+        let deadline = time::deadline(node.limits().acceptance);
+        let mut lines = vec![];
         loop {
             match child.next(deadline) {
                 Output::Line(line) => lines.push(line),

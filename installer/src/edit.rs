@@ -9,8 +9,8 @@ use crate::{json, toml};
 
 const BOM: &str = "\u{feff}";
 
-/// Runs an edit on the text behind a byte order mark, and keeps the mark.
-fn behind_bom(text: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<String> {
+/// Runs an edit on the text after its byte order mark, if it has one, and keeps the mark.
+fn keeping_bom(text: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<String> {
     let (mark, rest) = text.strip_prefix(BOM).map_or(("", text), |rest| (BOM, rest));
     Ok(format!("{mark}{}", edit(rest)?))
 }
@@ -37,17 +37,17 @@ pub(crate) fn same_place(a: &Step, b: &Step) -> bool {
     }
 }
 
-/// What is in the step's place now, in a form that `revert` can put back.
-pub(crate) fn occupant(step: &Step, text: Option<&str>) -> Result<Option<String>> {
+/// The value that the step would replace, in a form that `revert` can put back.
+pub(crate) fn current_value(step: &Step, text: Option<&str>) -> Result<Option<String>> {
     match step {
         Step::File { .. } => Ok(text.map(Into::into)),
         Step::Command(_) => Ok(None),
         Step::TomlEntry { path, keys, .. } => toml::get(path, text.unwrap_or_default().trim_start_matches(BOM), keys),
         Step::JsonEntry { path, keys, value }
         | Step::JsonDefault { path, keys, value }
-        | Step::JsonItem { path, keys, value } => {
-            json_place(step, path, keys, value).occupant(text.unwrap_or_default().trim_start_matches(BOM)).map(Some)
-        }
+        | Step::JsonItem { path, keys, value } => json_place(step, path, keys, value)
+            .current_value(text.unwrap_or_default().trim_start_matches(BOM))
+            .map(Some),
     }
 }
 
@@ -56,29 +56,30 @@ pub(crate) fn apply(step: &Step, text: Option<&str>) -> Result<String> {
         Step::File { content, .. } => Ok(content.clone()),
         Step::Command(_) => Ok(text.unwrap_or_default().into()),
         Step::TomlEntry { path, keys, value } => {
-            behind_bom(text.unwrap_or_default(), |text| toml::set(path, text, keys, value))
+            keeping_bom(text.unwrap_or_default(), |text| toml::set(path, text, keys, value))
         }
         Step::JsonEntry { path, keys, value }
         | Step::JsonDefault { path, keys, value }
         | Step::JsonItem { path, keys, value } => {
-            behind_bom(text.unwrap_or_default(), |text| json_place(step, path, keys, value).set(text))
+            keeping_bom(text.unwrap_or_default(), |text| json_place(step, path, keys, value).set(text))
         }
     }
 }
 
+/// Undoes a step. `displaced` is what `current_value` returned before the step was applied.
 pub(crate) fn revert(step: &Step, displaced: Option<&str>, text: Option<String>) -> Result<Option<String>> {
     let Some(text) = text else { return Ok(None) };
     match step {
         Step::File { content, .. } if *content == text => Ok(displaced.map(Into::into)),
-        // The user has made it theirs.
+        // A file of ours that the user has edited is left as it is.
         Step::File { .. } | Step::Command(_) => Ok(Some(text)),
         Step::TomlEntry { path, keys, value } => {
-            behind_bom(&text, |text| toml::unset(path, text, keys, value, displaced)).map(Some)
+            keeping_bom(&text, |text| toml::unset(path, text, keys, value, displaced)).map(Some)
         }
         Step::JsonEntry { path, keys, value }
         | Step::JsonDefault { path, keys, value }
         | Step::JsonItem { path, keys, value } => {
-            behind_bom(&text, |text| json_place(step, path, keys, value).unset(text, displaced)).map(Some)
+            keeping_bom(&text, |text| json_place(step, path, keys, value).unset(text, displaced)).map(Some)
         }
     }
 }

@@ -33,8 +33,9 @@ pub fn toml_file(bytes: &[u8]) -> Result<bool> {
     round_trip(bytes, &steps, |text| toml::meaning(Path::new("file"), text), |it| it["servers"]["ours"] == server())
 }
 
-/// A file is refused by name, or takes the steps once and gets its bytes back. After an edit by its user it still
-/// gets its meaning back. Returns whether it took them.
+/// Checks that a file is either refused with an error that names it, or can be installed into. Installing twice must
+/// change nothing, and uninstalling must restore the original bytes, or the original meaning if the user has edited the
+/// file in between. Returns whether the file was installed into.
 fn round_trip(
     bytes: &[u8],
     steps: &[Step],
@@ -43,7 +44,8 @@ fn round_trip(
 ) -> Result<bool> {
     let Ok(original) = str::from_utf8(bytes) else { return Ok(false) };
     let meaning = |text: Option<&str>| meaning(text.unwrap_or_default().trim_start_matches('\u{feff}'));
-    let (steps, mut record): (Vec<_>, _) = (steps.iter().collect(), FileRecord::default());
+    let steps: Vec<_> = steps.iter().collect();
+    let mut record = FileRecord::default();
     let installed = match record.bring_to("p", &steps, Some(original.into())) {
         Ok(installed) => installed,
         Err(error) => {

@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub files: BTreeMap<PathBuf, FileRecord>,
-    /// The folders that we made. They go when they are empty again.
+    /// The folders that we created. Each is removed once it is empty again.
     pub folders: Vec<PathBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<Ran>,
 }
 
+/// A command that has been run, and the providers that want its package.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ran {
     pub step: CommandStep,
@@ -27,16 +28,19 @@ pub(crate) struct Ran {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileRecord {
     pub steps: Vec<Applied>,
+    /// Whether we created the file.
     pub created: bool,
-    /// Kept only where undoing the steps would not give back the same bytes, since a user's file may hold secrets.
+    /// The file's whole text before and after. A user's file may hold secrets, so this is kept only if undoing the
+    /// steps would not give back the same bytes.
     pub snapshot: Option<Snapshot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Applied {
     pub step: Step,
-    /// A step that providers share goes with the last of them.
+    /// The providers that want this step. It is undone when the last of them is uninstalled.
     pub owners: Vec<String>,
+    /// What the step replaced, to be put back when it is undone.
     pub displaced: Option<String>,
 }
 

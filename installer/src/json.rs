@@ -13,15 +13,16 @@ use jsonc_parser::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What `keys` led to before we came.
+/// What the file had at `keys` before our step was applied.
 #[derive(Default, Serialize, Deserialize)]
 struct Before {
-    /// How many of the keys existed. The containers past those are ours.
+    /// How many of the keys existed. We created the containers for the rest.
     depth: usize,
     /// The entry that ours replaced, or the item that was there already.
     value: Option<Value>,
 }
 
+/// Which of `Step::JsonEntry`, `Step::JsonDefault` and `Step::JsonItem` a place is for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Entry,
@@ -50,7 +51,7 @@ fn input(value: &Value) -> CstInputValue {
 }
 
 pub(crate) fn parse(path: &Path, text: &str) -> Result<CstRootNode> {
-    // The parser's defaults also forgive what the vendors would choke on, such as a missing comma.
+    // By default the parser also accepts what the vendors' programs reject, such as a missing comma.
     let strict = ParseOptions {
         allow_comments: true,
         allow_trailing_commas: true,
@@ -72,7 +73,7 @@ impl Place<'_> {
         Error::invalid(format!("{}: `{key}` is not {wanted}", self.path.display())).hint("correct it, then try again")
     }
 
-    /// We would edit the first of two, and the vendor reads the last.
+    /// Refuses a key that appears twice, because we would edit the first and the vendor's program reads the last.
     fn check_single(&self, object: &CstObject, key: &str) -> Result<()> {
         let names = object.properties().into_iter().filter_map(|entry| entry.name()?.decoded_value().ok());
         if names.filter(|name| name == key).count() > 1 {
@@ -87,7 +88,7 @@ impl Place<'_> {
         self.keys.iter().take(depth).try_fold(root.object_value()?, |object, key| object.object_value(key))
     }
 
-    pub(crate) fn occupant(&self, text: &str) -> Result<String> {
+    pub(crate) fn current_value(&self, text: &str) -> Result<String> {
         let whole = parse(self.path, text)?.to_serde_value().unwrap_or_default();
         let found: Vec<&Value> =
             self.keys.iter().scan(&whole, |value, key| value.get(key).inspect(|next| *value = next)).collect();
@@ -132,7 +133,7 @@ impl Place<'_> {
         let entry = |depth: usize| self.object(&root, depth)?.get(self.keys.get(depth)?);
         let Some(ours) = self.keys.len().checked_sub(1).and_then(entry) else { return Ok(text.into()) };
         let is_ours = |value: Option<Value>| value.as_ref() == Some(self.value);
-        // The journal spells a `null` as it spells no value.
+        // The journal stores a `null` and a missing value alike. If all the keys existed, the value was `null`.
         let was_null = self.kind != Kind::Item && before.depth == self.keys.len();
         match (self.kind, &before.value.or(was_null.then_some(Value::Null))) {
             (Kind::Item | Kind::Default, Some(_)) => {}
@@ -140,14 +141,15 @@ impl Place<'_> {
                 let items = ours.array_value().map(|list| list.elements()).unwrap_or_default();
                 items.into_iter().filter(|item| is_ours(item.to_serde_value())).for_each(|item| item.remove());
             }
-            // A switch that we set and the user has set since is theirs. An object is ours, whatever they added to it.
+            // A plain value that the user has changed since we set it is left alone. An object of ours is taken out
+            // even if they have added to it.
             (Kind::Entry | Kind::Default, _)
                 if !self.value.is_object() && !is_ours(ours.value().and_then(|it| it.to_serde_value())) => {}
             (Kind::Entry, Some(theirs)) => ours.set_value(input(theirs)),
             (Kind::Entry | Kind::Default, None) => ours.remove(),
         }
         for container in (before.depth..self.keys.len()).rev().filter_map(entry) {
-            // As text, so that a container with a comment in it stays.
+            // Emptiness is judged on the text, so that a container that holds only a comment stays.
             if container.value().is_some_and(|value| is_empty(&value.to_string())) {
                 container.remove();
             }
@@ -168,7 +170,7 @@ mod tests {
 
     fn round_trip(kind: Kind, value: &Value, text: &str, meanwhile: impl Fn(String) -> String) -> String {
         let place = Place { kind, path: Path::new("s.json"), keys: &["a".into(), "b".into()], value };
-        let (before, added) = (place.occupant(text).unwrap(), place.set(text).unwrap());
+        let (before, added) = (place.current_value(text).unwrap(), place.set(text).unwrap());
         assert_eq!(place.set(&added).unwrap(), added);
         assert!(added.contains("ours"), "{added}");
         place.unset(&meanwhile(added), Some(&before)).unwrap()

@@ -1,6 +1,6 @@
 //! Plans, applies and reverts the integrations that providers declare as data.
 //!
-//! One plan serves a dry run and the real thing. One journal remembers what was done, so that it can be undone.
+//! A dry run and a real one compute the same plan. A journal records what was done, so that it can be undone.
 
 mod command;
 mod edit;

@@ -38,14 +38,15 @@ impl Change {
         }
     }
 
-    /// With no lines of context, since those may hold the user's secrets.
+    /// A unified diff. It has no lines of context, since those may hold the user's secrets.
     pub fn diff(&self) -> String {
         let [before, after] = [&self.before, &self.after].map(|text| text.as_deref().unwrap_or_default());
         similar::TextDiff::from_lines(before, after).unified_diff().context_radius(0).to_string()
     }
 
-    /// For a file that something else keeps, such as Nix's Home Manager.
-    fn to_make_by_hand(&self, node: &Node) -> Error {
+    /// The error for a read-only file, such as one that Nix's Home Manager maintains. It tells the user what to change
+    /// by hand.
+    fn read_only_error(&self, node: &Node) -> Error {
         let hint = match self.action() {
             Action::Edit => {
                 format!("make this change to it by hand, then run the command again:\n{}", self.diff().trim_end())
@@ -61,11 +62,11 @@ impl Change {
 
 pub struct Plan {
     pub changes: Vec<Change>,
-    /// They run after the files have changed.
+    /// The vendors' commands, which run after the files have been changed.
     pub runs: Vec<Run>,
     before: Journal,
     after: Journal,
-    _one_installer: os::Lock,
+    _lock: os::Lock,
 }
 
 /// The providers that have steps in place.
@@ -84,7 +85,7 @@ fn read(path: &Path) -> Result<Option<String>> {
 impl Plan {
     /// Reads and parses every file, and changes none.
     pub fn new(node: &Node, provider: &str, wanted: &[Step]) -> Result<Self> {
-        let one_installer = os::Lock::wait(&node.path("runtime/locks/install"))?;
+        let lock = os::Lock::wait(&node.path("runtime/locks/install"))?;
         let before = Journal::load(node)?;
         let mut after = before.clone();
         let runs = command::plan(node, provider, wanted, &mut after.commands)?;
@@ -94,7 +95,8 @@ impl Plan {
         let old = before.files.iter().filter(|(_, file)| owns(file)).map(|(path, _)| path);
         let mut changes = vec![];
         for path in wanted.iter().map(|step| step.path()).chain(old).collect::<BTreeSet<_>>() {
-            let (current, mut file) = (read(path)?, after.files.remove(path).unwrap_or_default());
+            let current = read(path)?;
+            let mut file = after.files.remove(path).unwrap_or_default();
             let steps: Vec<&Step> = wanted.iter().copied().filter(|step| step.path() == path).collect();
             let edited = file.bring_to(provider, &steps, current.clone())?;
             if !file.steps.is_empty() {
@@ -104,18 +106,20 @@ impl Plan {
                 changes.push(Change { path: path.clone(), before: current, after: edited });
             }
         }
-        Ok(Self { changes, runs, before, after, _one_installer: one_installer })
+        Ok(Self { changes, runs, before, after, _lock: lock })
     }
 
     /// Makes every change, or none.
     pub fn apply(&mut self, node: &Node) -> Result<()> {
-        // Written ahead, with the old steps too, so that after a crash `uninstall` knows of all that may be in place.
+        // The journal is saved before any change, with the old steps as well as the new, so that after a crash
+        // `uninstall` knows of all that may be in place.
         let mut both = self.before.clone();
         both.files.extend(self.after.files.clone());
         both.commands.retain(|old| !self.after.commands.iter().any(|new| command::same_place(&old.step, &new.step)));
         both.commands.extend(self.after.commands.clone());
         both.save(node)?;
-        let (mut written, mut ran) = (0, 0);
+        let mut written = 0;
+        let mut ran = 0;
         let folders = &mut self.after.folders;
         let outcome = (self.changes.iter())
             .try_for_each(|change| write(node, change, &change.before, &change.after, folders).map(|()| written += 1))
@@ -126,11 +130,12 @@ impl Plan {
             }
             self.after.files.clone_from(&self.before.files);
             self.after.commands.clone_from(&self.before.commands);
-            self.runs.iter().take(ran).for_each(|run| run.take_back(node, &self.before.commands));
+            self.runs.iter().take(ran).for_each(|run| run.roll_back(node, &self.before.commands));
         }
         self.finish(node).and(outcome)
     }
 
+    /// Removes the folders of ours that are empty now, deepest first, and saves the journal.
     fn finish(&mut self, node: &Node) -> Result<()> {
         let folders = &mut self.after.folders;
         folders.sort_by(|a, b| b.cmp(a));
@@ -139,6 +144,8 @@ impl Plan {
     }
 }
 
+/// Makes the file hold `text`, or deletes it for `None`, provided that it still holds `expected`. The folders that had
+/// to be created are added to `made`.
 fn write(
     node: &Node,
     change: &Change,
@@ -157,7 +164,7 @@ fn write(
             os::replace(path, text.as_bytes())
         }),
     };
-    written.map_err(|error| if os::is_read_only(&error) { change.to_make_by_hand(node) } else { error.into() })
+    written.map_err(|error| if os::is_read_only(&error) { change.read_only_error(node) } else { error.into() })
 }
 
 fn revert(steps: &[&Applied], text: Option<String>) -> Result<Option<String>> {
@@ -165,7 +172,8 @@ fn revert(steps: &[&Applied], text: Option<String>) -> Result<Option<String>> {
 }
 
 impl FileRecord {
-    /// The file without any step of ours. Defaults stay in one that the user has changed, whose additions may need them.
+    /// The file's text with all our steps undone. Defaults stay if the user has changed the file, since their additions
+    /// may need them.
     fn pristine(&self, current: Option<String>) -> Result<Option<String>> {
         if let Some(snapshot) = self.snapshot.as_ref().filter(|snapshot| current.as_ref() == Some(&snapshot.written)) {
             return Ok(Some(snapshot.original.clone()));
@@ -176,7 +184,7 @@ impl FileRecord {
         Ok(reverted.filter(|_| !is_all_ours))
     }
 
-    /// Makes `wanted` the provider's steps in this file, and returns the file's new text.
+    /// Records that the provider wants exactly the steps `wanted` in this file, and returns the file's new text.
     pub(crate) fn bring_to(
         &mut self,
         provider: &str,
@@ -197,7 +205,7 @@ impl FileRecord {
                     applied.owners.sort();
                 }
                 None => {
-                    let displaced = edit::occupant(step, text.as_deref())?;
+                    let displaced = edit::current_value(step, text.as_deref())?;
                     self.steps.push(Applied { step: step.clone(), owners: vec![provider.into()], displaced });
                 }
             }

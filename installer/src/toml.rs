@@ -1,7 +1,7 @@
 //! One table of ours in a user's TOML file.
 //!
-//! Where it can, an edit adds or cuts plain text, which disturbs no other byte. The parser then checks the meaning, and
-//! does the edit itself if the text alone would not do.
+//! An edit is made twice: by adding or cutting plain text, which disturbs no other byte, and through the parser. The
+//! plain result is used if it means the same as the parser's.
 
 use std::path::Path;
 
@@ -9,9 +9,11 @@ use axiowl_core::{Error, Result, edit_toml};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
+/// The file's data as a JSON value, so that two texts can be compared whatever their formatting.
 pub(crate) fn meaning(path: &Path, text: &str) -> Result<Value> {
+    // An empty edit, for its error, which names the line of a syntax fault.
     edit_toml(path, text, |_| Ok(()))?;
-    // TOML leaves it to the reader which line end a string has.
+    // TOML lets a parser choose the line ends within a multi-line string, so they are made uniform first.
     toml_edit::de::from_str(&text.replace("\r\n", "\n"))
         .map_err(|error| Error::invalid(format!("{}: {}", path.display(), error.message())))
 }
@@ -36,9 +38,11 @@ fn parent<'a>(path: &Path, document: &'a mut DocumentMut, keys: &[String]) -> Re
 /// Puts `entry` at `keys`, or with `None` removes what is there.
 fn put(path: &Path, text: &str, keys: &[String], entry: Option<Table>) -> Result<String> {
     edit_toml(path, text, |document| {
-        let (parent, key) = (parent(path, document, keys)?, keys.last().map_or("", String::as_str));
+        let parent = parent(path, document, keys)?;
+        let key = keys.last().map_or("", String::as_str);
         let old = parent.get(key).and_then(Item::as_table);
-        let (position, decor) = (old.and_then(Table::position), old.map(|old| old.decor().clone()).unwrap_or_default());
+        let position = old.and_then(Table::position);
+        let decor = old.map(|old| old.decor().clone()).unwrap_or_default();
         match entry {
             Some(mut table) => {
                 table.set_position(position);
@@ -47,7 +51,7 @@ fn put(path: &Path, text: &str, keys: &[String], entry: Option<Table>) -> Result
             }
             None => {
                 parent.remove(key);
-                // A comment above our header is the user's.
+                // A comment above our table's header is the user's, so it is kept, at the end of the file.
                 let comment = decor.prefix().and_then(|prefix| prefix.as_str()).filter(|prefix| prefix.contains('#'));
                 let trailing =
                     format!("{}{}", comment.unwrap_or_default(), document.trailing().as_str().unwrap_or_default());
@@ -74,7 +78,7 @@ pub(crate) fn get(path: &Path, text: &str, keys: &[String]) -> Result<Option<Str
     Ok(at(&meaning(path, text)?, keys).map(Value::to_string))
 }
 
-/// `plain` if it means the same as `parsed`.
+/// Returns `plain` if it means the same as `parsed`, and otherwise `parsed`.
 fn prefer(path: &Path, plain: String, parsed: String) -> String {
     if meaning(path, &plain).is_ok_and(|plain| meaning(path, &parsed).is_ok_and(|parsed| plain == parsed)) {
         plain
