@@ -1,4 +1,4 @@
-//! A turn that waits for a person's word.
+//! Asking a person to approve an action of a turn that we host, and waiting for the answer.
 
 use std::time::Duration;
 
@@ -10,22 +10,26 @@ use crate::{
     store::Topic,
 };
 
-/// How soon a wait notices that its turn has died.
-const LOOK: Duration = Duration::from_millis(250);
+/// How often the wait checks that its turn is still running.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Whoever decides for a chat.
+/// The person who answers a chat's approvals: `me` on the node from which the chat was created.
 pub(super) fn approver(row: &AgentRow) -> Party {
     Party { node: row.created_from.clone(), ..Party::me() }
 }
 
-/// Asks, and waits. The inner error is a refusal, in words for the model.
+/// Sends the question about `action` as the message `id`, and waits for the verdict. `turn` is the message that began
+/// the turn. The inner error is a refusal, worded for the model.
 pub(super) fn await_verdict(
     mail: &Mail,
-    (row, turn): (&AgentRow, MessageId),
-    (id, action): (MessageId, &Action),
+    row: &AgentRow,
+    turn: MessageId,
+    id: MessageId,
+    action: &Action,
     still_waits: &mut dyn FnMut() -> bool,
 ) -> Result<Result<(), String>> {
-    let (bell, deadline) = (mail.root.listen(&Topic::Asker(id))?, time::deadline(mail.root.limits().approval));
+    let bell = mail.root.listen(&Topic::Asker(id))?;
+    let deadline = time::deadline(mail.root.limits().approval);
     mail.ask_approval(id, row.party(|_| false), approver(row), turn, action.text())?;
     let why_not = loop {
         let db = mail.store.read()?;
@@ -42,7 +46,7 @@ pub(super) fn await_verdict(
         if time::left(deadline).is_zero() || !still_waits() {
             break "Nobody approved it in time.".into();
         }
-        bell.wait(time::left(deadline).min(LOOK));
+        bell.wait(time::left(deadline).min(POLL_INTERVAL));
     };
     mail.store.write(|tx| mail.withdraw_approvals(tx, turn)).map(|()| Err(why_not))
 }

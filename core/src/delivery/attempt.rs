@@ -1,4 +1,5 @@
-//! One attempt to hand one message or a batch of notices, with the mail that is kept for them, to a provider.
+//! One attempt to hand a provider a message, or a batch of notices, together with the notes and progress reports that
+//! waited for the chat's next turn.
 
 use std::time::Instant;
 
@@ -13,7 +14,8 @@ use crate::{
 
 /// The row and provider that a stored message is bound to.
 pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'static dyn Provider), Undelivered> {
-    let (directory, to) = (&mail.directory, &stored.envelope.to);
+    let directory = &mail.directory;
+    let to = &stored.envelope.to;
     let mut row = directory.local_row(to).map_err(Undelivered::Retry)?;
     // The chat may have changed its id since, and its old one must not be resumed.
     if let Some(known) = &row
@@ -24,7 +26,8 @@ pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'sta
         row = failure.map_or_else(|| directory.local_row(to), Err).map_err(Undelivered::Retry)?;
     }
     let Some(row) = row else {
-        // Its row may be the one that someone is just now mistyping.
+        // If the registry has a bad line, that may be this agent's row. Retry then, so that a typo is not taken for a
+        // removed agent.
         return Err(match directory.registry_problems().map_err(Undelivered::Retry)?.into_iter().next() {
             Some(problem) => Undelivered::Retry(Error::invalid(problem).hint("correct that line")),
             None => Undelivered::Rejected(directory.removed(to)),
@@ -37,11 +40,12 @@ pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'sta
     Ok((row, provider))
 }
 
-/// Runs one attempt to its end. `on_handed` is told when the provider has the message, and whether we host its turn.
-/// Returns the message's status if it still waits.
+/// Runs one attempt to its end. `on_handed` is called once the provider has the message, with whether we host its turn.
+/// Returns the message's status if it is still waiting in the queue.
 pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dyn Fn(bool)) -> Result<Option<Status>> {
     let Some(first) = batch.first() else { return Ok(None) };
-    let (id, started) = (first.id(), Instant::now());
+    let id = first.id();
+    let started = Instant::now();
     let _span = tracing::info_span!("attempt", %id, queue = %first.envelope.queue).entered();
     let recipient = recipient(mail, first);
     let row = recipient.as_ref().map_or_else(|_| AgentRow::me(None), |(row, _)| row.clone());
@@ -60,10 +64,12 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
     let tracker = Tracker::new(mail, batch, &row, on_handed);
     let delivery = tracker.delivery(id, texts.join("\n\n"), mail.root.limits().turn);
     let claim = &tracker.claim;
-    // What a provider starts after the claim only finishes this attempt, and must not fail for want of room.
+    // A program that is started after the claim only finishes this attempt, so it needs no slot and must not fail for
+    // lack of one.
     let admit = || if claim.get().is_some() { Ok(()) } else { slot.take() };
     let outcome = recipient.and_then(|(_, provider)| {
         let mut host = mail.providers.host_of(provider, &row);
+        // After a retry or a restore the chat may have the message already, and must not get it twice.
         let found = first.life.may_have_gone.then(|| provider.confirm(&host, &delivery.chat, id));
         host.admission = Some(&admit);
         match found {
@@ -79,21 +85,28 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
         status.turn = status.turn.map(|_| Turn::Ended);
     }
     if claim.get().is_some() || !status.is_like(&first.life.status) {
-        let (ms, reason) = (started.elapsed().as_millis() as u64, status.reason.map(tracing::field::display));
+        let ms = started.elapsed().as_millis() as u64;
+        let reason = status.reason.map(tracing::field::display);
         tracing::info!(target: "delivery", event = "attempt", %id, provider = row.provider, state = %status.state, reason, ms);
     }
+    record_outcome(mail, &row, &tracker, status)?;
+    Ok(mail.store.message(id)?.filter(|it| it.life.phase == Phase::Waiting).map(|it| it.life.status))
+}
+
+/// Stores the status with which an attempt has ended, for every message that was in it.
+fn record_outcome(mail: &Mail, row: &AgentRow, tracker: &Tracker, status: Status) -> Result<()> {
     let messages = tracker.messages();
-    match claim.get() {
+    match tracker.claim.get() {
         None => mail.store.write(|tx| tracker.apply(tx, &Event::Tried(status))).map(drop)?,
-        // We have lost sight of a turn that goes on. The worker picks it up again.
+        // The turn goes on, but the provider has stopped watching it. The worker will follow it again.
         Some(claim) if status.is_at_work() && !status.is_open() => {
             mail.store.write(|tx| tracker.apply(tx, &Event::Handed(claim.clone(), status))).map(drop)?;
         }
         Some(claim) => {
-            let ending = Ending::read(mail, &row, &messages, (Some(claim.clone()), status), tracker.is_hosting.get());
+            let ending = Ending::read(mail, row, &messages, claim.clone(), status, tracker.is_hosting.get());
             mail.store.write(|tx| mail.note_turn_end(tx, &row.key()).and_then(|()| ending.commit(tx)))?;
             tracker.presence_changed();
         }
     }
-    Ok(mail.store.message(id)?.filter(|it| it.life.phase == Phase::Waiting).map(|it| it.life.status))
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! A turn's last words. They are a sender's to read only if nobody else had a word in that turn.
+//! Capturing a turn's last words as its answer. A sender may read them only if nobody else's prompt was in that turn.
 
 use std::ops::ControlFlow;
 
@@ -12,13 +12,16 @@ use crate::{
 /// Reads a chat's record from its end, as far as the start of the turn that holds one message.
 struct Capture<F> {
     id: MessageId,
-    /// We started the process for this message, so it began a turn whatever came before it in the record.
+    /// Whether we started the chat's program for this message. If so, it began a turn, whatever came before it in the
+    /// record.
     is_hosted: bool,
-    /// Whether another message may have been in the turn.
+    /// Whether another message can be in the same turn without making its words private.
     is_companion: F,
-    /// Of the turn that is being read.
+    /// The last answer of the turn that is being read.
     words: Option<String>,
+    /// Whether the message has been found.
     holds_message: bool,
+    /// Whether the turn that is being read has a prompt from someone else.
     is_shared: bool,
 }
 
@@ -27,7 +30,8 @@ impl<F: Fn(MessageId) -> bool> Capture<F> {
         Self { id, is_hosted, is_companion, words: None, holds_message: false, is_shared: false }
     }
 
-    /// Breaks with the words, which are empty if the chat said nothing, or with `None` if they are not the sender's.
+    /// Takes the next item, going backwards. Breaks with the last words, which are empty if the chat said nothing, or
+    /// with `None` if the sender may not read them.
     fn take(&mut self, said: Said) -> ControlFlow<Option<String>> {
         let (prompt, joined) = match said {
             Said::Answer(text) if !self.holds_message => {
@@ -47,7 +51,8 @@ impl<F: Fn(MessageId) -> bool> Capture<F> {
         }
         if began_turn {
             // What was read so far belongs to a later turn.
-            (self.words, self.is_shared) = (None, false);
+            self.words = None;
+            self.is_shared = false;
         }
         ControlFlow::Continue(())
     }
@@ -66,7 +71,8 @@ pub(super) fn last_words(mail: &Mail, message: &Envelope, row: &AgentRow, is_hos
         let other = db.message(id).ok().flatten().map(|it| it.envelope).filter(|it| it.to.is_same(&message.to));
         other.is_some_and(|other| !other.manner.kind.wakes() || owner(&other).is_some_and(|it| it.is_same(&reader)))
     };
-    let (mut capture, mut captured) = (Capture::new(message.id, is_hosted, is_companion), None);
+    let mut capture = Capture::new(message.id, is_hosted, is_companion);
+    let mut captured = None;
     mail.providers.read_back(row, |said| capture.take(said).map_break(|words| captured = words));
     captured.map(|words| text::cut(words, LONGEST_OUTPUT.min(mail.root.limits().body_bytes)))
 }

@@ -24,9 +24,10 @@ impl Chats<'_> {
         self.change(self.created_by(address, by)?, &AgentChange::Remove, namer)
     }
 
-    /// Refuses any other agent.
+    /// Resolves `address`, and refuses it unless `by` created that agent.
     pub(super) fn created_by(&self, address: &str, by: &Sender) -> Result<Resolved> {
-        let (found, names) = (self.0.directory.resolve(address)?, &self.0.root.names);
+        let found = self.0.directory.resolve(address)?;
+        let names = &self.0.root.names;
         if self.0.directory.creator_of(&found.row)?.is_some_and(|creator| creator.is_same(&by.party)) {
             return Ok(found);
         }
@@ -37,6 +38,7 @@ impl Chats<'_> {
     fn change(&self, Resolved { row, party }: Resolved, change: &AgentChange, by: Namer) -> Result<Agent> {
         let directory = &self.0.directory;
         let Some(node) = &row.node_id else { return self.change_here(&row, change, by) };
+        // Some changes to a peer's agent concern only our own row for it, and its node is not asked.
         let is_only_ours = match change {
             AgentChange::AddAlias(_) | AgentChange::RemoveAlias(_) | AgentChange::Enable(_) => true,
             // Its node no longer lists it, or never did.
@@ -60,9 +62,10 @@ impl Chats<'_> {
         }
         let is_in_a_window = matches!(change, AgentChange::Remove) && self.has_workspace_in_a_window(row)?;
         let changed = self.0.directory.change_row(&row.party(|_| false), change, by)?;
-        let is_ours = |_: &_| matches!(change, AgentChange::Remove) && self.0.directory.access_of(row).is_some();
-        let turn = self.0.directory.hosted_turn(&row.key()).filter(is_ours);
-        turn.iter().try_for_each(|turn| self.0.directory.end_turn(&row.key(), turn))?;
+        let must_end = |_: &_| matches!(change, AgentChange::Remove) && self.0.directory.access_of(row).is_some();
+        if let Some(turn) = self.0.directory.hosted_turn(&row.key()).filter(must_end) {
+            self.0.directory.end_turn(&row.key(), &turn)?;
+        }
         if matches!(change, AgentChange::Remove) {
             close_workspace(self.0, row, is_in_a_window)?;
         }
@@ -79,7 +82,7 @@ impl Chats<'_> {
         Ok(presence.is_some_and(|presence| presence != Presence::Closed) && !is_hosted())
     }
 
-    /// Refuses what the chat's provider could not keep to.
+    /// Refuses settings that the chat's provider could not enforce.
     pub(super) fn check_settings(
         &self,
         provider: &'static dyn Provider,

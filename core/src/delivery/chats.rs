@@ -15,17 +15,17 @@ use crate::{
     provider::Said,
 };
 
-/// What only a chat's own node knows.
+/// What `agent show` reports of a chat beyond its row. Only the chat's own node knows these things.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Look {
     pub last_output: Option<String>,
-    /// Opens the chat, in a shell on its node.
+    /// The command that opens the chat, in a shell on its node.
     pub open_command: Option<String>,
     /// Whether `agent stop` has a turn to end.
     pub hosted_turn: bool,
-    /// The last tool that it called in its latest turn.
+    /// The last tool that the chat called in its latest turn.
     pub last_tool: Option<String>,
     pub request: Option<InHand>,
 }
@@ -76,7 +76,7 @@ impl Chats<'_> {
         self.0.directory.call(&self.0.directory.enabled_peer(peer)?, request, patience)
     }
 
-    /// An agent's shell gets no other chat's words, unless it created that chat.
+    /// Shows an agent. A caller in an agent's shell sees the chat's words only if it is that chat, or created it.
     pub fn show_agent(&self, address: &str) -> Result<(Agent, Look)> {
         self.0.directory.discover(None);
         let found = self.0.directory.resolve(address)?;
@@ -124,13 +124,13 @@ impl Chats<'_> {
         Ok(self.0.directory.agent(&found.row, found.party))
     }
 
-    /// On this node, and on the peers that list them.
+    /// The chats whose windows wait for their user, on this node and on its peers.
     pub fn waiting_windows(&self) -> Result<Vec<WaitingWindow>> {
         self.0.directory.discover(None);
         self.known_waiting_windows()
     }
 
-    /// The same, as of the last discovery.
+    /// Like `waiting_windows`, but as of the last discovery.
     pub fn known_waiting_windows(&self) -> Result<Vec<WaitingWindow>> {
         let rows = self.0.directory.agent_rows()?;
         let window = |row: &AgentRow| WaitingWindow {
@@ -142,7 +142,9 @@ impl Chats<'_> {
     }
 
     pub(crate) fn look(&self, row: &AgentRow) -> Look {
-        let (mut last_output, mut last_tool, mut is_latest_turn) = (None, None, true);
+        let mut last_output = None;
+        let mut last_tool = None;
+        let mut is_latest_turn = true;
         self.0.providers.read_back(row, |said| {
             match said {
                 Said::Answer(words) => _ = last_output.get_or_insert(text::cut(words, LONGEST_OUTPUT)),
@@ -153,26 +155,30 @@ impl Chats<'_> {
             let has_all = last_output.is_some() && (last_tool.is_some() || !is_latest_turn);
             if has_all { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        let provider = self.0.providers.get(&row.provider).ok();
-        let launcher = provider.and_then(|provider| provider.about().launcher.as_ref());
-        let open_command = launcher.filter(|_| !row.unstarted).and_then(|launcher| {
-            let folder = row.cwd.as_ref().map(|cwd| format!("cd {} && ", text::shell_word(&cwd.to_string_lossy())));
-            let session = text::shell_word(&row.provider_session_id);
-            let host = self.0.providers.host_of(provider?, row);
-            let locations = launcher.location_variables.iter().filter(|_| row.profile.is_some());
-            let locations = locations.filter_map(|name| {
-                Some(format!("{name}={} ", text::shell_word(&host.location(name)?.to_string_lossy())))
-            });
-            let (folder, locations) = (folder.unwrap_or_default(), String::from_iter(locations));
-            Some(format!("{folder}{locations}{} {}{session}", launcher.program, launcher.resume?))
-        });
-        let (hosted_turn, request) =
-            (self.0.directory.hosted_turn(&row.key()).is_some(), self.in_hand(row).ok().flatten());
+        let open_command = self.open_command(row);
+        let hosted_turn = self.0.directory.hosted_turn(&row.key()).is_some();
+        let request = self.in_hand(row).ok().flatten();
         Look { last_output, open_command, hosted_turn, last_tool, request }
     }
 
+    /// The shell line with which a person resumes the chat, in its folder and under its profile.
+    fn open_command(&self, row: &AgentRow) -> Option<String> {
+        let provider = self.0.providers.get(&row.provider).ok()?;
+        let launcher = provider.about().launcher.as_ref().filter(|_| !row.unstarted)?;
+        let folder = row.cwd.as_ref().map(|cwd| format!("cd {} && ", text::shell_word(&cwd.to_string_lossy())));
+        let folder = folder.unwrap_or_default();
+        let session = text::shell_word(&row.provider_session_id);
+        let host = self.0.providers.host_of(provider, row);
+        let assignment =
+            |name: &&str| Some(format!("{name}={} ", text::shell_word(&host.location(name)?.to_string_lossy())));
+        let variables = launcher.location_variables.iter().filter(|_| row.profile.is_some());
+        let locations: String = variables.filter_map(assignment).collect();
+        Some(format!("{folder}{locations}{} {}{session}", launcher.program, launcher.resume?))
+    }
+
     fn in_hand(&self, row: &AgentRow) -> Result<Option<InHand>> {
-        let (db, queue) = (self.0.store.read()?, Destination::Chat(row.key()));
+        let db = self.0.store.read()?;
+        let queue = Destination::Chat(row.key());
         let mut open = [Phase::Running, Phase::Delegated].into_iter().flat_map(|phase| db.queue(&queue, phase, 0));
         let request = open.find(|it| it.as_ref().map_or(true, |it| it.envelope.manner.kind == Kind::Request));
         let Some(stored) = request.transpose()? else { return Ok(None) };
@@ -190,7 +196,8 @@ impl Chats<'_> {
     }
 
     pub(crate) fn stop_turn(&self, row: &AgentRow) -> Result<()> {
-        let (turn, provider) = (self.0.directory.hosted_turn(&row.key()), self.0.providers.get(&row.provider)?);
+        let turn = self.0.directory.hosted_turn(&row.key());
+        let provider = self.0.providers.get(&row.provider)?;
         if turn.is_none() && provider.stop(&self.0.providers.host_of(provider, row), &row.chat())? {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! Removing a workspace with its chat. The folder goes only once all that is in it has reached its creator's node.
+//! Removing a workspace with its chat. The folder is deleted only once all the work in it has reached its creator's
+//! node.
 
 use std::{path::Path, time::Duration};
 
@@ -11,9 +12,10 @@ use crate::{
 };
 
 /// How long the last patches may take to arrive. Whoever removes the chat waits meanwhile.
-const LAST_PATCHES: Duration = Duration::from_secs(8);
+const PATCH_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// What the chat has not sent its creator goes to the person on that node, who is also told of a folder that stays.
+/// Deletes the chat's workspace, if it has one. Changes that the chat has not sent its creator are first sent to the
+/// person on the creator's node. That person is also told if the folder has to stay.
 pub(super) fn close_workspace(mail: &Mail, chat: &AgentRow, is_open: bool) -> Result<()> {
     let Some(workspace) = mail.workspace_of(&chat.key())? else { return Ok(()) };
     let folder = workspace.folder(&mail.root);
@@ -25,7 +27,9 @@ pub(super) fn close_workspace(mail: &Mail, chat: &AgentRow, is_open: bool) -> Re
     };
     mail.store.write(|tx| tx.unmark(Mark::Workspace, chat.key().as_str(), None))?;
     match why_kept {
-        Some(why) => tell(mail, chat, &format!("Its folder {} stays, since {why}.", folder.display()), None).map(drop),
+        Some(why) => {
+            notify_person(mail, chat, &format!("Its folder {} stays, since {why}.", folder.display()), None).map(drop)
+        }
         None => Ok(os::optional(fs_err::remove_dir_all(workspace.home(&mail.root))).map(drop)?),
     }
 }
@@ -35,19 +39,21 @@ fn send_last_changes(mail: &Mail, chat: &AgentRow, folder: &Path) -> Result<Opti
     let Some((staging, changes)) = mail.stage_unsent(&chat.key(), &chat.creator().unwrap_or_else(Party::me))? else {
         return Ok(None);
     };
-    let (mut carriers, has_other_repository) =
-        (Vec::from_iter(changes.earlier.iter().map(|(id, _)| *id)), changes.has_other_repository);
+    let mut patch_messages = Vec::from_iter(changes.earlier.iter().map(|(id, _)| *id));
+    let has_other_repository = changes.has_other_repository;
     if !staging.files.is_empty() {
         let enclosure = Enclosure { files: staging.seal()?, changes: Some(changes) };
-        carriers.push(tell(mail, chat, "These are the changes that it had not sent back.", Some(enclosure))?);
+        let words = "These are the changes that it had not sent back.";
+        patch_messages.push(notify_person(mail, chat, words, Some(enclosure))?);
     }
-    let deadline = time::deadline(LAST_PATCHES);
-    for id in carriers {
-        let (bell, standing) = (mail.root.listen(&Topic::Waiter(id))?, || Carrier::of(&mail.store.read()?, id));
-        while standing()? == Carrier::Waiting && !time::left(deadline).is_zero() {
+    let deadline = time::deadline(PATCH_TIMEOUT);
+    for id in patch_messages {
+        let bell = mail.root.listen(&Topic::Waiter(id))?;
+        let state = || Carrier::of(&mail.store.read()?, id);
+        while state()? == Carrier::Waiting && !time::left(deadline).is_zero() {
             bell.wait(POLL);
         }
-        if standing()? != Carrier::Arrived {
+        if state()? != Carrier::Arrived {
             return Ok(Some("its last patch has not arrived"));
         }
     }
@@ -56,7 +62,8 @@ fn send_last_changes(mail: &Mail, chat: &AgentRow, folder: &Path) -> Result<Opti
         .or_else(|| has_side_commits(&mail.root, folder).then_some("it has a stash, or commits that its HEAD lacks")))
 }
 
-fn tell(mail: &Mail, chat: &AgentRow, words: &str, enclosure: Option<Enclosure>) -> Result<MessageId> {
+/// Sends a note about the removed chat to the person on its creator's node, or to `me` if that node has no route.
+fn notify_person(mail: &Mail, chat: &AgentRow, words: &str, enclosure: Option<Enclosure>) -> Result<MessageId> {
     let person = Party { node: chat.created_from.clone(), ..Party::me() };
     let (to, queue) = match mail.directory.route(&person) {
         Ok(queue) => (person, queue),
@@ -79,7 +86,8 @@ fn tell(mail: &Mail, chat: &AgentRow, words: &str, enclosure: Option<Enclosure>)
     })
 }
 
-/// This command runs nothing that the chat's own settings name. A repository that cannot be read may have some.
+/// Whether the repository has a stash, or commits that its HEAD lacks. One that cannot be read is assumed to have some.
+/// The git command used here starts no program that the chat could have named in the repository's settings.
 fn has_side_commits(root: &Root, folder: &Path) -> bool {
     let own = Git::new(&root.environment, folder).unconfigured().with("GIT_DIR", folder.join(".git"));
     let others = own.text(&["rev-list", "--max-count=1", "--ignore-missing", "--all", "--not", "HEAD", "--"]);

@@ -16,8 +16,8 @@ use crate::{
 };
 
 const CREATIONS: &str = "creations";
-/// How long a peer may take over the files of a workspace.
-const CHECKOUT: Duration = Duration::from_mins(10);
+/// How long a peer may take to check out the files of a workspace.
+const CHECKOUT_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Who asked for a chat.
 pub(crate) enum Creator<'a> {
@@ -34,17 +34,19 @@ impl Chats<'_> {
         by: &Sender,
         asker: &impl Asker,
     ) -> Result<Agent> {
-        let (node, is_agents) = (node.filter(|node| **node != self.0.root.name), !by.party.is_person());
-        (create.by_agent, create.creator) = (is_agents, by.party.key.clone());
-        create.access = create.access.or(is_agents.then_some(Access::Read));
+        let node = node.filter(|node| **node != self.0.root.name);
+        let by_agent = !by.party.is_person();
+        create.by_agent = by_agent;
+        create.creator = by.party.key.clone();
+        create.access = create.access.or(by_agent.then_some(Access::Read));
         let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
         self.0.check_may_create(by, &create, folder.as_deref())?;
         let source = create
             .workspace
             .then(|| self.read_seed(&self.working_folder(create.cwd.take().as_deref())?, by))
             .transpose()?;
-        // Held until it is counted, so that a burst cannot pass the limit.
-        let _in_turn = is_agents.then(|| self.admit_creation(by)).transpose()?;
+        // The lock is held until this creation is counted, so that a burst cannot exceed the hourly limit.
+        let _lock = by_agent.then(|| self.admit_creation(by)).transpose()?;
         let row = match node {
             None => {
                 let workspace = source.map(|(snapshot, seed)| NewWorkspace::make(&self.0.root, &snapshot.git, &seed));
@@ -55,33 +57,38 @@ impl Chats<'_> {
                 let mut patience = self.0.root.limits().connect.saturating_add(self.0.root.limits().acceptance);
                 if let Some((snapshot, seed)) = source {
                     let pack = Some(self.send_objects(&peer.node_id, &snapshot.git, &seed, asker)?);
-                    (create.seed, patience) = (Some(Seed { pack, ..seed }.into()), patience.saturating_add(CHECKOUT));
+                    create.seed = Some(Seed { pack, ..seed }.into());
+                    patience = patience.saturating_add(CHECKOUT_TIMEOUT);
                 }
                 let listing = self.ask(node, &Request::Create(create), patience)?.agent;
                 let listing = listing.ok_or_else(|| Error::invalid(format!("{node} did not say what it created")))?;
                 let row = self.0.directory.remember_agent(&peer.node_id, listing, true)?;
-                by.party.key.iter().try_for_each(|lead| self.0.directory.note_creator(&row, lead))?;
+                if let Some(creator) = &by.party.key {
+                    self.0.directory.note_creator(&row, creator)?;
+                }
                 row
             }
         };
         let party = row.party(|_| false);
-        if let Some(creator) = by.party.key.as_ref().filter(|_| is_agents) {
+        if let Some(creator) = by.party.key.as_ref().filter(|_| by_agent) {
             self.0.store.write(|tx| {
-                // What it made has no more access than it has itself, so it may write to that.
-                by.bounds
-                    .as_ref()
-                    .map_or(Ok(()), |_| tx.set_mark(Mark::ChatWriter, creator.as_str(), &party.label(), ()))?;
+                // A restricted creator may write to its new chat, which has no more access than the creator itself.
+                if by.bounds.is_some() {
+                    tx.set_mark(Mark::ChatWriter, creator.as_str(), &party.label(), ())?;
+                }
                 tx.count_one(CREATIONS)
             })?;
         }
         Ok(self.0.directory.agent(&row, party))
     }
 
+    /// Applies the loop guard to an agent that wants to create another, and returns the lock on the count of creations.
     fn admit_creation(&self, by: &Sender) -> Result<Lock> {
         if let Some(chain) = self.0.inherited_chain(&by.party, None)? {
             self.0.check_chain(&chain.longer(), &by.party, "a new agent")?;
         }
-        let (lock, most) = (self.0.root.lock(CREATIONS)?, self.0.root.limits().creations_per_hour);
+        let lock = self.0.root.lock(CREATIONS)?;
+        let most = self.0.root.limits().creations_per_hour;
         if self.0.store.read()?.wait_for_room(CREATIONS, most)?.is_some() {
             return Err(Error::new(
                 Reason::LoopGuard,
@@ -114,7 +121,8 @@ impl Chats<'_> {
 
     fn make_chat(&self, create: &Create, by: &Creator, workspace: Option<NewWorkspace>) -> Result<AgentRow> {
         let named = self.0.providers.get(&create.provider)?;
-        // A vendor's short name may also be the id of one of its providers that creates nothing.
+        // A vendor's short name may also be the id of one of its providers that cannot create chats. Another provider
+        // of that vendor is then used.
         let of_vendor = self.0.providers.all().filter(|it| it.about().short == named.id());
         let provider = [named].into_iter().chain(of_vendor).find(|it| it.can(Ability::Create));
         let provider = provider.ok_or_else(|| named.unsupported("create chats"))?;
@@ -131,23 +139,28 @@ impl Chats<'_> {
             None => self.working_folder(create.cwd.as_deref())?,
         };
         // Two requests for one name must not make two chats.
-        let _in_turn = self.0.root.lock("create")?;
+        let _lock = self.0.root.lock("create")?;
         let namer = if create.by_agent { Namer::Model } else { Namer::Person };
         self.0.directory.check_name_is_free(&self.0.directory.agent_rows()?, &create.name, namer, None, None)?;
-        let (host, mut row) =
-            (self.0.providers.host(provider), AgentRow::new(create.name.clone(), provider.id(), "", Source::User));
+        let host = self.0.providers.host(provider);
+        let mut row = AgentRow::new(create.name.clone(), provider.id(), "", Source::User);
         row.profile = host.profile_name().map(Into::into);
         row.give_name(create.name.clone(), namer);
         match by {
             Creator::Local(party) => row.created_by.clone_from(&party.key),
-            Creator::Peer(peer) => (row.created_from, row.created_by) = (Some((*peer).clone()), create.creator.clone()),
+            Creator::Peer(peer) => {
+                row.created_from = Some((*peer).clone());
+                row.created_by = create.creator.clone();
+            }
         }
         let mut settings = create.settings();
         if row.is_mailbox() {
             settings.access = None;
         } else {
-            (row.cwd, row.model) = (Some(cwd.clone()), create.model.clone());
-            (row.presence, row.unstarted) = (Some(Presence::Closed), true);
+            row.cwd = Some(cwd.clone());
+            row.model = create.model.clone();
+            row.presence = Some(Presence::Closed);
+            row.unstarted = true;
         }
         self.check_settings(provider, &row, &settings)?;
         row.apply(&settings);
@@ -155,9 +168,9 @@ impl Chats<'_> {
         row.provider_session_id = provider.create(&host, &chat)?;
         let row = self.0.directory.insert_named(row, provider.can(Ability::Discover))?;
         workspace.map_or(Ok(()), |workspace| workspace.keep(self.0, &row))?;
-        if let Some(lead) = row.creator().filter(|_| create.by_agent) {
-            // Whatever its access, it may write to its lead.
-            self.0.store.write(|tx| tx.set_mark(Mark::ChatWriter, row.key().as_str(), &lead.label(), ()))?;
+        if let Some(creator) = row.creator().filter(|_| create.by_agent) {
+            // Whatever its access, the new chat may write to the agent that created it.
+            self.0.store.write(|tx| tx.set_mark(Mark::ChatWriter, row.key().as_str(), &creator.label(), ()))?;
         }
         Ok(row)
     }

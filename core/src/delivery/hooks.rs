@@ -12,23 +12,27 @@ use crate::{
     store::Stored,
 };
 
-/// How many messages one hook hands over, beside notices. The rest go with the next.
+/// How many messages one hook hands over, not counting notices. The rest wait for the next hook.
 const MOST_MESSAGES: usize = 20;
 const MOST_NOTICES: usize = 400;
 
-/// A failure is logged and not shown, because a hook must never break its host.
+/// Answers a vendor's hook. A failure is only logged, because a hook must never break the program that runs it.
 pub(crate) fn answer_hook(mail: &Mail, provider: &str, event: &str, input: &Value) -> Option<Value> {
     mail.store.restart_overdue().ok();
     let take_mail = |provider, session_id: &str, method: &str| take_mail(mail, provider, session_id, method);
-    let (providers, directory) = (&mail.providers, &mail.directory);
+    let providers = &mail.providers;
+    let directory = &mail.directory;
     let answered = providers.get(provider).and_then(|provider| {
         Hook { event, input, provider, providers, directory, take_mail: &take_mail }.pass_to(provider)
     });
-    answered.inspect_err(|error| tracing::warn!(target: "events", event = "hook_failed", provider, hook = event, reason = %error.reason)).ok()?
+    if let Err(error) = &answered {
+        tracing::warn!(target: "events", event = "hook_failed", provider, hook = event, reason = %error.reason);
+    }
+    answered.ok()?
 }
 
 fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, method: &str) -> Result<Vec<String>> {
-    // The usual case, and it reads no registry.
+    // Usually no chat has mail, and the hook can return without reading the registry.
     if !mail.store.read()?.queues_with_work()?.iter().any(|(queue, _)| matches!(queue, Destination::Chat(_))) {
         return Ok(vec![]);
     }
@@ -47,9 +51,11 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
     }
     let claim = Claim { by: Claimer::Hook { method: method.into() }, at: time::now() };
     mail.store.write(|tx| {
-        let is_hooks = |stored: &Stored| matches!(stored.life.claim, Some(Claim { by: Claimer::Hook { .. }, .. }));
-        // If another's attempt comes to nothing, later mail must not have gone first.
-        if tx.queue(&queue, Phase::Claimed, 0).any(|stored| !stored.is_ok_and(|it| is_hooks(&it))) {
+        let is_claimed_by_hook =
+            |stored: &Stored| matches!(stored.life.claim, Some(Claim { by: Claimer::Hook { .. }, .. }));
+        // Take nothing while a worker or reader has a claim. Its attempt may fail, and later mail must not overtake
+        // that message.
+        if tx.queue(&queue, Phase::Claimed, 0).any(|stored| !stored.is_ok_and(|it| is_claimed_by_hook(&it))) {
             return Ok(vec![]);
         }
         let mut gate = Gate::new(mail, tx, &queue, true)?;
@@ -57,14 +63,16 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
             tx.queue(&queue, Phase::Waiting, 0).take(MOST_MESSAGES + MOST_NOTICES).collect::<Result<Vec<_>>>()?;
         waiting.sort_by_key(|stored| !stored.envelope.manner.urgent);
         waiting.extend(kept_mail(tx, &queue)?);
-        let (mut texts, mut messages) = (vec![], 0);
+        let mut texts = vec![];
+        let mut messages = 0;
         for mut stored in waiting.into_iter().filter(|stored| gate.stops(stored).is_none()) {
             let wakes = stored.envelope.manner.kind.wakes();
+            // Notes and progress reports are handed over only along with a message that wakes the chat.
             if texts.is_empty() && !wakes {
                 break;
             }
             messages += usize::from(wakes && !stored.envelope.is_own_notice());
-            // A damaged one is left for its worker to set aside.
+            // A damaged message is left for the worker to set aside.
             let Some(body) = tx.body(&stored)?.filter(|_| messages <= MOST_MESSAGES && is_unpacked(tx, &stored)) else {
                 break;
             };

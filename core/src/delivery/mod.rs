@@ -23,7 +23,7 @@ pub(crate) use attempt::{attempt, recipient};
 pub use chats::{Chats, InHand, Look, PeerAnswer, WaitingWindow};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;
-pub(crate) use progress::{Tracker, returned, turn_failed};
+pub(crate) use progress::{Tracker, requeued, turn_failed};
 pub(crate) use recover::{confirm_claim, follow_again};
 pub(crate) use slots::Slot;
 pub use workers::Workers;

@@ -24,17 +24,19 @@ use crate::{
     store::{Stored, Tx},
 };
 
+/// Records in the store what a provider reports during one attempt.
 pub(crate) struct Tracker<'a> {
     mail: &'a Mail,
-    /// One message or several notices, and the kept mail that goes in with them.
+    /// One message or several notices, followed by the notes and progress reports that go in with them.
     batch: &'a [Stored],
     row: &'a AgentRow,
-    /// Told when the provider has the message, and whether we host its turn.
+    /// Called once the provider has the message, with whether we host its turn.
     on_handed: &'a dyn Fn(bool),
     pub claim: OnceLock<Claim>,
     /// Whether we have marked a process as the one that runs the turn.
     is_marked: Cell<bool>,
     pub is_hosting: Cell<bool>,
+    /// The provider's latest report, once it has the message.
     handed: RefCell<Option<(Stage, Status)>>,
     /// The urgent messages that have joined the turn.
     steered: RefCell<Vec<Stored>>,
@@ -57,7 +59,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// For a message that an earlier worker has handed over.
+    /// A tracker for a message that an earlier worker has already handed over.
     pub(super) fn resume(mail: &'a Mail, stored: &'a Stored, row: &'a AgentRow) -> Self {
         let tracker = Self::new(mail, std::slice::from_ref(stored), row, &|_| {});
         tracker.handed.replace(Some((Stage::OnRecord, stored.life.status.clone())));
@@ -66,7 +68,8 @@ impl<'a> Tracker<'a> {
     }
 
     pub(super) fn delivery(&self, id: MessageId, text: String, turn: Duration) -> Delivery<'_> {
-        let (accept_by, finish_by) = (time::deadline(self.mail.root.limits().acceptance), time::deadline(turn));
+        let accept_by = time::deadline(self.mail.root.limits().acceptance);
+        let finish_by = time::deadline(turn);
         let is_urgent = self.batch.first().is_some_and(|first| first.envelope.manner.urgent);
         let received = Some(self.mail.root.received_by(&self.row.key())).filter(|folder| folder.exists());
         Delivery {
@@ -85,12 +88,12 @@ impl<'a> Tracker<'a> {
         self.mail.directory.turn_marker(&self.row.key())
     }
 
-    /// All that are in the turn.
+    /// The messages in the turn: the batch, and the urgent ones that have joined it.
     pub(super) fn messages(&self) -> Vec<Stored> {
         self.batch.iter().chain(self.steered.borrow().iter()).cloned().collect()
     }
 
-    /// What a status that the provider gives says of the turn.
+    /// The state of the turn that follows from a status which the provider has reported.
     fn turn_at(&self, stage: Stage, status: &Status) -> Option<Turn> {
         let has_turns = self.mail.providers.get(&self.row.provider).is_ok_and(|provider| provider.has_turns());
         match (status.state, status.reason) {
@@ -101,31 +104,34 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// `None` if this chat asks nobody. The receipt says meanwhile whom the turn waits for.
+    /// Asks a person to approve `action`, and meanwhile shows in the receipt whom the turn waits for. `None` if this
+    /// chat is not set to ask.
     fn ask_person(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Option<Result<(), String>> {
         let turn =
             self.batch.first().filter(|_| self.row.approvals == Some(Approvals::Ask) && self.is_hosting.get())?;
-        let (id, person) = (MessageId::fresh(), approver(self.row).address(&self.mail.root.names));
+        let id = MessageId::fresh();
+        let person = approver(self.row).address(&self.mail.root.names);
         let before = self.handed.borrow().clone();
         let cause = Error::new(
             Reason::AwaitingApproval,
             format!("it asks {person} about {:?}", text::excerpt(action.text(), 100)),
         )
         .hint(format!("`axiowl approve {0}` or `axiowl deny {0}` answers there", id.short()));
-        for (stage, status) in before.iter() {
+        if let Some((stage, status)) = &before {
             self.hand_over(
                 *stage,
                 Status { method: status.method.clone(), ..Status::because(State::Degraded, &cause) },
             );
         }
         let is_running = || !self.is_marked.get() || self.mail.directory.hosted_turn(&self.row.key()).is_some();
-        let verdict =
-            await_verdict(self.mail, (self.row, turn.id()), (id, action), &mut || is_running() && still_waits());
-        before.into_iter().for_each(|(stage, status)| self.hand_over(stage, status));
+        let verdict = await_verdict(self.mail, self.row, turn.id(), id, action, &mut || is_running() && still_waits());
+        if let Some((stage, status)) = before {
+            self.hand_over(stage, status);
+        }
         Some(verdict.unwrap_or_else(|error| Err(format!("Nobody could be asked: {}", error.detail))))
     }
 
-    /// Applies an event to all that are in the turn, and returns the first message as it is then.
+    /// Applies an event to every message in the turn, and returns the first of them in its new state.
     pub(super) fn apply(&self, tx: &mut Tx, event: &Event) -> Result<Option<Stored>> {
         let mut first = None;
         for id in self.messages().iter().map(Stored::id) {
@@ -136,7 +142,8 @@ impl<'a> Tracker<'a> {
         Ok(first)
     }
 
-    /// The chat has become busy or idle. Finding that out reads every chat, so it is done only for someone who looks on.
+    /// Updates the chat's presence after it has become busy or idle. That needs a discovery, which reads every chat, so
+    /// it is done only if a link or `watch` would pass the change on.
     pub(super) fn presence_changed(&self) {
         if self.row.presence.is_some() && self.mail.root.has_audience() {
             self.mail.directory.discover_in_background();
@@ -150,30 +157,17 @@ impl<'a> Tracker<'a> {
 
     fn judge(&self, outcome: Result<(), Undelivered>) -> Option<Status> {
         use Undelivered::{Fault, Hold, Rejected, Retry, Unread, Withdrawn};
-        let (handed, is_claimed) = (self.handed.take(), self.claim.get().is_some());
+        let handed = self.handed.take();
+        let is_claimed = self.claim.get().is_some();
+        // Whoever stops a turn deletes its marker, so a marker that is already gone means that the turn was stopped.
         let was_stopped = self.is_marked.get() && fs_err::remove_file(self.marker()).is_err();
         if was_stopped && is_claimed {
-            let cause = "its turn was ended by an urgent message, `axiowl agent stop`, `agent remove` or `shutdown`";
-            let cause = Error::new(Reason::Interrupted, cause);
-            let is_answered = |stored: &Stored| {
-                self.mail.store.read().and_then(|db| db.answer_to(&stored.envelope)).is_ok_and(|it| it.is_some())
-            };
-            return Some(match handed.map(|(_, status)| status) {
-                Some(status) if status.state == State::Failed => Status::because(State::Failed, &cause),
-                // Its sender has what it asked for, and has most likely ended the turn itself.
-                Some(Status { method: Some(method), .. })
-                    if self.messages().iter().filter(|it| it.envelope.manner.kind.wakes()).all(is_answered) =>
-                {
-                    Status { turn: Some(Turn::Ended), ..Status::accepted(&method) }
-                }
-                Some(status) => turn_failed(status.method, cause),
-                None => Status::because(State::Unknown, &cause),
-            });
+            return Some(self.status_after_stop(handed.map(|(_, status)| status)));
         }
         let is_temporary = |error: &Error| matches!(error.reason, Reason::IoError | Reason::TargetBusy);
         Some(match (handed, outcome) {
             (Some((_, handed)), _) if handed.state == State::Failed => handed,
-            (Some((Stage::InMemory, _)) | None, Err(Unread)) => returned(),
+            (Some((Stage::InMemory, _)) | None, Err(Unread)) => requeued(),
             (Some((_, handed)), Err(Rejected(error))) if handed.state == State::Degraded => {
                 Status::because(State::Failed, &error)
             }
@@ -190,10 +184,30 @@ impl<'a> Tracker<'a> {
             }
         })
     }
+
+    /// The status after someone has stopped the turn. `handed` is the provider's last report, if it made one.
+    fn status_after_stop(&self, handed: Option<Status>) -> Status {
+        let cause = "its turn was ended by an urgent message, `axiowl agent stop`, `agent remove` or `shutdown`";
+        let cause = Error::new(Reason::Interrupted, cause);
+        let is_answered = |stored: &Stored| {
+            self.mail.store.read().and_then(|db| db.answer_to(&stored.envelope)).is_ok_and(|it| it.is_some())
+        };
+        match handed {
+            Some(status) if status.state == State::Failed => Status::because(State::Failed, &cause),
+            // This is no failure: the sender has its answer, and has most likely stopped the turn itself.
+            Some(Status { method: Some(method), .. })
+                if self.messages().iter().filter(|it| it.envelope.manner.kind.wakes()).all(is_answered) =>
+            {
+                Status { turn: Some(Turn::Ended), ..Status::accepted(&method) }
+            }
+            Some(status) => turn_failed(status.method, cause),
+            None => Status::because(State::Unknown, &cause),
+        }
+    }
 }
 
-/// The status of a message that has come back from a window's memory.
-pub(crate) fn returned() -> Status {
+/// The status of a message that goes back in the queue, because its window closed with the message only in memory.
+pub(crate) fn requeued() -> Status {
     Status::waiting(&Error::new(Reason::TargetBusy, "the chat was closed before it read the message, which goes again"))
 }
 
@@ -209,7 +223,8 @@ impl Progress for Tracker<'_> {
         }
         let by = Claimer::Worker { session_id: self.row.provider_session_id.clone(), hosts: self.is_hosting.get() };
         let claim = Claim { by, at: time::now() };
-        // An error of this reason rolls back the claims that were made before it.
+        // Returned when someone else has claimed one of the batch. As an error, it rolls back the claims made before
+        // it.
         let taken = || Error::new(Reason::Cancelled, "");
         let claimed = self.mail.store.write(|tx| {
             for (index, id) in self.batch.iter().map(Stored::id).enumerate() {
@@ -217,7 +232,9 @@ impl Progress for Tracker<'_> {
                 if index == 0 && !stored.envelope.manner.urgent && tx.has_earlier(&stored, self.is_hosting.get())? {
                     return Err(Error::new(Reason::TargetBusy, "an earlier message of its sender's goes first"));
                 }
-                self.mail.claim(tx, &mut stored, &claim)?.then_some(()).ok_or_else(taken)?;
+                if !self.mail.claim(tx, &mut stored, &claim)? {
+                    return Err(taken());
+                }
             }
             Ok(())
         });
@@ -245,7 +262,8 @@ impl Progress for Tracker<'_> {
     fn hand_over(&self, stage: Stage, mut status: Status) {
         let first_method = self.batch.first().and_then(|stored| stored.life.status.method.clone());
         status.method = status.method.map(|method| first_method.unwrap_or(method));
-        (status.turn, status.denied) = (self.turn_at(stage, &status), self.denied.borrow().clone());
+        status.turn = self.turn_at(stage, &status);
+        status.denied = self.denied.borrow().clone();
         let earlier = self.handed.replace(Some((stage, status.clone())));
         let is_news = earlier.as_ref().is_none_or(|(was_at, was)| (*was_at, was) != (stage, &status));
         // A message that was dropped is settled when `deliver` returns.
@@ -254,7 +272,8 @@ impl Progress for Tracker<'_> {
         };
         let was_blocked = earlier.as_ref().is_some_and(|(_, was)| was.turn == Some(Turn::Blocked));
         if !self.is_hosting.get() && was_blocked != (status.turn == Some(Turn::Blocked)) {
-            // The window has begun or ceased to wait for its user, who is told by way of its presence.
+            // The window has begun or ceased to wait for its user. A discovery updates the chat's presence, which is
+            // how the user learns of it.
             self.mail.directory.discover_in_background();
         }
         let event = if stage == Stage::InMemory { Event::Queued(claim, status) } else { Event::Handed(claim, status) };
@@ -266,7 +285,7 @@ impl Progress for Tracker<'_> {
         written.inspect_err(|error| tracing::warn!(%error, "the hand-over was not recorded")).ok();
         if earlier.is_none() {
             self.presence_changed();
-            // The next attempt starts now, and its marker must not be taken for ours.
+            // The next attempt may start now and write a marker of its own, so ours is removed first.
             if !self.is_hosting.get() && self.is_marked.take() {
                 fs_err::remove_file(self.marker()).ok();
             }
@@ -279,7 +298,9 @@ impl Progress for Tracker<'_> {
         if self.denied.borrow().len() < MOST_DENIALS && !self.denied.borrow().contains(&denial) {
             self.denied.borrow_mut().push(denial);
             let handed = self.handed.borrow().clone();
-            handed.into_iter().for_each(|(stage, status)| self.hand_over(stage, status));
+            if let Some((stage, status)) = handed {
+                self.hand_over(stage, status);
+            }
         }
     }
 
@@ -291,7 +312,8 @@ impl Progress for Tracker<'_> {
     }
 
     fn take_urgent(&self) -> Option<Urgent> {
-        let (mail, queue) = (self.mail, Destination::Chat(self.row.key()));
+        let mail = self.mail;
+        let queue = Destination::Chat(self.row.key());
         let claim = self.claim.get().filter(|_| self.is_hosting.get() && self.handed.borrow().is_some())?;
         mail.unpack(&mail.store.read().ok()?.first_urgent(&queue).ok()??).ok()?;
         let taken = mail.store.write(|tx| {
@@ -314,7 +336,10 @@ impl Progress for Tracker<'_> {
         let written = self.mail.store.write(|tx| {
             let mut stored = tx.known(id)?;
             tx.apply(&mut stored, event)?;
-            was_taken.then(|| self.mail.count_wake(tx, &stored)).transpose().map(|_| stored)
+            if was_taken {
+                self.mail.count_wake(tx, &stored)?;
+            }
+            Ok(stored)
         });
         self.steered.borrow_mut().extend(written.ok().filter(|_| was_taken));
     }

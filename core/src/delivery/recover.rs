@@ -1,4 +1,4 @@
-//! Picking up what a process that has ended left open: a claim, or a turn. Nothing is sent again on a guess.
+//! Recovering a claim or a turn that was left open by a process that has ended. Nothing is sent again on a guess.
 
 use std::{
     ops::ControlFlow,
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Tracker, recipient, results::Ending, returned, turn_failed};
+use super::{Tracker, recipient, requeued, results::Ending, turn_failed};
 use crate::{
     directory::AgentRow,
     mail::Mail,
@@ -16,13 +16,15 @@ use crate::{
     store::Stored,
 };
 
-/// How often a vendor's record is read while we wait for a message to show there. It sends no event.
-const LOOK: Duration = Duration::from_millis(100);
-const LONGEST_LOOK: Duration = Duration::from_secs(30);
+/// How often a vendor's record is polled, since the vendor does not notify us when it changes.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A long turn is polled less and less often, up to this interval.
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Settles a claim whose owner has gone, by whether the provider's record shows the message.
 pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
-    let (claim, acceptance) = (stored.life.claim.clone(), mail.root.limits().acceptance);
+    let claim = stored.life.claim.clone();
+    let acceptance = mail.root.limits().acceptance;
     let (method, patience, cause) = match &claim {
         // A hook has only just printed it, and the vendor needs a moment to write it down.
         Some(Claim { by: Claimer::Hook { method }, at }) => (
@@ -40,17 +42,19 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
             "this node was restored from a backup, and it may have run after that was made",
         ),
     };
-    let [written_by, latest] = [patience.min(acceptance), acceptance].map(time::deadline);
+    let written_by = time::deadline(patience.min(acceptance));
+    let latest = time::deadline(acceptance);
     let found = recipient(mail, stored);
     let turn = found.as_ref().is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Running);
     let is_confirmed = found.is_ok_and(|(row, provider)| {
         loop {
-            // A program that outlived its worker may still take the message, and the next must not overtake it.
+            // Wait longer while a program that outlived its worker still runs. It may yet take the message, and the
+            // next message must not overtake this one.
             let deadline = if mail.directory.hosted_turn(&row.key()).is_some() { latest } else { written_by };
             match provider.confirm(&mail.providers.host_of(provider, &row), &row.chat(), stored.id()) {
                 Ok(true) => break true,
                 _ if time::left(deadline).is_zero() => break false,
-                _ => thread::sleep(LOOK),
+                _ => thread::sleep(POLL_INTERVAL),
             }
         }
     });
@@ -74,8 +78,10 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
         return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
     };
     let hosts = matches!(claim.by, Claimer::Worker { hosts: true, .. });
-    let (began, deadline) = (Instant::now(), time::after(claim.at, mail.root.limits().turn));
-    let (method, mut denied) = (stored.life.status.method.clone(), stored.life.status.denied.clone());
+    let began = Instant::now();
+    let deadline = time::after(claim.at, mail.root.limits().turn);
+    let method = stored.life.status.method.clone();
+    let mut denied = stored.life.status.denied.clone();
     let status = loop {
         let found = recipient(mail, stored);
         let turn = found.as_ref().ok().and_then(|(row, _)| Some(row.key()).zip(mail.directory.hosted_turn(&row.key())));
@@ -95,12 +101,12 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
             Err(_) => Fate::Open,
         };
         match (fate, found) {
-            (Fate::Unread, _) if stored.life.phase == Phase::Queued => break returned(),
+            (Fate::Unread, _) if stored.life.phase == Phase::Queued => break requeued(),
             (Fate::Unread, _) => {
                 let cause = Error::new(Reason::Interrupted, "the chat had it, and its record no longer shows it");
                 break Status::because(State::Unknown, &cause.hint("`axiowl retry` sends it again"));
             }
-            // Whatever became of the turn, its sender has what it asked for.
+            // A failed turn counts only if the sender has had no answer. With one, it has what it asked for.
             (Fate::Ended(Err(error)), _) if mail.store.read()?.answer_to(&stored.envelope)?.is_none() => {
                 break turn_failed(method, error);
             }
@@ -109,7 +115,8 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
                 break Status { turn, ..Status::accepted(&method.unwrap_or_default()) };
             }
             _ if time::now() < deadline => {
-                thread::sleep((began.elapsed() / 10).clamp(LOOK, LONGEST_LOOK).min(time::until(deadline)))
+                let interval = (began.elapsed() / 10).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL);
+                thread::sleep(interval.min(time::until(deadline)));
             }
             _ => {
                 let Some((chat, turn)) = turn else {
@@ -121,13 +128,14 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
         }
     };
     let row = mail.directory.local_row(&stored.envelope.to)?.unwrap_or_else(|| AgentRow::me(None));
-    let outcome = (Some(claim.clone()), Status { denied, ..status });
-    let ending =
-        Ending::read(mail, &row, std::slice::from_ref(stored), outcome, hosts && !stored.envelope.manner.urgent);
+    let status = Status { denied, ..status };
+    let began_turn = hosts && !stored.envelope.manner.urgent;
+    let ending = Ending::read(mail, &row, std::slice::from_ref(stored), claim.clone(), status, began_turn);
     mail.store.write(|tx| ending.commit(tx))
 }
 
-/// The status that the provider leaves, if it follows such a message itself.
+/// Lets the provider follow the message, and returns the status that results. `None` if the provider does not follow
+/// messages.
 fn follow_by_provider(
     mail: &Mail,
     stored: &Stored,
@@ -141,34 +149,42 @@ fn follow_by_provider(
     tracker.verdict(outcome)
 }
 
+/// What has become of a message. If the provider cannot tell, it is judged from the chat's presence and record.
 fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Provider, claim: &Claim) -> Result<Fate> {
-    let (host, id, since) = (mail.providers.host_of(provider, row), stored.id(), claim.at);
+    let host = mail.providers.host_of(provider, row);
+    let id = stored.id();
+    let since = claim.at;
     let (session_id, was_hosted) = match &claim.by {
         Claimer::Worker { session_id, hosts } => (session_id.as_str(), *hosts),
         _ => (row.provider_session_id.as_str(), false),
     };
     let is_by_hook = matches!(claim.by, Claimer::Hook { .. });
-    let then = AgentRow { provider_session_id: session_id.into(), ..row.clone() };
-    let fate = match provider.fate(&host, &then.chat(), id, since)? {
-        // A window takes its queue along when the chat changes its id.
+    let row_at_claim = AgentRow { provider_session_id: session_id.into(), ..row.clone() };
+    let fate = match provider.fate(&host, &row_at_claim.chat(), id, since)? {
+        // When a chat changes its id, its window keeps its queue, so the message may be under the new id.
         Fate::Unread if row.provider_session_id != session_id => provider.fate(&host, &row.chat(), id, since)?,
         fate => fate,
     };
     if fate != Fate::Unknown {
         return Ok(fate);
     }
-    let is_recorded = match provider.confirm(&host, &then.chat(), id) {
+    let is_recorded = match provider.confirm(&host, &row_at_claim.chat(), id) {
         // A program that keeps no record has finished when it has taken the message.
         Err(error) if error.reason == Reason::Unsupported => return Ok(Fate::Ended(Ok(()))),
         is_recorded => is_recorded?,
     };
     mail.directory.discover(Some(provider.about()));
     let presence = mail.directory.local_row(&stored.envelope.to)?.and_then(|row| row.presence);
-    let (mut is_in_history, mut is_answered, mut is_latest) = (false, false, true);
-    mail.providers.read_back(&then, |said| {
+    let mut is_in_history = false;
+    let mut is_answered = false;
+    let mut is_latest = true;
+    mail.providers.read_back(&row_at_claim, |said| {
         match said {
             Said::Prompt { text, .. } if envelope::carries(&text, id) => is_in_history = true,
-            Said::Prompt { joined: false, .. } => (is_answered, is_latest) = (false, false),
+            Said::Prompt { joined: false, .. } => {
+                is_answered = false;
+                is_latest = false;
+            }
             Said::Prompt { .. } | Said::Tool(_) => {}
             Said::Answer(_) => is_answered = true,
         }

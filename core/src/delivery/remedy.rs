@@ -10,7 +10,8 @@ const MOST_COMMANDS: usize = 4;
 
 pub(super) fn remedy(mail: &Mail, row: &AgentRow, action: &Action) -> Option<String> {
     let provider = mail.providers.get(&row.provider).ok()?;
-    let (host, mut options) = (mail.providers.host_of(provider, row), String::new());
+    let host = mail.providers.host_of(provider, row);
+    let mut options = String::new();
     if row.turn_access() == Some(Access::Read) || (row.access.is_none() && matches!(action, Action::Tool(_))) {
         options += " --access write";
     }

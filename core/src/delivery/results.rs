@@ -19,9 +19,9 @@ use crate::{
 pub(super) struct Ending<'a> {
     mail: &'a Mail,
     row: &'a AgentRow,
-    claim: Option<Claim>,
+    claim: Claim,
     status: Status,
-    /// Each with the turn's last words, if it is part of a job whose sender may read them.
+    /// The messages of the turn. Each has the turn's last words if it is part of a job whose sender may read them.
     messages: Vec<(MessageId, Option<String>)>,
     /// What the chat has changed in its workspace, for the sender of the first job.
     changes: RefCell<Option<(Party, Result<Enclosure>)>>,
@@ -41,13 +41,14 @@ fn job_sender(mail: &Mail, message: MessageId) -> Option<Party> {
 }
 
 impl<'a> Ending<'a> {
-    /// Reads the chat's record, which must not be done in a transaction. `is_hosted` if we started the chat's program
-    /// for the first of the messages.
+    /// Reads the turn's last words from the chat's record, so it must not be called in a transaction. `is_hosted` says
+    /// that we started the chat's program for the first of the messages.
     pub(super) fn read(
         mail: &'a Mail,
         row: &'a AgentRow,
         messages: &[Stored],
-        (claim, status): (Option<Claim>, Status),
+        claim: Claim,
+        status: Status,
         is_hosted: bool,
     ) -> Self {
         let is_in_job = |message: &Envelope| {
@@ -59,21 +60,25 @@ impl<'a> Ending<'a> {
         };
         let messages: Vec<_> = messages.iter().enumerate().map(words).collect();
         let reader = messages.iter().find(|(_, words)| words.is_some()).and_then(|(id, _)| job_sender(mail, *id));
-        let changes =
-            reader.and_then(|reader| Some(reader.clone()).zip(unsent_changes(mail, row, &reader).transpose())).into();
-        Self { messages, mail, row, claim, status, changes }
+        let changes = reader.and_then(|reader| {
+            let changes = unsent_changes(mail, row, &reader).transpose()?;
+            Some((reader, changes))
+        });
+        Self { messages, mail, row, claim, status, changes: changes.into() }
     }
 
+    /// Settles the turn's messages, and then the earlier jobs that were waiting on them.
     pub(super) fn commit(&self, tx: &mut Tx) -> Result<()> {
         let mut requests = vec![];
-        // Results first, so that a job which waits on them sees that the chat has acted on them.
+        // Requests are concluded last. One of them may be waiting on a result that came in this turn, and must see that
+        // result as settled.
         for (id, words) in &self.messages {
             self.mail.withdraw_approvals(tx, *id)?;
             let mut stored = tx.known(*id)?;
-            if stored.envelope.needs_result() && stored.life.claim == self.claim {
+            if stored.envelope.needs_result() && stored.life.claim.as_ref() == Some(&self.claim) {
                 requests.push((*id, words));
             } else {
-                tx.apply(&mut stored, Event::Settled(self.claim.clone(), self.status.clone()))?;
+                tx.apply(&mut stored, Event::Settled(Some(self.claim.clone()), self.status.clone()))?;
             }
         }
         for (id, words) in requests {
@@ -96,8 +101,11 @@ impl<'a> Ending<'a> {
         Ok(())
     }
 
+    /// Settles a request whose turn has ended, sending the last words back if the chat gave no answer. If the chat is
+    /// waiting on a request of its own, the job stays open instead.
     fn conclude(&self, tx: &mut Tx, mut job: Stored, mut status: Status, words: Option<&str>) -> Result<()> {
-        let (claim, request) = (job.life.claim.clone(), &job.envelope);
+        let claim = job.life.claim.clone();
+        let request = &job.envelope;
         let has_ended_well = status.state == State::AcceptedByProvider && status.turn == Some(Turn::Ended);
         if !has_ended_well || tx.answer_to(request)?.is_some() {
             return tx.apply(&mut job, Event::Settled(claim, status));
@@ -134,7 +142,8 @@ impl<'a> Ending<'a> {
         words: &str,
         changes: Option<Result<Enclosure>>,
     ) -> Result<Option<String>> {
-        let (request, id) = (&job.envelope, job.id().derived(&format!("result {}", job.life.retry)));
+        let request = &job.envelope;
+        let id = job.id().derived(&format!("result {}", job.life.retry));
         let queue = match self.mail.directory.route(&request.from) {
             Ok(queue) => queue,
             Err(error) => return Ok(Some(error.detail)),
@@ -155,7 +164,9 @@ impl<'a> Ending<'a> {
         if tx.message(id)?.is_none() {
             let files = enclosure.as_ref().map(|it| it.files.files()).unwrap_or_default();
             self.mail.store_new(tx, Prepared { envelope, body, files, ttl, retry: 0 })?;
-            enclosure.iter().try_for_each(|enclosure| enclosure.keep(tx, id))?;
+            if let Some(enclosure) = &enclosure {
+                enclosure.keep(tx, id)?;
+            }
         }
         Ok(None)
     }

@@ -28,18 +28,25 @@ fn ids(lines: &str) -> Vec<ObjectId> {
 }
 
 impl Chats<'_> {
-    /// The repository around `folder`, as it is now.
+    /// Takes a snapshot of the repository that contains `folder`, and describes it as the seed of a workspace.
     pub(super) fn read_seed(&self, folder: &Path, by: &Sender) -> Result<(Snapshot, Seed)> {
-        let (root, reach) = (&self.0.root, self.0.reach_of(by)?);
-        reach.iter().try_for_each(|reach| reach.check(&fs_err::canonicalize(folder)?))?;
+        let root = &self.0.root;
+        let reach = self.0.reach_of(by)?;
+        if let Some(reach) = &reach {
+            reach.check(&fs_err::canonicalize(folder)?)?;
+        }
         let snapshot = Snapshot::take(root, folder, reach.as_ref())?;
-        reach.iter().try_for_each(|reach| reach.check(&fs_err::canonicalize(&snapshot.top)?))?;
-        let (git, head) = (&snapshot.repository, snapshot.head());
+        if let Some(reach) = &reach {
+            reach.check(&fs_err::canonicalize(&snapshot.top)?)?;
+        }
+        let git = &snapshot.repository;
+        let head = snapshot.head();
         let shallow = os::optional(fs_err::read_to_string(git.path_of("shallow")?))?.unwrap_or_default();
         let first = head
             .iter()
             .map(|head| git.text(&["rev-list", "--max-parents=0", head.as_str()]))
             .collect::<std::io::Result<String>>()?;
+        // A project is identified by its root commits, where its history is cut off, and the length of its hashes.
         let project = Digest::from(Sha256::new_with_prefix(format!(
             "{first} {shallow} {}",
             snapshot.recorded.tree.as_str().len()
@@ -67,7 +74,8 @@ impl Chats<'_> {
         seed: &Seed,
         asker: &impl Asker,
     ) -> Result<MessageId> {
-        let (mail, root) = (self.0, &self.0.root);
+        let mail = self.0;
+        let root = &self.0.root;
         let theirs =
             self.ask(peer, &Request::Commits { project: seed.project.clone() }, root.limits().connect)?.commits;
         measure(root, git, &seed.tree)?;
@@ -78,7 +86,8 @@ impl Chats<'_> {
         let mut staging = Staging::new(root)?;
         pack(git, seed, &revisions, |pack| staging.add(Path::new("workspace.pack"), false, pack))?;
 
-        let (sealed, person) = (staging.seal()?, Party { node: Some(peer.clone()), ..Party::me() });
+        let sealed = staging.seal()?;
+        let person = Party { node: Some(peer.clone()), ..Party::me() };
         let id = MessageId::fresh();
         let envelope = Envelope {
             manner: Manner { kind: Kind::Note, is_seed: true, ..Manner::default() },
@@ -89,7 +98,7 @@ impl Chats<'_> {
         let bell = root.listen(&Topic::Waiter(id))?;
         mail.store.write(|tx| mail.store_new(tx, message).and_then(|_| sealed.keep(tx)))?;
         let began = Instant::now();
-        // It may wait behind another transfer.
+        // Any transfer counts as progress, since ours may be waiting behind another.
         let has_stalled = || root.since_any_transfer().min(began.elapsed()) > root.limits().acceptance;
         let status = loop {
             let status = mail.store.known(id)?.life.status;
@@ -124,14 +133,17 @@ impl Chats<'_> {
         let path = self.project_path(peer, project);
         let list = ["for-each-ref", "--sort=-committerdate", "--count=50", "--format=%(objectname)"];
         let commits = path.exists().then(|| self.project(&path).text(&list).ok()).flatten();
-        // The sweep goes by the folder's time.
-        commits.iter().for_each(|_| _ = os::overwrite(&path.join("used"), b""));
+        // Unused projects are swept away by their folder's modification time, so this marks the project as used.
+        if commits.is_some() {
+            os::overwrite(&path.join("used"), b"").ok();
+        }
         ids(&commits.unwrap_or_default())
     }
 
     /// Makes a workspace from the objects that the peer has sent, now and before.
     pub(crate) fn workspace_from(&self, peer: &NodeName, seed: &Seed) -> Result<NewWorkspace> {
-        let (root, db) = (&self.0.root, self.0.store.read()?);
+        let root = &self.0.root;
+        let db = self.0.store.read()?;
         let is_theirs = |it: &Stored| it.envelope.manner.is_seed && it.envelope.came_from.as_ref() == Some(peer);
         let message = seed.pack.map(|id| db.message(id)).transpose()?.flatten().filter(is_theirs);
         let file = message.map(|message| db.attachments(&message)).transpose()?.and_then(|mut files| files.pop());
@@ -140,16 +152,21 @@ impl Chats<'_> {
         })?;
         root.check_disk_has(file.size.saturating_mul(2))?;
         let path = self.project_path(peer, &seed.project);
-        let (git, lock) = (self.project(&path), root.lock("projects")?);
+        let git = self.project(&path);
+        let lock = root.lock("projects")?;
         os::create_folders(&path)?;
         git.init(&["--bare"], seed.tree.as_str().len())?;
         drop(lock);
         git.feed(&["index-pack", "--stdin"], fs_err::File::open(root.content_path(&file.sha256))?)?;
-        // Whatever is wrong with the objects that we kept, the next try sends them all.
-        let is_ours = |error: &Error| error.reason == Reason::IoError;
-        let workspace = NewWorkspace::make(root, &git, seed)
-            .inspect_err(|error| _ = is_ours(error).then(|| fs_err::remove_dir_all(&path)))?;
-        seed.head.iter().for_each(|head| _ = git.text(&["update-ref", &format!("refs/whole/{head}"), head.as_str()]));
+        let workspace = NewWorkspace::make(root, &git, seed).inspect_err(|error| {
+            // The objects that we kept may be damaged. With them deleted, the peer sends everything on the next try.
+            if error.reason == Reason::IoError {
+                fs_err::remove_dir_all(&path).ok();
+            }
+        })?;
+        if let Some(head) = &seed.head {
+            git.text(&["update-ref", &format!("refs/whole/{head}"), head.as_str()]).ok();
+        }
         Ok(workspace)
     }
 }

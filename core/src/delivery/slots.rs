@@ -1,5 +1,5 @@
-//! Keeping to `limits.programs`. Whoever must start a program draws a ticket, and the lowest tickets run. A ticket is a
-//! bell, so one whose holder is killed does not count.
+//! Enforcing `limits.programs`. Whoever must start a program draws a numbered ticket, and the holders of the lowest
+//! tickets may run. A ticket is a listening socket, so it stops counting if its holder is killed.
 
 use std::sync::{
     Arc, Mutex, PoisonError,
@@ -12,7 +12,7 @@ use crate::{
     store::{Root, Topic},
 };
 
-/// One attempt's place in that line.
+/// One attempt's place in the line for starting a program.
 pub(crate) struct Slot {
     root: Root,
     /// Called when the line has moved.
@@ -38,9 +38,10 @@ impl Slot {
             Some(drawn) => drawn,
             none => none.insert(self.draw()?),
         };
-        let (most, tickets) = (self.root.limits().programs, self.root.tickets());
+        let most = self.root.limits().programs;
+        let tickets = self.root.tickets();
         let ahead = tickets.range(..*number).map(|(_, holder)| holder);
-        // Set first, so that a ring which comes while we count is not passed over.
+        // This is set before counting, so that a notification which comes meanwhile is not ignored.
         self.is_waiting.store(true, Ordering::SeqCst);
         if ahead.clone().count() >= most && ahead.filter(|holder| holder.ring(Signal::Probe)).take(most).count() == most
         {
@@ -54,11 +55,16 @@ impl Slot {
     }
 
     fn draw(&self) -> Result<(u64, Subscription)> {
-        let _in_turn = self.root.lock("tickets")?;
+        let _lock = self.root.lock("tickets")?;
         let number = self.root.tickets().keys().next_back().map_or(0, |last| last.saturating_add(1));
-        let (on_change, is_waiting) = (Arc::clone(&self.on_change), Arc::clone(&self.is_waiting));
-        let rung = move |_| _ = is_waiting.load(Ordering::SeqCst).then(|| on_change());
-        Ok((number, self.root.listen(&Topic::Ticket(number))?.subscribe(rung)))
+        let on_change = Arc::clone(&self.on_change);
+        let is_waiting = Arc::clone(&self.is_waiting);
+        let on_signal = move |_| {
+            if is_waiting.load(Ordering::SeqCst) {
+                on_change();
+            }
+        };
+        Ok((number, self.root.listen(&Topic::Ticket(number))?.subscribe(on_signal)))
     }
 
     /// Whether the last `take` failed.
@@ -66,6 +72,7 @@ impl Slot {
         self.is_waiting.load(Ordering::SeqCst)
     }
 
+    /// Gives up the ticket, and notifies the holders who may now run.
     pub(super) fn release(&self) {
         if self.ticket.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
             self.root.tickets().values().take(self.root.limits().programs).for_each(|next| _ = next.ring(Signal::Wake));

@@ -1,4 +1,5 @@
-//! Making a chat's own repository.
+//! Making a workspace: a chat's own copy of a repository, and beside it the ledger, a bare repository in which we track
+//! the chat's changes.
 
 use std::{io::Read, path::PathBuf};
 
@@ -12,13 +13,13 @@ use crate::{
     store::{Mark, Root, charge},
 };
 
-/// Dropping it before `keep` leaves nothing behind.
+/// A workspace that has no chat yet. It is deleted if it is dropped before `keep`.
 pub(crate) struct NewWorkspace {
     home: TempDir,
     workspace: Workspace,
 }
 
-/// Has `take` read a pack of all that `revisions` reach, each of which is on a line.
+/// Streams to `take` a git pack of every object that `revisions` reach. `revisions` has one revision a line.
 pub(super) fn pack<T>(
     source: &Git,
     seed: &Seed,
@@ -30,7 +31,7 @@ pub(super) fn pack<T>(
     source.stream(&arguments, format!("{shallow}{revisions}").as_bytes(), take)
 }
 
-/// Refuses too many files, and returns how much of a disk they take.
+/// Returns how much disk space the files of `tree` take. Refuses a tree with more than `limits.workspace_files`.
 pub(super) fn measure(root: &Root, source: &Git, tree: &ObjectId) -> Result<u64> {
     let most = root.limits().workspace_files;
     source.stream(&["ls-tree", "-r", "-z", "--long", "--full-tree", tree.as_str()], std::io::empty(), |listing| {
@@ -51,9 +52,9 @@ pub(super) fn measure(root: &Root, source: &Git, tree: &ObjectId) -> Result<u64>
 }
 
 impl NewWorkspace {
-    /// `source` has the seed's objects.
+    /// Checks out `seed` in a new workspace. `source` must have its objects.
     pub(super) fn make(root: &Root, source: &Git, seed: &Seed) -> Result<Self> {
-        // The files, and their objects in both repositories.
+        // Room is needed three times: for the files, and for their objects in both repositories.
         root.check_disk_has(measure(root, source, &seed.tree)?.saturating_mul(3))?;
         os::create_folders(&root.join(WORKSPACES))?;
         let home = tempfile::Builder::new().prefix("").rand_bytes(8).tempdir_in(root.join(WORKSPACES))?;
@@ -65,13 +66,15 @@ impl NewWorkspace {
             given: seed.tree.clone(),
             sent: [].into(),
         };
-        let (folder, ledger_path) = (workspace.folder(root), workspace.ledger_path(root));
+        let folder = workspace.folder(root);
+        let ledger_path = workspace.ledger_path(root);
         [&folder, &ledger_path].into_iter().try_for_each(fs_err::create_dir)?;
         let copy = |to: &Git, what: &ObjectId| {
             pack(source, seed, &format!("{what}\n"), |pack| Ok(to.feed(&["index-pack", "--stdin"], pack)?))
         };
 
-        let (own, ledger) = (Git::new(&root.environment, &folder).unconfigured(), workspace.ledger(root));
+        let own = Git::new(&root.environment, &folder).unconfigured();
+        let ledger = workspace.ledger(root);
         Git::new(&root.environment, &ledger_path).unconfigured().init(&["--bare"], seed.tree.as_str().len())?;
         // Files are compared byte for byte, so that a patch has no line end that the chat did not change.
         os::replace(&ledger_path.join("info/attributes"), b"* -text -eol -ident -filter -working-tree-encoding\n")?;
@@ -95,7 +98,7 @@ impl NewWorkspace {
             own.text(&["update-ref", "HEAD", head.as_str()])?;
             own.text(&["reset", "--quiet"])?;
         }
-        // Files that a power cut had emptied would count as the chat's changes.
+        // The files are synced, because any that a power cut left empty would count as the chat's changes.
         let entries = walkdir::WalkDir::new(&folder).into_iter().filter_entry(|entry| entry.file_name() != ".git");
         os::sync_all(&Vec::from_iter(entries.flatten().filter(|it| !it.path_is_symlink()).map(|it| it.into_path())))?;
         Ok(Self { home, workspace })

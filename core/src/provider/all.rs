@@ -48,6 +48,7 @@ impl Providers {
         Self { root: root.clone(), built }
     }
 
+    /// The mailbox, the providers of this build, and one for each `acp` entry in `config.toml`.
     pub fn all(&self) -> impl Iterator<Item = &'static dyn Provider> + use<> {
         let mut all: Vec<_> = [&Mailbox as &dyn Provider].into_iter().chain(self.built.iter().copied()).collect();
         for (id, _) in self.root.config.providers.iter().filter(|(_, settings)| !settings.acp.is_empty()) {
@@ -64,7 +65,7 @@ impl Providers {
         Ok(self.all().find(|provider| provider.id() == about.id).unwrap_or(&Mailbox))
     }
 
-    /// A record that cannot be read says nothing.
+    /// Passes a chat's record to `visit`, newest first. If the record cannot be read, `visit` simply gets nothing more.
     pub(crate) fn read_back(&self, row: &AgentRow, mut visit: impl FnMut(Said) -> ControlFlow<()>) {
         if let Ok(provider) = self.get(&row.provider) {
             provider.read_back(&self.host_of(provider, row), &row.chat(), &mut visit).ok();
@@ -78,11 +79,12 @@ impl Vendors for Providers {
     }
 
     fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>> {
-        let (provider, mut chats) = (self.get(provider.id)?, vec![]);
+        let provider = self.get(provider.id)?;
+        let mut chats = vec![];
         for host in self.hosts(provider) {
             chats.extend(provider.discover(&host)?.into_iter().map(|chat| (host.profile_name().map(Into::into), chat)));
         }
-        // Of a chat that two profiles show, the open one counts, and else the first.
+        // If two profiles list the same chat, keep the entry in which it is open, or else the first.
         chats.sort_by_key(|(_, chat)| chat.presence == Presence::Closed);
         let mut seen = HashSet::new();
         chats.retain(|(_, chat)| seen.insert(chat.session_id.clone()));

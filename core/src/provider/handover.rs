@@ -1,4 +1,4 @@
-//! A message on its way into a chat, and what a provider can report of it.
+//! Handing a message to a provider, and what the provider can report back.
 
 use std::{process::Command, time::Instant};
 
@@ -16,10 +16,10 @@ pub enum Undelivered {
     Retry(Error),
     /// The provider does not have it, and nothing can wake the chat. It is kept for the chat's next turn.
     Hold(Error),
-    /// The provider refused it for good. After acceptance: its turn failed.
+    /// The provider refused it for good or, if it had already accepted it, its turn failed.
     Rejected(Error),
-    /// Something broke. Before the claim this is retried or final, by its reason; after it the message is `unknown`;
-    /// after acceptance the receipt stands.
+    /// Something broke. Before the claim, the error's reason decides whether the message is retried or fails. After the
+    /// claim it becomes `unknown`. After acceptance its receipt stays as it is.
     Fault(Error),
     /// The chat's window had it only in memory, and has closed. It is delivered again.
     Unread,
@@ -37,13 +37,13 @@ impl<E: Into<Error>> From<E> for Undelivered {
 pub struct Delivery<'a> {
     pub id: MessageId,
     pub chat: Chat,
-    /// The visible body.
+    /// The body within its envelope, as the chat is to see it.
     pub text: String,
-    /// It should enter the running turn, if the vendor has a way that interrupts nothing.
+    /// Whether the message should enter the running turn, if the vendor has a way to do that without interrupting it.
     pub is_urgent: bool,
-    /// The provider must have it by then.
+    /// The deadline for the provider to accept the message.
     pub accept_by: Instant,
-    /// A turn that we host is ended then, and one that we watch is left alone.
+    /// The deadline for the turn. A turn that we host is then ended. One that we only watch goes on without us.
     pub finish_by: Instant,
     pub(crate) key: AgentKey,
     pub(crate) progress: &'a dyn Progress,
@@ -52,18 +52,20 @@ pub struct Delivery<'a> {
 /// An urgent message for a turn that we host. It is claimed already.
 pub struct Urgent {
     pub id: MessageId,
-    /// The visible body.
+    /// The body within its envelope, as the chat is to see it.
     pub text: String,
 }
 
-/// How far the provider has a message.
+/// How durably the provider holds a message.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
+    /// Only the chat's window has it, and closing that would lose it.
     InMemory,
+    /// It is in the provider's record, or in a queue that outlives the window.
     OnRecord,
 }
 
-/// Where a provider's reports go.
+/// Receives a provider's reports. The methods of `Delivery` say what each one means.
 pub(crate) trait Progress {
     fn claim(&self) -> Result<(), Undelivered>;
     fn host_turn(&self);
@@ -86,8 +88,9 @@ impl Delivery<'_> {
         self.progress.host_turn();
     }
 
-    /// Names the child of ours that runs the turn, before it has the message. What it and its descendants send and
-    /// create is then kept within the chat's access, and `agent stop` can end it.
+    /// Registers the child process that runs the turn, and must be called before that process gets the message. What
+    /// the process and its descendants send and create is then kept within the chat's access, and `agent stop` can end
+    /// it.
     pub fn runs_in(&self, child: &Child) -> Result<()> {
         self.progress.runs_in(child)
     }
@@ -99,39 +102,42 @@ impl Delivery<'_> {
 
     /// The provider has the message, and `trouble` is worth knowing although the turn goes on.
     pub fn accepted_despite(&self, method: &str, trouble: &Error) {
-        self.progress.hand_over(Stage::OnRecord, by(method, State::AcceptedByProvider, trouble));
+        self.progress.hand_over(Stage::OnRecord, status_with_cause(method, State::AcceptedByProvider, trouble));
     }
 
     /// The provider keeps the message, but the chat will not act on it until its user does something.
     pub fn parked(&self, method: &str, why: &Error) {
-        self.progress.hand_over(Stage::OnRecord, by(method, State::Degraded, why));
+        self.progress.hand_over(Stage::OnRecord, status_with_cause(method, State::Degraded, why));
     }
 
     /// The chat's window has the message in memory, where a quit would lose it. `awaits` is what its user must do first.
     pub fn queued(&self, method: &str, awaits: Option<&Error>) {
-        let status = awaits.map_or_else(|| Status::accepted(method), |why| by(method, State::Degraded, why));
+        let status =
+            awaits.map_or_else(|| Status::accepted(method), |why| status_with_cause(method, State::Degraded, why));
         self.progress.hand_over(Stage::InMemory, status);
     }
 
-    /// The provider had the message and has let it go, unread, in a way that sending it again would not mend.
+    /// The provider has discarded the message unread, and sending it again would not help.
     pub fn dropped(&self, why: &Error) {
         self.progress.hand_over(Stage::OnRecord, Status::because(State::Failed, why));
     }
 
-    /// The turn wanted to do this, and was refused. It should be told before the model goes on, so that an answer
-    /// which the model then sends takes it along.
+    /// Records that the turn was refused this action. Call it before the model goes on, so that an answer which the
+    /// model then sends lists the refusal.
     pub fn denied(&self, action: &Action) {
         self.progress.deny(action);
     }
 
-    /// Whether the turn may do, this once, what its access does not cover. It may wait for a person for an hour, while
-    /// `still_waits` says that the turn does. A refusal is recorded as by `denied`, and its words are for the model.
+    /// Asks whether the turn may, this once, do something that its access does not cover. This may wait for a person
+    /// for up to `limits.approval`, as long as `still_waits` returns true. A refusal is recorded as by `denied`, and
+    /// its text is meant for the model.
     pub fn may(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Result<(), String> {
         self.progress.may(action, still_waits)
     }
 
-    /// The next urgent message, to be put into the turn that we host. It is cheap, and should be called a few times a
-    /// second. One for which neither `steered` nor `not_steered` follows is looked for in the record after the turn.
+    /// The next urgent message, to be put into the turn that we host. The call is cheap, and should be made a few times
+    /// a second. Follow it with `steered` or `not_steered`; without either, the message is looked for in the chat's
+    /// record after the turn.
     pub fn take_urgent(&self) -> Option<Urgent> {
         self.progress.take_urgent()
     }
@@ -141,7 +147,7 @@ impl Delivery<'_> {
         self.progress.steered(id, true);
     }
 
-    /// The vendor has provably not taken an urgent message, which then goes next.
+    /// The vendor has provably not taken an urgent message. It goes back to the queue, to be delivered next.
     pub fn not_steered(&self, id: MessageId) {
         self.progress.steered(id, false);
     }
@@ -152,6 +158,6 @@ impl Delivery<'_> {
     }
 }
 
-fn by(method: &str, state: State, cause: &Error) -> Status {
+fn status_with_cause(method: &str, state: State, cause: &Error) -> Status {
     Status { method: Some(method.into()), ..Status::because(state, cause) }
 }

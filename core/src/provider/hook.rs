@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Provider, Providers};
 use crate::{directory::Directory, model::Result};
 
-/// Claims the mail of a provider's session for a hook, which hands it over by the named method.
+/// Claims a chat's mail for a hook. Its arguments are the provider, the chat's session id, and the method for the
+/// receipts.
 pub(crate) type TakeMail<'a> = &'a dyn Fn(&'static dyn Provider, &str, &str) -> Result<Vec<String>>;
 
 #[derive(Clone, Copy)]

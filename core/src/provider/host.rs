@@ -21,13 +21,15 @@ pub struct Host<'a> {
     pub(super) provider: &'static dyn Provider,
     pub(super) settings: Option<&'a ProviderSettings>,
     pub(super) profile: Profile,
-    /// During a delivery: takes one of the places that `limits.programs` allows.
+    /// Set during a delivery. Calling it takes one of the slots that `limits.programs` allows, or fails if none is
+    /// free.
     pub(crate) admission: Option<&'a (dyn Fn() -> Result<()> + Sync)>,
 }
 
 impl Providers {
     /// The provider under its first profile.
     pub(super) fn first_host(&self, provider: &'static dyn Provider) -> Host<'_> {
+        // A provider with no settings of its own uses those of another of its vendor's that runs the same program.
         let program = |it: &dyn Provider| it.about().launcher.as_ref().map(|launcher| launcher.program);
         let shares =
             |it: &&dyn Provider| it.about().short == provider.about().short && program(*it) == program(provider);
@@ -62,7 +64,7 @@ impl Host<'_> {
         self.root.limits()
     }
 
-    /// For what the provider may lose without harm, such as caches and sockets. It may not exist yet.
+    /// A folder for files that the provider may lose without harm, such as caches and sockets. It may not exist yet.
     pub fn runtime_folder(&self) -> PathBuf {
         self.root.join("runtime/providers").join(self.provider.id())
     }
@@ -78,11 +80,12 @@ impl Host<'_> {
         self.root.listen(&Topic::Provider(self.provider.id()))
     }
 
-    /// Says whether anyone listens.
+    /// Signals the processes that have called `listen`, and returns whether there were any.
     pub fn ring(&self, signal: Signal) -> bool {
         self.root.ring(&Topic::Provider(self.provider.id()), signal)
     }
 
+    /// A variable's value in `config.toml`, for this profile.
     pub(super) fn configured(&self, name: &str) -> Option<&OsStr> {
         let variables = match &self.profile {
             Profile::Further { locations, .. } if self.location_variables().contains(&name) => locations,
@@ -91,7 +94,8 @@ impl Host<'_> {
         variables.get(name).map(OsStr::new)
     }
 
-    /// A variable that moves the vendor's files: as `install` recorded it, or before that as this process has it.
+    /// The value of a variable that says where the vendor's files are: as `install` recorded it or, before any install,
+    /// as this process has it.
     pub fn location(&self, name: &str) -> Option<&OsStr> {
         let is_recorded = self.is_recorded() && self.location_variables().contains(&name);
         self.configured(name).or_else(|| self.environment().variable(name).filter(|_| !is_recorded))
@@ -148,7 +152,7 @@ impl Host<'_> {
         self.settings.map_or(&[], |settings| &settings.acp)
     }
 
-    /// For what the provider must not lose. It may not exist yet.
+    /// A folder for files that the provider must not lose. It may not exist yet.
     pub fn data_folder(&self) -> PathBuf {
         self.root.join("providers").join(self.provider.id())
     }
@@ -158,7 +162,9 @@ impl Host<'_> {
     }
 
     fn missing(&self, recorded: Option<&Path>) -> Error {
-        let (id, name, node) = (self.provider.id(), self.program_name(), &self.root.name);
+        let id = self.provider.id();
+        let name = self.program_name();
+        let node = &self.root.name;
         let place = recorded.map_or("on the PATH".into(), |path| format!("at {}", path.display()));
         let hint = match self.provider.can(Ability::Install) {
             true => format!("install it, then run `axiowl install --provider {id}` there from a login shell"),
@@ -167,7 +173,8 @@ impl Host<'_> {
         Error::new(Reason::ProviderUnavailable, format!("the program `{name}` is not {place} on {node}")).hint(hint)
     }
 
-    /// To be called before a program is started. It fails for now if too many run already.
+    /// Must be called before a program is started. While `limits.programs` already run, it fails with an error that
+    /// leads to a retry.
     pub fn make_room(&self) -> Result<()> {
         self.admission.map_or(Ok(()), |admit| admit())
     }
@@ -197,7 +204,7 @@ impl Host<'_> {
         command.env_clear().envs(variables).current_dir(&self.environment().home);
         command.env("AXIOWL_HOME", &self.environment().root).env("PATH", self.search_path(variables));
         command.envs(self.settings.iter().flat_map(|settings| &settings.env));
-        // A terminal may be set to another of the user's accounts.
+        // The recorded locations override the terminal's, which may point to another of the user's accounts.
         for name in self.location_variables().iter().filter(|_| self.is_recorded()) {
             match self.configured(name) {
                 Some(value) => command.env(name, value),

@@ -26,15 +26,17 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommandStep {
     pub program: PathBuf,
-    /// The arguments that put it in.
+    /// The arguments that install the package.
     pub run: Vec<String>,
+    /// The arguments that uninstall it.
     pub undo: Vec<String>,
-    /// The arguments that list what is in, one a line.
+    /// The arguments that list the installed packages, one a line.
     pub list: Vec<String>,
-    /// How its line in that list starts, and how that ends. Other content must have another version.
+    /// The start of our package's line in that list.
     pub name: String,
+    /// The rest of that line. It must change whenever `content` does, or the package is not installed again.
     pub version: String,
-    /// A file that `run` names. It holds `content` while that runs.
+    /// The file that the arguments in `run` refer to. It exists, holding `content`, only while that command runs.
     pub package: PathBuf,
     #[serde(skip)]
     pub content: Vec<u8>,

@@ -1,4 +1,5 @@
-//! What the pipeline asks of a provider. What one cannot do is an explicit `unsupported`.
+//! The `Provider` trait: what the pipeline asks of a provider. Whatever a provider cannot do is an explicit
+//! `unsupported` error.
 
 mod all;
 mod handover;
@@ -36,17 +37,19 @@ pub struct Chat {
     pub session_id: String,
     pub name: AgentName,
     pub cwd: Option<PathBuf>,
-    /// What `create` was asked for, which must hold on every resume.
+    /// The model that `create` was asked for. It must be used on every resume.
     pub model: Option<String>,
     /// What a turn that we start may do. `None` follows the vendor's configuration, up to `write`.
     pub access: Option<Access>,
-    /// How the commands begin that such a turn may run besides. It is empty for `read`.
+    /// The first words of the commands that such a turn may run in addition. It is empty for `read`.
     pub allow: Vec<AllowedCommand>,
     /// With `Ask`, `Delivery::may` waits for a person.
     pub approvals: Approvals,
-    /// `create` made it, and discovery has not seen it yet: the vendor may first hear of it with this message.
+    /// Whether `create` made the chat and discovery has not seen it yet. The vendor may then first hear of it with this
+    /// message.
     pub unstarted: bool,
-    /// In a delivery: our folder with files that the chat was sent, if there are any. A turn that we host must be able to read it.
+    /// During a delivery, our folder with the files that the chat has been sent, if any. A turn that we host must be
+    /// able to read it.
     pub received: Option<PathBuf>,
 }
 
@@ -82,7 +85,7 @@ pub enum Said {
     Prompt {
         text: String,
         at: Option<Timestamp>,
-        /// It entered a turn that another prompt had begun.
+        /// Whether the prompt entered a turn that another prompt had begun.
         joined: bool,
     },
     Answer(String),
@@ -90,6 +93,7 @@ pub enum Said {
     Tool(String),
 }
 
+/// What has become of a message that an earlier worker gave to a chat.
 #[derive(Debug, PartialEq)]
 pub enum Fate {
     /// Its turn runs, or is still to come.
@@ -101,7 +105,7 @@ pub enum Fate {
     Unknown,
 }
 
-/// Takes a chat's record, newest first, until it has enough.
+/// Is given the items of a chat's record, newest first, and breaks when it has enough.
 pub type Reader<'a> = &'a mut dyn FnMut(Said) -> ControlFlow<()>;
 
 /// The argument in which a hook may vouch for the caller of a tool.
@@ -148,12 +152,13 @@ pub trait Provider: Sync {
         self.about().can(ability)
     }
 
-    /// The provider that serves an `acp` entry of `config.toml` with this id. Only one provider of a build answers.
+    /// The provider that serves the `acp` entry of `config.toml` with this id. Only one provider in a build implements
+    /// this.
     fn for_entry(&self, _id: &str) -> Option<&'static dyn Provider> {
         None
     }
 
-    /// What users should know of how far it has been tested, if that is less than on the vendor's own program.
+    /// A warning for users, if the provider has not been fully tested against the vendor's real program.
     fn caveat(&self) -> Option<&'static str> {
         None
     }
@@ -173,8 +178,8 @@ pub trait Provider: Sync {
         Err(self.unsupported("discover chats"))
     }
 
-    /// Whether the chat may have another id or folder than its row says. Only then does a delivery run `discover`, so it
-    /// must not read the other chats.
+    /// Whether the chat's id or folder may have changed since its row was written. A delivery runs `discover` only if
+    /// so. This is asked for every delivery, so it must not read the other chats.
     fn has_moved(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
         Ok(false)
     }
@@ -185,12 +190,14 @@ pub trait Provider: Sync {
         None
     }
 
-    /// Whether a message starts a turn that ends with the chat's words. A program's does not: it may reply at any time.
+    /// Whether a message starts a turn, which ends with the chat's last words. That is not so for a plain program,
+    /// which may reply at any time.
     fn has_turns(&self) -> bool {
         true
     }
 
-    /// Refuses a command that its vendor's rules cannot allow by itself, and by no more than its first words.
+    /// Refuses a command for `--allow` unless the vendor's rules can allow just the commands that begin with these
+    /// words.
     fn check_allowed(&self, _host: &Host, command: &AllowedCommand) -> Result<()> {
         Err(Error::new(Reason::Unsupported, format!("the provider {} cannot allow `{command}` by itself", self.id()))
             .hint("leave it out, or use another provider; docs/providers/README.md says which can"))
@@ -225,12 +232,13 @@ pub trait Provider: Sync {
         Ok(Fate::Unknown)
     }
 
-    /// For a vendor whose queue outlives its chat's process. Goes on, as `deliver` would, with a message that a worker
-    /// which has ended put there.
+    /// Resumes following a message that an earlier worker put into the vendor's queue, and returns as `deliver` would.
+    /// `None` for a vendor whose queue does not outlive its chat's process.
     fn follow(&self, _host: &Host, _delivery: &Delivery) -> Option<Result<(), Undelivered>> {
         None
     }
 
+    /// Passes the chat's record to `reader`, newest item first.
     fn read_back(&self, _host: &Host, _chat: &Chat, _reader: Reader) -> Result<()> {
         Err(self.unsupported("read a chat"))
     }
@@ -258,8 +266,8 @@ pub trait Provider: Sync {
         &[]
     }
 
-    /// The session whose shell this process runs in, if any. `Host::shell_variable` gives what that shell has.
-    /// A shell that shows only that it is some chat's gives `UNNAMED_CHAT`.
+    /// The session in whose shell this process runs, if any. `Host::shell_variable` reads that shell's variables.
+    /// Returns `UNNAMED_CHAT` if the shell belongs to a chat but does not show which.
     fn shell_session(&self, _host: &Host) -> Option<String> {
         None
     }

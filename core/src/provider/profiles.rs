@@ -1,4 +1,5 @@
-//! A user's several accounts with one vendor. Each has its own values of the variables that move the vendor's files.
+//! Profiles: a user's several accounts with one vendor. Each has its own values of the variables that say where the
+//! vendor's files are.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -27,11 +28,12 @@ impl Providers {
         [Profile::First].into_iter().chain(further).map(|profile| Host { profile, ..first.clone() }).collect()
     }
 
-    /// Under the profile that this process was started in, or else the first.
+    /// The provider under the profile that this process was started in, or else under the first.
     pub fn host(&self, provider: &'static dyn Provider) -> Host<'_> {
         self.hosts(provider).into_iter().find(Host::is_of_this_process).unwrap_or_else(|| self.first_host(provider))
     }
 
+    /// The provider under the profile that a chat belongs to, or else under the first.
     pub(crate) fn host_of(&self, provider: &'static dyn Provider, row: &AgentRow) -> Host<'_> {
         let is_its = |host: &Host| host.profile_name() == row.profile.as_deref();
         self.hosts(provider).into_iter().find(is_its).unwrap_or_else(|| self.first_host(provider))
@@ -39,7 +41,8 @@ impl Providers {
 
     /// Like `hosts`, with this shell's profile last if that is a new one.
     pub fn hosts_to_install(&self, provider: &'static dyn Provider) -> Vec<Host<'_>> {
-        let (mut hosts, first) = (self.hosts(provider), self.first_host(provider));
+        let mut hosts = self.hosts(provider);
+        let first = self.first_host(provider);
         if first.is_recorded() && !hosts.iter().any(Host::is_of_this_process) {
             let locations = first.locations_of_this_process();
             let folder =
@@ -93,10 +96,12 @@ impl Host<'_> {
 
     /// Writes into `config.toml` how this shell starts the vendor's program, for workers that have no login PATH.
     pub fn record_launcher(&self) -> Result<()> {
-        let Some(_) = self.provider.about().launcher else { return Ok(()) };
+        if self.provider.about().launcher.is_none() {
+            return Ok(());
+        }
         let keys = |rest: &[&'static str]| [&["providers", self.provider.id()], rest].concat();
         let path = self.environment().variable("PATH").map(|path| path.to_string_lossy().into_owned());
-        // One that is not on the recorded PATH was put there by hand.
+        // A recorded program that is not on the recorded PATH was set by hand, so it is kept.
         let old_path = self.settings.and_then(|settings| settings.path.as_deref()).unwrap_or_default();
         let is_chosen = |program: &&Path| {
             program.exists() && std::env::split_paths(old_path).all(|it| Some(&*it) != program.parent())
@@ -104,8 +109,11 @@ impl Host<'_> {
         let chosen = self.recorded_program().filter(is_chosen).map(Path::to_path_buf);
         let program = chosen.or_else(|| self.find_in_this_shell()).or_else(|| self.locate().ok());
 
-        let mut values = vec![(keys(&["path"]), Some(path.unwrap_or_default()))];
-        values.splice(..0, program.map(|program| (keys(&["program"]), Some(program.display().to_string()))));
+        let mut values = vec![];
+        if let Some(program) = program {
+            values.push((keys(&["program"]), Some(program.display().to_string())));
+        }
+        values.push((keys(&["path"]), Some(path.unwrap_or_default())));
         let first = self.location_variables().iter().filter_map(|name| Some((name, self.location(name)?)));
         match &self.profile {
             Profile::First => {
