@@ -38,6 +38,18 @@ export function announce(state) {
   }
 }
 
+/**
+ * On Windows this fails while a scanner has the file open. AxiOwl ignores the files of a process that has ended.
+ * @param {string} path
+ */
+function remove(path) {
+  try {
+    rmSync(path, { force: true, recursive: true });
+  } catch {
+    // A failure of ours must not break the user's chat.
+  }
+}
+
 /** A private path that this bridge may write to. The file is removed when the bridge stops. */
 export function scratchFile() {
   return join(settings.bridges, `${bridgeName}.scratch`);
@@ -68,7 +80,7 @@ export function serve(handle) {
   });
   const stop = () => {
     server.close();
-    for (const path of leftovers) rmSync(path, { force: true, recursive: true });
+    leftovers.forEach(remove);
   };
   try {
     mkdirSync(settings.bridges, { recursive: true, mode: 0o700 });
