@@ -1,4 +1,5 @@
-//! How our processes wake each other: one local socket for each lock holder or waiter, named after its topic.
+//! How our processes wake each other. A process that waits for something listens on a local socket, its bell, which is
+//! named after the topic that it waits for. Another process rings the bell by sending one byte, a [`Signal`].
 
 use std::{
     io,
@@ -26,7 +27,7 @@ pub enum Signal {
     Registry,
 }
 
-/// Another's bell. Its owner may have been killed.
+/// A bell as seen by a process that wants to ring it. The process that owns the bell may have been killed.
 pub(crate) struct Listener {
     pub topic: String,
     process: Option<u32>,
@@ -43,22 +44,24 @@ impl Listener {
         list(folder).unwrap_or_default().into_iter().filter_map(read).collect()
     }
 
-    /// Says whether its owner is still there.
+    /// Sends the signal, and returns whether the bell's owner still listens.
     pub(crate) fn ring(&self, signal: Signal) -> bool {
         let rung = platform::ring(&self.path, signal as u8);
         if rung.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
-            // Its owner was killed, and the name is never used again.
+            // The owner was killed. No later bell gets the same name, so the socket can safely be removed.
             fs_err::remove_file(&self.path).ok();
         }
         rung.is_ok()
     }
 
-    /// Its owner's id, if that process is stopped. The socket of such a process still takes signals.
+    /// The owner's process id, if that process is stopped. Ringing cannot show this, because the socket of a stopped
+    /// process still accepts signals.
     pub(crate) fn stopped_owner(&self) -> Option<u32> {
         self.process.filter(|id| processes::is_stopped(*id))
     }
 }
 
+/// A socket on which this process listens. Dropping the bell removes the socket.
 pub struct Bell {
     listener: platform::Listener,
     path: PathBuf,
@@ -74,7 +77,8 @@ impl Bell {
         Ok(Self { listener: in_folder(&path, platform::Listener::bind).map_err(named)?, path })
     }
 
-    /// The next signal, or `None` after `timeout`. It may return early, so callers look again either way.
+    /// The next signal, or `None` after `timeout`. The wait may end early, so callers must check their condition again
+    /// whatever it returns.
     pub fn wait(&self, timeout: Duration) -> Option<Signal> {
         let byte = self.listener.receive(timeout.max(Duration::from_millis(1)))?;
         [Signal::Probe, Signal::Wake, Signal::Yield, Signal::Registry].into_iter().find(|signal| *signal as u8 == byte)
@@ -86,7 +90,11 @@ impl Bell {
         let ended = Arc::clone(&subscription.ended);
         thread::spawn(move || {
             while !ended.load(Ordering::SeqCst) {
-                self.wait(Duration::from_mins(10)).filter(|signal| *signal != Signal::Probe).map(&on_signal);
+                if let Some(signal) = self.wait(Duration::from_mins(10))
+                    && signal != Signal::Probe
+                {
+                    on_signal(signal);
+                }
             }
         });
         subscription
@@ -99,6 +107,7 @@ impl Drop for Bell {
     }
 }
 
+/// Keeps the thread of [`Bell::subscribe`] running until it is dropped.
 pub struct Subscription {
     path: PathBuf,
     ended: Arc<AtomicBool>,
@@ -108,7 +117,7 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.ended.store(true, Ordering::SeqCst);
         platform::ring(&self.path, Signal::Probe as u8).ok();
-        // From here on nobody may take this bell for a listener, though its thread may not have ended yet.
+        // Remove the socket now, so that other processes stop counting on this listener even before its thread ends.
         fs_err::remove_file(&self.path).ok();
     }
 }

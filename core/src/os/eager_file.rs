@@ -1,5 +1,5 @@
-//! A large file that is synced while it is written. Left to the end, that would take as long again, and make other
-//! mail wait for the disk.
+//! A large file that is synced in the background while it is written. One sync at the end would take as long as the
+//! writing did, and would make other mail wait for the disk.
 
 use std::{
     io::{self, Write},
@@ -25,13 +25,16 @@ impl Write for EagerFile {
         if self.unsynced >= SYNC_EVERY {
             self.flush()?;
             let file = self.file.try_clone()?;
-            (self.syncing, self.unsynced) = (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
+            self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced = 0;
         }
         self.file.write(bytes).inspect(|length| self.unsynced += length)
     }
 
-    /// It must be called at the end, since only it reports a sync that has failed. The last bytes still need one.
+    /// Waits for the background sync. Call this after the last write, or a failed sync may go unreported. The bytes
+    /// written since that sync began are not covered, so the caller must still sync the file.
     fn flush(&mut self) -> io::Result<()> {
-        self.syncing.take().map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
+        let Some(sync) = self.syncing.take() else { return Ok(()) };
+        sync.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
     }
 }

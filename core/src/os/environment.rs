@@ -10,7 +10,8 @@ use std::{
 
 use super::terminal::{self, Terminal, Variables};
 
-/// All that a worker or a link keeps of its starter's variables. They find our own files, `ssh`, its agent and the keyring.
+/// The only variables that a worker or a link inherits from the process that starts it. They are needed to find our own
+/// files, `ssh`, the ssh-agent and the keyring.
 const KEPT_BY_WORKERS: &[&str] = match cfg!(windows) {
     true => &[
         "APPDATA",
@@ -28,10 +29,12 @@ const KEPT_BY_WORKERS: &[&str] = match cfg!(windows) {
 };
 /// Names further variables to keep, for the tests that stage faults. Only a debug build reads it.
 const ALSO_KEPT: &str = "AXIOWL_TEST_KEEP";
-/// A burst of messages shares one answer of the shell, and an edited profile soon counts.
-const TERMINAL_LASTS: Duration = Duration::from_secs(10);
+/// How long a terminal's variables are cached: long enough for a burst of messages to share one run of the shell, and
+/// short enough for an edited profile to take effect soon.
+const TERMINAL_CACHE_TTL: Duration = Duration::from_secs(10);
 
-/// The binary reads it once; the libraries read only this.
+/// This process's variables and paths. The binary reads them once at its start, and the libraries take them only from
+/// here.
 pub struct Environment {
     pub variables: Variables,
     pub home: PathBuf,
@@ -43,7 +46,7 @@ pub struct Environment {
     pub terminal: TerminalCache,
 }
 
-/// The shell's last answer. It holds secrets, so it stays in memory.
+/// The variables that the user's shell last reported. They may hold secrets, so they are never written to disk.
 #[derive(Default)]
 pub struct TerminalCache(Mutex<Option<(Instant, Arc<Terminal>)>>);
 
@@ -56,9 +59,14 @@ pub(crate) fn look_up<'a>(variables: &'a Variables, name: &str) -> Option<&'a Os
 impl Environment {
     #[must_use]
     pub fn with_variables(&self, variables: Variables) -> Self {
-        let [home, program, default_root, root] =
-            [&self.home, &self.program, &self.default_root, &self.root].map(Clone::clone);
-        Self { variables, home, program, default_root, root, terminal: TerminalCache::default() }
+        Self {
+            variables,
+            home: self.home.clone(),
+            program: self.program.clone(),
+            default_root: self.default_root.clone(),
+            root: self.root.clone(),
+            terminal: TerminalCache::default(),
+        }
     }
 
     /// One of this process's own variables, unless it is unset or empty.
@@ -73,8 +81,9 @@ impl Environment {
         !cfg!(target_os = "linux") || self.variable("DBUS_SESSION_BUS_ADDRESS").is_some() || usual_bus()
     }
 
-    /// A variable by which an agent marks its shell. One that a tmux server or an editor has kept from the agent that
-    /// once started it does not count, since the terminals that it opens are a person's.
+    /// The value of a variable that an agent sets to mark its shell. It is ignored if it was inherited from a tmux
+    /// server or an editor that an agent once started, because the terminals that such a program opens belong to a
+    /// person.
     pub(crate) fn shell_variable(&self, name: &str) -> Option<String> {
         let value = self.variable(name)?;
         (!super::Process::inherited_through_terminal(name, value)).then(|| value.to_string_lossy().into_owned())
@@ -90,7 +99,8 @@ impl Environment {
         words
     }
 
-    /// This program, on this root, for work that serves every sender and so must carry nothing of one.
+    /// A command that runs this program on this root as a worker. A worker serves every sender, so it must not inherit
+    /// the environment of the one that happens to start it.
     pub fn worker(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().envs(self.kept_by_workers()).env("AXIOWL_HOME", &self.root);
@@ -104,12 +114,13 @@ impl Environment {
         names.filter_map(|name| Some((name.into(), self.variable(name)?.into()))).collect()
     }
 
-    /// What a new terminal of this user has. It may start a shell, so it is asked for only when a program must start.
-    pub fn terminal(&self, patience: Duration) -> Arc<Terminal> {
+    /// The variables that a new terminal of this user would have. This may start a shell, so call it only when a
+    /// program is about to be started.
+    pub fn terminal(&self, timeout: Duration) -> Arc<Terminal> {
         let mut cache = self.terminal.0.lock().unwrap_or_else(PoisonError::into_inner);
-        cache.take_if(|(asked_at, _)| asked_at.elapsed() > TERMINAL_LASTS);
+        cache.take_if(|(asked_at, _)| asked_at.elapsed() > TERMINAL_CACHE_TTL);
         let (_, terminal) = cache.get_or_insert_with(|| {
-            let terminal = terminal::ask(&self.home, &self.program, patience);
+            let terminal = terminal::ask(&self.home, &self.program, timeout);
             (Instant::now(), terminal.into())
         });
         Arc::clone(terminal)

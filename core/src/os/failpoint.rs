@@ -9,12 +9,14 @@ macro_rules! failpoint {
 }
 pub(crate) use failpoint as step;
 
-/// `AXIOWL_FAILPOINTS` names a folder. Each step is added to `passed` there as `NAME #COUNT`, and the process dies at the
-/// one that `kill` holds. With `panic ` before that name, it panics there.
+/// Records that a step was reached, and dies there if a test asks for that.
+///
+/// `AXIOWL_FAILPOINTS` names a folder. Each step is appended to the file `passed` in it, as `NAME #COUNT`. If the file
+/// `kill` holds the same text, the process aborts. If it holds `panic NAME #COUNT`, the process panics.
 #[cfg(debug_assertions)]
 pub(crate) fn pass(name: std::fmt::Arguments) {
     let Some(folder) = std::env::var_os("AXIOWL_FAILPOINTS").map(std::path::PathBuf::from) else { return };
-    let _in_turn = super::Lock::wait(&folder.join("lock"));
+    let _lock = super::Lock::wait(&folder.join("lock"));
     let [passed, kill] = ["passed", "kill"].map(|file| fs_err::read_to_string(folder.join(file)).unwrap_or_default());
     let prefix = format!("{name} #");
     let step = format!("{prefix}{}", passed.lines().filter(|line| line.starts_with(&prefix)).count() + 1);

@@ -1,4 +1,4 @@
-//! Writes that survive a power cut, and their cheaper cousins for hints.
+//! File helpers: writes that survive a power cut, and cheaper writes for files that may be lost.
 
 use std::{
     io::{self, Write},
@@ -59,7 +59,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let is_protected = target.metadata().is_ok_and(|file| file.permissions().readonly());
     let swapped =
         if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { swap_in(&target, bytes, true) };
-    // The system's own words would name our temporary file.
+    // The system's error would name our temporary file, so name the file that the user knows instead.
     swapped.map_err(|error| match is_read_only(&error) {
         true => io::Error::new(error.kind(), format!("{} is read-only", path.display())),
         false => error,
@@ -67,7 +67,8 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     sync_folder(parent(&target))
 }
 
-/// Whether a write failed because the file is not ours to change. One that is mounted by itself counts as busy.
+/// Whether a write failed because we may not change the file. Replacing a file that is a mount point of its own, as in
+/// a container, fails as "busy".
 pub fn is_read_only(error: &io::Error) -> bool {
     use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
@@ -84,6 +85,7 @@ pub fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     swap_in(path, bytes, false)
 }
 
+/// Writes a temporary file beside `path`, and renames it into place.
 fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     let mut file = in_folder(path, |path| tempfile::Builder::new().prefix(".axiowl-").tempfile_in(parent(path)))?;
     file.write_all(bytes)?;
@@ -93,11 +95,13 @@ fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     if durable {
         file.as_file().sync_all()?;
     }
-    // On Windows this also takes off the mark that tells the system to keep the file in memory.
+    // On Windows, `keep` also clears the "temporary" attribute, which tells the system to avoid writing the file to
+    // disk.
     let written = file.into_temp_path().keep()?;
     platform::rename(&written, path).inspect_err(|_| drop(fs_err::remove_file(&written)))
 }
 
+/// Creates the file if it is missing, and sets its modification time to now.
 pub(crate) fn touch(path: &Path) -> io::Result<()> {
     let file = in_folder(path, |path| fs_err::File::options().create(true).write(true).truncate(false).open(path))?;
     file.file().set_modified(SystemTime::now())
@@ -105,7 +109,7 @@ pub(crate) fn touch(path: &Path) -> io::Result<()> {
 
 /// Syncs files and folders that are all on one disk.
 pub(crate) fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
-    /// From this many on, it is quicker to sync the whole disk once.
+    /// With more paths than this, it is quicker to sync the whole file system once.
     #[cfg(target_os = "linux")]
     const MANY: usize = 32;
     #[cfg(target_os = "linux")]

@@ -1,4 +1,4 @@
-//! The only home of durable writes, locks, local sockets, clocks, spawning and detaching.
+//! The operating system: durable writes, locks, local sockets, clocks and processes. All platform code is here.
 
 mod bell;
 mod child;

@@ -3,13 +3,13 @@
 use std::{
     io,
     process::{ChildStdin, ChildStdout, Command, Stdio},
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
 };
 
 use super::{
-    child::{LAST_OUTPUT, keep_tail},
+    child::{OUTPUT_GRACE, keep_tail, tail_text, take_pipes},
     platform,
 };
 
@@ -22,10 +22,11 @@ pub fn split_command(line: &str) -> Option<Vec<String>> {
     shlex::split(&if cfg!(windows) { line.replace('\\', r"\\") } else { line.into() })
 }
 
+/// How the program exited.
 #[derive(Debug, Default)]
 pub struct Ending {
     pub code: Option<i64>,
-    /// The end of what it wrote to standard error.
+    /// The last few kilobytes that the program wrote to standard error.
     pub stderr: String,
 }
 
@@ -36,7 +37,7 @@ pub struct Piped {
     pub reaper: Reaper,
 }
 
-/// Dropping it ends the program and its descendants, unless it exits first.
+/// Dropping this gives the program a moment to exit, and then kills it and its descendants.
 pub struct Reaper {
     group: platform::Group,
     exited: mpsc::Receiver<()>,
@@ -56,21 +57,23 @@ impl Piped {
         platform::in_own_session(command);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let group = platform::Group::of(&process)?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (process.stdin.take(), process.stdout.take(), process.stderr.take())
-        else {
-            return Err(io::Error::other("a child's pipes are missing"));
-        };
-        let (tail, (reading, stderr_closed)) = (Arc::new(Mutex::new(vec![])), mpsc::channel::<()>());
+        let (stdin, stdout, stderr) = take_pipes(&mut process)?;
+
+        // Two of these channels carry nothing: their senders are dropped to tell the receiver that something is over.
+        let (stderr_open, stderr_closed) = mpsc::channel::<()>();
+        let (running, exited) = mpsc::channel::<()>();
+        let (ended, ending) = mpsc::channel();
+        let tail = Arc::new(Mutex::new(vec![]));
         let written = Arc::clone(&tail);
-        thread::spawn(move || (keep_tail(stderr, &written), drop(reading)));
-        let ((ended, ending), (running, exited)) = (mpsc::channel(), mpsc::channel::<()>());
+        thread::spawn(move || {
+            keep_tail(stderr, &written);
+            drop(stderr_open);
+        });
         thread::spawn(move || {
             let code = process.wait().ok().and_then(|status| status.code()).map(Into::into);
             drop(running);
-            stderr_closed.recv_timeout(LAST_OUTPUT).ok();
-            let tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-            ended.send(Ending { code, stderr: String::from_utf8_lossy(&tail).trim().into() }).ok();
+            stderr_closed.recv_timeout(OUTPUT_GRACE).ok();
+            ended.send(Ending { code, stderr: tail_text(&tail) }).ok();
         });
         Ok(Self { stdin, stdout, ending, reaper: Reaper { group, exited } })
     }

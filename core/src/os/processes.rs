@@ -1,4 +1,4 @@
-//! What other processes run and have open. The same library answers on every system.
+//! What other processes run, and which files they have open. Most of it comes from `sysinfo`, on every system.
 
 use std::{
     ffi::OsStr,
@@ -18,7 +18,7 @@ pub struct Running {
     /// Its program's file name without `.exe`. Linux keeps only the first 15 bytes.
     pub name: String,
     pub command_line: Vec<String>,
-    /// Up to two seconds early, since the system's boot and the start are each known to the second.
+    /// This may be up to two seconds early, because the boot time and the start time are each known only to the second.
     pub started_at: Timestamp,
 }
 
@@ -35,7 +35,7 @@ impl Running {
     }
 }
 
-fn survey(which: ProcessesToUpdate, details: ProcessRefreshKind) -> Option<System> {
+fn snapshot(which: ProcessesToUpdate, details: ProcessRefreshKind) -> Option<System> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(which, true, details.without_tasks());
     Some(system)
@@ -45,9 +45,10 @@ fn is_alive(process: &&sysinfo::Process) -> bool {
     !matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
 }
 
-pub(super) fn look<T>(id: u32, details: ProcessRefreshKind, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
+/// Fetches these details of one process and passes them to `read`. Returns `None` if the process is not alive.
+pub(super) fn inspect<T>(id: u32, details: ProcessRefreshKind, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
     let id = Pid::from_u32(id);
-    survey(ProcessesToUpdate::Some(&[id]), details)?.process(id).filter(is_alive).map(read)
+    snapshot(ProcessesToUpdate::Some(&[id]), details)?.process(id).filter(is_alive).map(read)
 }
 
 fn with_command_line() -> ProcessRefreshKind {
@@ -55,28 +56,28 @@ fn with_command_line() -> ProcessRefreshKind {
 }
 
 pub fn all() -> Vec<Running> {
-    let system = survey(ProcessesToUpdate::All, with_command_line());
+    let system = snapshot(ProcessesToUpdate::All, with_command_line());
     system.iter().flat_map(|system| system.processes().values()).filter(is_alive).map(Running::of).collect()
 }
 
 pub fn describe(id: u32) -> Option<Running> {
-    look(id, with_command_line(), Running::of)
+    inspect(id, with_command_line(), Running::of)
 }
 
 pub fn cwd(id: u32) -> Option<PathBuf> {
-    look(id, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always), |it| it.cwd().map(Into::into))?
+    inspect(id, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always), |it| it.cwd().map(Into::into))?
 }
 
 /// Whether a signal, such as that of Ctrl-Z, has stopped the process.
 pub(super) fn is_stopped(id: u32) -> bool {
-    look(id, ProcessRefreshKind::nothing(), sysinfo::Process::status) == Some(ProcessStatus::Stop)
+    inspect(id, ProcessRefreshKind::nothing(), sysinfo::Process::status) == Some(ProcessStatus::Stop)
 }
 
 /// Whether a process was started with this value of a variable.
 pub(super) fn started_with(id: u32, name: &str, value: &OsStr) -> bool {
     let entry = [name.as_ref(), value].join("=".as_ref());
     let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    look(id, details, |it| it.environ().contains(&entry)).unwrap_or(false)
+    inspect(id, details, |it| it.environ().contains(&entry)).unwrap_or(false)
 }
 
 /// The files that a process has open, or `None` where the system does not tell.

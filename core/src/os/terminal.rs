@@ -8,7 +8,7 @@ pub type Variables = BTreeMap<OsString, OsString>;
 pub const ASKER_VARIABLE: &str = "AXIOWL_READING_ENVIRONMENT";
 /// The hidden command by which the shell reports to us.
 pub const REPORT_COMMAND: &str = "print-environment";
-/// Start-up files print too, so a report is known by this.
+/// The prefix of the report's line, which tells it from whatever the shell's start-up files print.
 const REPORT_MARK: &str = "axiowl-environment:";
 
 pub struct Terminal {
@@ -33,7 +33,7 @@ pub fn report(variables: &Variables) -> serde_json::Result<String> {
 }
 
 #[cfg(windows)]
-pub fn ask(_home: &std::path::Path, _program: &std::path::Path, _patience: std::time::Duration) -> Terminal {
+pub fn ask(_home: &std::path::Path, _program: &std::path::Path, _timeout: std::time::Duration) -> Terminal {
     match super::platform::users_variables() {
         Ok(variables) => Terminal { variables, trouble: None },
         Err(error) => Terminal { variables: Variables::new(), trouble: Some(error.to_string()) },
@@ -60,12 +60,13 @@ mod shell {
     /// Paths reach the shell as variables, because every shell quotes in its own way.
     const PROGRAM_VARIABLE: &str = "AXIOWL_PROGRAM";
     const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-    /// These describe the shell that we asked, and not the user's settings.
-    const SHELLS_OWN: [&str; 6] = [ASKER_VARIABLE, PROGRAM_VARIABLE, "PWD", "OLDPWD", "SHLVL", "_"];
+    /// Variables that are dropped from the report, because they describe the shell that we ran and not the user's
+    /// settings.
+    const SHELL_INTERNALS: [&str; 6] = [ASKER_VARIABLE, PROGRAM_VARIABLE, "PWD", "OLDPWD", "SHLVL", "_"];
 
     /// Runs a login shell, and an interactive one inside it, as a desktop does. Each reports, so that a `.bashrc` which
     /// hangs or starts another program does not cost the variables of `.profile`.
-    pub fn ask(home: &Path, program: &Path, patience: Duration) -> Terminal {
+    pub fn ask(home: &Path, program: &Path, timeout: Duration) -> Terminal {
         let account = User::from_uid(getuid()).ok().flatten();
         let shell = account.as_ref().map(|it| it.shell.clone()).filter(|it| takes_commands(it));
         let shell = shell.unwrap_or_else(|| "/bin/sh".into());
@@ -79,8 +80,8 @@ mod shell {
         command.env_clear().envs(&variables).current_dir(home);
         command.env(PROGRAM_VARIABLE, program).env(ASKER_VARIABLE, std::process::id().to_string());
 
-        let trouble = read_reports(&mut command, patience, &mut variables).err();
-        variables.retain(|name, _| !SHELLS_OWN.iter().any(|own| name == own));
+        let trouble = read_reports(&mut command, timeout, &mut variables).err();
+        variables.retain(|name, _| !SHELL_INTERNALS.iter().any(|own| name == own));
         Terminal { variables, trouble: trouble.map(|cause| format!("{} {cause}", shell.display())) }
     }
 
@@ -95,7 +96,7 @@ mod shell {
         set("PATH", SYSTEM_PATH.into());
         set("LANG", "C.UTF-8".into());
         set("TERM", "dumb".into());
-        // With another home than the account's, the account's session is not ours to join.
+        // If our home is not the account's, as in a test or a sandbox, we must not join the account's session.
         if let Some(account) = account.filter(|account| account.dir == home) {
             let files = ["/etc/environment", "/etc/default/locale"].map(fs_err::read_to_string);
             for (name, value) in files.iter().flatten().flat_map(|file| assignments(file)) {
@@ -126,11 +127,11 @@ mod shell {
         pairs.map(|(name, value)| (name, value.trim_matches(['"', '\''])))
     }
 
-    /// Leaves the last report in `variables`. An error says why there were not two.
-    fn read_reports(command: &mut Command, patience: Duration, variables: &mut Variables) -> Result<(), String> {
+    /// Runs the shell, and leaves its last report in `variables`. An error says why fewer than two reports came.
+    fn read_reports(command: &mut Command, timeout: Duration, variables: &mut Variables) -> Result<(), String> {
         let mut shell = Child::spawn_in_own_session(command).map_err(|error| format!("did not start: {error}"))?;
         shell.close_input();
-        let deadline = time::deadline(patience);
+        let deadline = time::deadline(timeout);
         let mut reports = 0;
         while reports < 2 {
             match shell.next(deadline) {
@@ -142,10 +143,10 @@ mod shell {
                     }
                 }
                 Output::Exited(_) => return Err("ended before it had read all of its start-up files".into()),
-                Output::TimedOut => return Err(format!("did not start within {}", time::span(patience))),
+                Output::TimedOut => return Err(format!("did not start within {}", time::span(timeout))),
             }
         }
-        // What its start-up files began in the background is theirs to keep.
+        // Let the shell exit by itself. Killing it would also kill what its start-up files began in the background.
         shell.finish(deadline);
         Ok(())
     }

@@ -9,7 +9,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Longer than anyone waits, and short enough to add to any clock.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * DAY.as_secs());
 
-/// The time of day, to the millisecond.
+/// The current time, truncated to the millisecond, which is the precision that the store keeps.
 pub fn now() -> Timestamp {
     Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
 }
@@ -45,7 +45,8 @@ pub fn modified(path: &std::path::Path) -> Option<Timestamp> {
 
 /// A duration as people type it, in the largest unit that says it exactly: `90s`, `2h`.
 pub fn span(duration: Duration) -> String {
-    let (millis, units) = (duration.as_millis(), [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")]);
+    let millis = duration.as_millis();
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
     let whole = units.into_iter().find(|(size, _)| millis >= *size && millis.is_multiple_of(*size));
     let (size, unit) = whole.unwrap_or((1, "ms"));
     format!("{}{unit}", millis / size)

@@ -20,27 +20,29 @@ use nix::{
 use crate::os::{Child, Output, time};
 
 pub(super) const LONGEST_SOCKET_PATH: usize = 103;
-const LSOF_PATIENCE: Duration = Duration::from_secs(10);
+const LSOF_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) fn is_on_network(folder: &Path) -> bool {
     statfs(folder).is_ok_and(|found| !found.flags().contains(MntFlags::MNT_LOCAL))
 }
 
-/// The hardware's id. A Mac's host name changes with the network.
+/// The hardware's id. The host name would not do, because a Mac changes it with the network.
 #[expect(unsafe_code, reason = "std does not know the hardware's id")]
 pub(crate) fn machine_id() -> String {
-    let (mut id, patience) = ([0; 16], libc::timespec { tv_sec: 5, tv_nsec: 0 });
+    let mut id = [0; 16];
+    let timeout = libc::timespec { tv_sec: 5, tv_nsec: 0 };
     // SAFETY: the call writes 16 bytes, and reads the time.
-    unsafe { libc::gethostuuid(id.as_mut_ptr(), &patience) };
+    unsafe { libc::gethostuuid(id.as_mut_ptr(), &timeout) };
     uuid::Uuid::from_bytes(id).to_string()
 }
 
-/// It tells apart the clones of a virtual machine, which Macs seldom are.
+/// Not read on macOS. A boot id serves only to tell apart the clones of a virtual machine, and a Mac is seldom one.
 pub(crate) fn boot_id() -> Option<&'static str> {
     None
 }
 
-/// Runs `act` with a short path to a folder. The user's own folder for temporary files has too long a name.
+/// Runs `act` with a short path to a folder. The link is made in `/tmp`, because the path of the user's own temporary
+/// folder is too long for a socket address.
 pub(super) fn with_shortcut<T>(folder: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let private = tempfile::Builder::new().prefix("ax").tempdir_in("/tmp")?;
     let link = private.path().join("d");
@@ -67,7 +69,7 @@ pub(crate) fn terminal_of(id: u32) -> Option<u64> {
     (facts.e_tdev != u32::MAX).then_some(facts.e_tdev.into())
 }
 
-/// What one process has open, or else all of this user's but this one. Every Mac has `lsof`.
+/// The files that the process `of` has open or, for `None`, those of this user's other processes. Every Mac has `lsof`.
 pub(crate) fn open_files(of: Option<u32>) -> Option<Vec<PathBuf>> {
     let mut lsof = Command::new("/usr/sbin/lsof");
     lsof.env_clear().env("LC_ALL", "en_US.UTF-8").args(["-w", "-n", "-P", "-Fn", "-d", "0-65535", "-a"]);
@@ -75,7 +77,9 @@ pub(crate) fn open_files(of: Option<u32>) -> Option<Vec<PathBuf>> {
         Some(id) => lsof.arg(format!("-p{id}")),
         None => lsof.arg(format!("-u{}", getuid())).arg(format!("-p^{}", std::process::id())),
     };
-    let (mut lsof, deadline, mut paths) = (Child::spawn(&mut lsof).ok()?, time::deadline(LSOF_PATIENCE), vec![]);
+    let mut lsof = Child::spawn(&mut lsof).ok()?;
+    let deadline = time::deadline(LSOF_TIMEOUT);
+    let mut paths = vec![];
     loop {
         match lsof.next(deadline) {
             Output::Line(line) => paths.extend(line.strip_prefix('n').map(PathBuf::from)),

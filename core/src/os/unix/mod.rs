@@ -37,12 +37,13 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs_err::rename(from, to)
 }
 
-/// When a file's inode last changed. No program can set that, so a copy or a restored file never has the same.
+/// When a file's inode last changed. No program can set that time, so a copied or restored file always has another
+/// stamp.
 pub(crate) fn change_stamp(path: &Path) -> io::Result<String> {
     fs_err::metadata(path).map(|file| format!("{}.{}", file.ctime(), file.ctime_nsec()))
 }
 
-/// Tells a file from one that has taken its name.
+/// A number that tells a file from another that has since replaced it under the same name.
 pub(crate) fn file_identity(file: &std::fs::Metadata) -> u64 {
     file.ino()
 }
@@ -72,12 +73,13 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
     command.spawn()?.wait().map(drop)
 }
 
-/// Nobody is an administrator here without asking for it, so there is nothing to give up.
+/// Does nothing on Unix, where a login gets no administrator's rights unless it asks for them.
 pub fn rerun_without_elevation(_serves_peers: bool) -> io::Result<Option<u8>> {
     Ok(None)
 }
 
-/// A line of the user's SSH configuration, to be started as `ssh` starts it.
+/// The command for a line of the user's SSH configuration, such as a `ProxyCommand`. It runs in a shell, as under
+/// `ssh`.
 pub fn command_of_line(line: &str, shell: Option<&OsStr>) -> Command {
     let mut command = Command::new(shell.unwrap_or("/bin/sh".as_ref()));
     command.args(["-c", &format!("exec {line}")]);
@@ -88,7 +90,7 @@ pub(super) fn in_own_group(command: &mut Command) {
     command.process_group(0);
 }
 
-/// A new session has no terminal, and is a new group too.
+/// Makes the command start in a new session, which gives it a process group of its own and no terminal.
 #[expect(unsafe_code, reason = "std has no way to start a session")]
 pub(super) fn in_own_session(command: &mut Command) {
     // SAFETY: the closure calls one async-signal-safe function and allocates nothing.
@@ -108,6 +110,8 @@ impl Group {
     }
 }
 
+/// Asks a process group to end or, with `by_force`, kills it. The ids 0 and 1 are ignored, because `killpg` would take
+/// them for our own group and for every process.
 pub(super) fn end_group(leader: u32, by_force: bool) {
     if let Ok(leader @ 2..) = leader.try_into() {
         signal::killpg(unistd::Pid::from_raw(leader), if by_force { signal::SIGKILL } else { signal::SIGTERM }).ok();
@@ -126,11 +130,11 @@ fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> 
 
 pub type Socket = UnixStream;
 
-/// Connects to another program's local socket. Each read and write then waits at most `patience`.
-pub fn connect(path: &Path, patience: Duration) -> io::Result<Socket> {
-    let (socket, patience) =
-        (with_short_path(path, |path| UnixStream::connect(path))?, patience.max(Duration::from_millis(1)));
-    socket.set_read_timeout(Some(patience)).and_then(|()| socket.set_write_timeout(Some(patience)))?;
+/// Connects to another program's local socket. Each read and write then waits at most `timeout`.
+pub fn connect(path: &Path, timeout: Duration) -> io::Result<Socket> {
+    let socket = with_short_path(path, |path| UnixStream::connect(path))?;
+    let timeout = timeout.max(Duration::from_millis(1));
+    socket.set_read_timeout(Some(timeout)).and_then(|()| socket.set_write_timeout(Some(timeout)))?;
     Ok(socket)
 }
 
@@ -151,14 +155,14 @@ pub(super) fn ring(path: &Path, byte: u8) -> io::Result<()> {
     let socket = UnixDatagram::unbound()?;
     socket.set_nonblocking(true)?;
     match with_short_path(path, |path| socket.send_to(&[byte], path)) {
-        // A full queue has a listener with plenty to wake for.
+        // The socket's queue is full, so the listener exists and has enough signals to wake it.
         Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::ENOBUFS)) => Ok(()),
         sent => sent.map(drop),
     }
 }
 
-/// Opens a file without waiting, should it be a pipe, and says where it really is. That is learned from the open file,
-/// so that a link which changes meanwhile cannot mislead us.
+/// Opens a file, without blocking if it is a named pipe, and returns it with its real path. The path is taken from the
+/// open file, so that a symbolic link which changes meanwhile cannot mislead us.
 pub(crate) fn open_and_locate(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
     let mut options = fs_err::OpenOptions::new();
     options.read(true).options_mut().custom_flags(libc::O_NONBLOCK);

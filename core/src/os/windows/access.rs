@@ -54,7 +54,9 @@ pub(super) fn own_token(rights: u32) -> io::Result<OwnedHandle> {
 
 /// The id of a token's user, as SDDL writes it.
 pub(super) fn user_of(token: &OwnedHandle) -> io::Result<String> {
-    let (mut buffer, mut length, mut text) = ([0u64; 32], 0, null_mut());
+    let mut buffer = [0u64; 32];
+    let mut length = 0;
+    let mut text = null_mut();
     // SAFETY: the buffer is aligned, and larger than any user's record. The text is read before it is released.
     unsafe {
         let size = size_of_val(&buffer) as u32;
@@ -65,19 +67,24 @@ pub(super) fn user_of(token: &OwnedHandle) -> io::Result<String> {
     }
 }
 
-/// A list that admits only this user, the system and administrators. `inheritance` says what gets it in turn.
+/// An access list that admits only this user, the system and administrators. `inheritance` holds the SDDL flags that
+/// say whether files and subfolders inherit it.
 pub(super) fn for_this_user(inheritance: &str) -> io::Result<U16CString> {
     let user = user_of(&own_token(TOKEN_QUERY)?)?;
     let entries = [user.as_str(), "SY", "BA"].map(|who| format!("(A;{inheritance};GA;;;{who})"));
     Ok(U16CString::from_str_truncate(format!("D:{}", entries.concat())))
 }
 
-/// Runs `act` with the system's form of a list.
+/// Converts an access list from SDDL to the system's binary form, and runs `act` with it.
 pub(super) fn with_list(sddl: &U16CStr, act: impl FnOnce(*mut ACL) -> io::Result<()>) -> io::Result<()> {
-    let (mut descriptor, mut list, mut present, mut defaulted) = (Allocated(null_mut()), null_mut(), 0, 0);
+    let mut descriptor = Allocated(null_mut());
+    let mut list = null_mut();
+    let mut present = 0;
+    let mut defaulted = 0;
     // SAFETY: the list lies within the descriptor, which lives until `act` has returned.
     unsafe {
-        let (text, out) = (sddl.as_ptr(), &mut descriptor.0);
+        let text = sddl.as_ptr();
+        let out = &mut descriptor.0;
         check(ConvertStringSecurityDescriptorToSecurityDescriptorW(text, SDDL_REVISION_1, out, null_mut()))?;
         check(GetSecurityDescriptorDacl(descriptor.0, &mut present, &mut list, &mut defaulted))?;
     }
@@ -91,8 +98,8 @@ fn check_code(code: u32, folder: &Path) -> io::Result<()> {
 }
 
 fn set_list(folder: &Path, sddl: &U16CStr) -> io::Result<()> {
-    let (name, what) =
-        (U16CString::from_os_str_truncate(folder), DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
+    let name = U16CString::from_os_str_truncate(folder);
+    let what = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
     with_list(sddl, |list| {
         // SAFETY: the name and the list outlive the call.
         let code =
@@ -101,17 +108,23 @@ fn set_list(folder: &Path, sddl: &U16CStr) -> io::Result<()> {
     })
 }
 
-/// A folder under the user's profile is private already, and keeps what it inherits, such as a sandbox's right to read.
+/// Shuts other users out of a folder. One that is private already, as under the user's profile, is left alone, so that
+/// it keeps inherited rights such as a sandbox's right to read.
 pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     if is_private(folder)? { Ok(()) } else { set_list(folder, &for_this_user("OICI")?) }
 }
 
 pub(crate) fn is_private(folder: &Path) -> io::Result<bool> {
-    let (name, what) = (U16CString::from_os_str_truncate(folder), DACL_SECURITY_INFORMATION);
-    let (mut descriptor, mut text) = (Allocated(null_mut()), null_mut());
+    let name = U16CString::from_os_str_truncate(folder);
+    let what = DACL_SECURITY_INFORMATION;
+    let mut descriptor = Allocated(null_mut());
+    let mut text = null_mut();
     // SAFETY: each result is checked, and read before it is released.
     let sddl = unsafe {
-        let (owner, group, list, audits) = (null_mut(), null_mut(), null_mut(), null_mut());
+        let owner = null_mut();
+        let group = null_mut();
+        let list = null_mut();
+        let audits = null_mut();
         let code =
             GetNamedSecurityInfoW(name.as_ptr(), SE_FILE_OBJECT, what, owner, group, list, audits, &mut descriptor.0);
         check_code(code, folder)?;

@@ -1,4 +1,5 @@
-//! Giving up an administrator's rights. An administrator's SSH session has them all, and mail must not lend them.
+//! Giving up an administrator's rights. An administrator's SSH session has them all, and a turn that a message starts
+//! must not inherit them.
 
 #![expect(unsafe_code, reason = "std cannot start a program with another token")]
 
@@ -58,7 +59,9 @@ fn group(id: &U16CStr) -> io::Result<Allocated> {
 }
 
 fn is_administrator(token: &OwnedHandle) -> io::Result<bool> {
-    let (administrators, mut copy, mut is_member) = (group(ADMINISTRATORS)?, null_mut(), 0);
+    let administrators = group(ADMINISTRATORS)?;
+    let mut copy = null_mut();
+    let mut is_member = 0;
     // SAFETY: the copy is checked and then owned here.
     unsafe {
         check(DuplicateToken(token.as_raw_handle(), SecurityIdentification, &mut copy))?;
@@ -69,16 +72,20 @@ fn is_administrator(token: &OwnedHandle) -> io::Result<bool> {
 }
 
 fn was_elevated_on_request(token: &OwnedHandle) -> bool {
-    let (mut kind, mut length) = (0, 0);
-    let (size, into) = (size_of_val(&kind) as u32, ptr::from_mut(&mut kind).cast());
+    let mut kind = 0;
+    let mut length = 0;
+    let size = size_of_val(&kind) as u32;
+    let into = ptr::from_mut(&mut kind).cast();
     // SAFETY: the call writes one number.
     unsafe { GetTokenInformation(token.as_raw_handle(), TokenElevationType, into, size, &mut length) };
     kind == TokenElevationTypeFull
 }
 
-/// The token that the same user's desktop has.
+/// A copy of the token without an administrator's rights, like the one that the same user's desktop has.
 fn as_plain_user(token: &OwnedHandle) -> io::Result<OwnedHandle> {
-    let (administrators, medium, mut plain) = (group(ADMINISTRATORS)?, group(MEDIUM_INTEGRITY)?, null_mut());
+    let administrators = group(ADMINISTRATORS)?;
+    let medium = group(MEDIUM_INTEGRITY)?;
+    let mut plain = null_mut();
     let denied = SID_AND_ATTRIBUTES { Sid: administrators.0, Attributes: 0 };
     let label = TOKEN_MANDATORY_LABEL { Label: SID_AND_ATTRIBUTES { Sid: medium.0, Attributes: IS_INTEGRITY_LEVEL } };
     // SAFETY: the new token is checked and then owned here, and all that the calls read outlives them.
@@ -90,10 +97,12 @@ fn as_plain_user(token: &OwnedHandle) -> io::Result<OwnedHandle> {
         check(SetTokenInformation(plain.as_raw_handle(), TokenIntegrityLevel, ptr::from_ref(&label).cast(), size))?;
         plain
     };
-    // What an administrator makes admits only administrators by default, so the new process could not open itself.
+    // By default, an object that an administrator creates admits only administrators. Without this change, the new
+    // process would not be allowed to open itself.
     access::with_list(&access::for_this_user("")?, |list| {
         let default = TOKEN_DEFAULT_DACL { DefaultDacl: list };
-        let (from, size) = (ptr::from_ref(&default).cast(), size_of_val(&default) as u32);
+        let from = ptr::from_ref(&default).cast();
+        let size = size_of_val(&default) as u32;
         // SAFETY: the list outlives the call, which copies it.
         check(unsafe { SetTokenInformation(plain.as_raw_handle(), TokenDefaultDacl, from, size) })?;
         Ok(())
@@ -106,8 +115,10 @@ fn as_plain_user(token: &OwnedHandle) -> io::Result<OwnedHandle> {
 
 /// Runs a program to its end, with our variables and standard streams.
 fn run_as(token: &OwnedHandle, command: &Command) -> io::Result<u32> {
-    let (program, mut line) = (U16CString::from_os_str_truncate(command.get_program()), spawn::command_line(command));
-    let (mut started, mut code) = (PROCESS_INFORMATION::default(), 0);
+    let program = U16CString::from_os_str_truncate(command.get_program());
+    let mut line = spawn::command_line(command);
+    let mut started = PROCESS_INFORMATION::default();
+    let mut code = 0;
     // SAFETY: all that the calls read outlives them, and the new handles are checked and then owned here.
     unsafe {
         let streams = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE].map(|stream| GetStdHandle(stream));
@@ -122,7 +133,9 @@ fn run_as(token: &OwnedHandle, command: &Command) -> io::Result<u32> {
         };
         // The child of a process that has no console would open a window for one.
         let flags = if GetConsoleCP() == 0 { DETACHED_PROCESS } else { 0 };
-        let (token, program, line) = (token.as_raw_handle(), program.as_ptr(), line.as_mut_ptr());
+        let token = token.as_raw_handle();
+        let program = program.as_ptr();
+        let line = line.as_mut_ptr();
         check(CreateProcessAsUserW(
             token,
             program,

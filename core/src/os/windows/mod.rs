@@ -36,30 +36,34 @@ fn check(outcome: BOOL) -> io::Result<()> {
     if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// NTFS journals a folder's changes, and commits them with the next file that is flushed.
+/// Does nothing, because NTFS journals a folder's changes and commits them with the next file that is flushed.
 pub(crate) fn sync_folder(_folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A reader or a virus scanner that has either file open refuses the rename for a moment.
+/// Renames a file, and retries for about two seconds. The rename fails while a reader or a virus scanner has either
+/// file open.
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    let passing = [ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, ERROR_LOCK_VIOLATION].map(|code| Some(code as i32));
+    let transient = [ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, ERROR_LOCK_VIOLATION].map(|code| Some(code as i32));
     for attempt in 0..9 {
         match std::fs::rename(from, to) {
             Ok(()) => return Ok(()),
-            Err(error) if passing.contains(&error.raw_os_error()) => thread::sleep(Duration::from_millis(4 << attempt)),
+            Err(error) if transient.contains(&error.raw_os_error()) => {
+                thread::sleep(Duration::from_millis(4 << attempt))
+            }
             Err(_) => break,
         }
     }
     fs_err::rename(from, to)
 }
 
-/// When a file was made. A copy has another time, unless it was written over this very file.
+/// When a file was created. A copy has another time, unless it was written over this very file.
 pub(crate) fn change_stamp(path: &Path) -> io::Result<String> {
     fs_err::metadata(path).map(|file| std::os::windows::fs::MetadataExt::creation_time(&file).to_string())
 }
 
-/// No file can take the name of one that is open.
+/// The same for every file. Windows does not let a file be replaced while it is open, so there is nothing to tell
+/// apart.
 pub(crate) fn file_identity(_file: &std::fs::Metadata) -> u64 {
     0
 }
@@ -72,7 +76,7 @@ pub(crate) fn machine_id() -> String {
     gethostname::gethostname().to_string_lossy().to_lowercase()
 }
 
-/// The user's name. `ssh` takes the home from the same place as we do.
+/// The user's name. No home is given, because on Windows `ssh` finds it in the same way as we do.
 pub fn account() -> (String, Option<PathBuf>) {
     (std::env::var("USERNAME").unwrap_or_default(), None)
 }
@@ -82,7 +86,7 @@ pub(super) fn terminal_of(_id: u32) -> Option<u64> {
     None
 }
 
-/// Nor does it tell which files one has open.
+/// Windows does not tell which files another process has open.
 pub(super) fn open_files(_of: Option<u32>) -> Option<Vec<PathBuf>> {
     None
 }
@@ -90,7 +94,8 @@ pub(super) fn open_files(_of: Option<u32>) -> Option<Vec<PathBuf>> {
 /// The system's and the user's variables from the registry, which is where a new terminal gets them.
 #[expect(unsafe_code, reason = "std knows only this process's variables")]
 pub(super) fn users_variables() -> io::Result<Variables> {
-    let (token, mut block) = (access::own_token(TOKEN_QUERY | TOKEN_DUPLICATE)?, ptr::null_mut());
+    let token = access::own_token(TOKEN_QUERY | TOKEN_DUPLICATE)?;
+    let mut block = ptr::null_mut();
     let mut variables = Variables::new();
     // SAFETY: the block is a run of strings that each end in a zero, up to an empty one, and is read only before it is
     // destroyed.
@@ -110,7 +115,7 @@ pub(super) fn users_variables() -> io::Result<Variables> {
     Ok(variables)
 }
 
-/// Windows documents none.
+/// Windows has no documented boot id.
 pub(crate) fn boot_id() -> Option<&'static str> {
     None
 }
@@ -121,7 +126,7 @@ pub(crate) fn open_and_locate(path: &Path) -> io::Result<(std::fs::File, PathBuf
     Ok((fs_err::File::open(&real)?.into(), real))
 }
 
-/// Windows goes by a file's name.
+/// Windows has no executable bit; a file's extension decides.
 pub(crate) fn is_executable(_file: &std::fs::Metadata) -> bool {
     false
 }

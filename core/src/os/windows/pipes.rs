@@ -16,24 +16,25 @@ use interprocess::{
 use super::access;
 use crate::os::optional;
 
-/// By default an elevated process's pipe admits only administrators, and so not the same user's desktop.
+/// Listens on a pipe that admits this user. By default, an elevated process's pipe would admit only administrators, and
+/// shut out the same user's desktop programs.
 fn listen(name: Name) -> io::Result<local_socket::Listener> {
     let users_own = SecurityDescriptor::deserialize(&access::for_this_user("")?)?;
     ListenerOptions::new().name(name).security_descriptor(users_own).create_sync()
 }
 
-/// A named pipe. It has no time-outs of its own, so each call runs on a thread that can be left behind.
+/// A named pipe. Pipes have no timeouts, so each read or write runs on a thread that is abandoned if it takes too long.
 pub struct Socket {
     pipe: Arc<fs_err::File>,
-    patience: Duration,
+    timeout: Duration,
 }
 
-/// Connects to another program's named pipe. Each read and write then waits at most `patience`.
-pub fn connect(path: &Path, patience: Duration) -> io::Result<Socket> {
-    Ok(Socket { pipe: Arc::new(fs_err::File::options().read(true).write(true).open(path)?), patience })
+/// Connects to another program's named pipe. Each read and write then waits at most `timeout`.
+pub fn connect(path: &Path, timeout: Duration) -> io::Result<Socket> {
+    Ok(Socket { pipe: Arc::new(fs_err::File::options().read(true).write(true).open(path)?), timeout })
 }
 
-/// A new named pipe: its path, and each caller in turn. Only this user may write to it.
+/// Creates a named pipe that only this user may write to. Returns its path, and an iterator over its connections.
 pub fn listen_on_pipe() -> io::Result<(PathBuf, impl Iterator<Item = impl Read> + Send)> {
     let name = format!("axiowl-{}", uuid::Uuid::new_v4());
     let pipe = listen(name.as_str().to_ns_name::<GenericNamespaced>()?)?;
@@ -41,21 +42,21 @@ pub fn listen_on_pipe() -> io::Result<(PathBuf, impl Iterator<Item = impl Read> 
 }
 
 impl Socket {
-    fn within_patience<T: Send + 'static>(
+    fn with_timeout<T: Send + 'static>(
         &self,
         act: impl FnOnce(&fs_err::File) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (pipe, (sender, outcome)) = (Arc::clone(&self.pipe), mpsc::channel());
+        let pipe = Arc::clone(&self.pipe);
+        let (sender, outcome) = mpsc::channel();
         thread::spawn(move || sender.send(act(&pipe)).is_ok());
-        outcome.recv_timeout(self.patience).unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+        outcome.recv_timeout(self.timeout).unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
     }
 }
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut bytes = vec![0; buffer.len()];
-        let (length, bytes) =
-            self.within_patience(move |mut pipe| pipe.read(&mut bytes).map(|length| (length, bytes)))?;
+        let (length, bytes) = self.with_timeout(move |mut pipe| pipe.read(&mut bytes).map(|length| (length, bytes)))?;
         buffer.copy_from_slice(&bytes);
         Ok(length)
     }
@@ -64,7 +65,7 @@ impl Read for Socket {
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = bytes.to_vec();
-        self.within_patience(move |mut pipe| pipe.write(&bytes))
+        self.with_timeout(move |mut pipe| pipe.write(&bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

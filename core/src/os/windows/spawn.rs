@@ -51,15 +51,17 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
         spawned => return spawned.map(drop),
     }
-    // Our job forbids leaving it, as those do in which an agent keeps its MCP servers. The agent itself is outside.
+    // Our job object forbids breaking away, as do those in which an agent keeps its MCP servers. The agent itself is
+    // outside that job, so try to start the program as the child of one of our ancestors.
     if Process::ancestors().any(|ancestor| spawn_as_child_of(ancestor.id, command).is_ok()) {
         return Ok(());
     }
-    // The worker then ends with the job, and a later command restarts its work.
+    // As a last resort the worker stays in our job and ends with it. A later command restarts its work.
     command.creation_flags(DETACHED).spawn().map(drop)
 }
 
-/// A process takes its job and its user from the one that is named as its parent. It gets only the command's variables.
+/// Starts the command with the process `id` as its parent, from which it inherits its job and its user. Its environment
+/// holds only the variables that were set on `command`.
 fn spawn_as_child_of(id: u32, command: &Command) -> io::Result<()> {
     // SAFETY: the handle is checked and then owned here.
     let parent = unsafe {
@@ -70,18 +72,21 @@ fn spawn_as_child_of(id: u32, command: &Command) -> io::Result<()> {
     if access::user_of(&access::token_of(handle, TOKEN_QUERY)?)? != access::user_of(&access::own_token(TOKEN_QUERY)?)? {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let (program, mut line) = (U16CString::from_os_str_truncate(command.get_program()), command_line(command));
-    let (variables, folder) =
-        (variable_block(command), command.get_current_dir().map(U16CString::from_os_str_truncate));
+    let program = U16CString::from_os_str_truncate(command.get_program());
+    let mut line = command_line(command);
+    let variables = variable_block(command);
+    let folder = command.get_current_dir().map(U16CString::from_os_str_truncate);
     let mut attributes = [0u64; 32];
     let mut size = size_of_val(&attributes);
     let mut startup = STARTUPINFOEXW { lpAttributeList: attributes.as_mut_ptr().cast(), ..Default::default() };
     startup.StartupInfo.cb = size_of_val(&startup) as u32;
-    let (list, mut started) = (startup.lpAttributeList, PROCESS_INFORMATION::default());
+    let list = startup.lpAttributeList;
+    let mut started = PROCESS_INFORMATION::default();
     // SAFETY: all that the calls read outlives them, and the new handles are checked and then owned here.
     unsafe {
         check(InitializeProcThreadAttributeList(list, 1, 0, &mut size))?;
-        let (attribute, value) = (PROC_THREAD_ATTRIBUTE_PARENT_PROCESS as usize, ptr::from_ref(&handle).cast());
+        let attribute = PROC_THREAD_ATTRIBUTE_PARENT_PROCESS as usize;
+        let value = ptr::from_ref(&handle).cast();
         check(UpdateProcThreadAttribute(list, 0, attribute, value, size_of_val(&handle), null_mut(), null()))?;
         let created = check(CreateProcessW(
             program.as_ptr(),
@@ -100,9 +105,10 @@ fn spawn_as_child_of(id: u32, command: &Command) -> io::Result<()> {
     }
 }
 
-/// The new process's handle. That of its thread is closed.
+/// Takes ownership of a new process's handle, and closes the handle of its thread.
 ///
 /// # Safety
+///
 /// `started` must come from a call that succeeded, and be passed here once.
 pub(super) unsafe fn own(started: &PROCESS_INFORMATION) -> OwnedHandle {
     // SAFETY: the caller vouches for both handles.
@@ -139,7 +145,8 @@ fn variable_block(command: &Command) -> Vec<u16> {
     entries.flat_map(|entry| Vec::from_iter(entry.encode_wide().chain([0]))).chain([0, 0]).collect()
 }
 
-/// A line of the user's SSH configuration, to be started as `ssh.exe` starts it: with no shell, and with no window.
+/// The command for a line of the user's SSH configuration, such as a `ProxyCommand`. As under `ssh.exe`, it runs with
+/// no shell and no window.
 pub fn command_of_line(line: &str, _shell: Option<&OsStr>) -> Command {
     let line = line.trim();
     let split = line.strip_prefix('"').map_or_else(|| line.split_once(' '), |quoted| quoted.split_once('"'));
@@ -168,7 +175,8 @@ impl Group {
         unsafe {
             let job = HandleOrNull::from_raw_handle(CreateJobObjectW(ptr::null(), ptr::null()));
             let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
-            let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+            let class = JobObjectExtendedLimitInformation;
+            let size = size_of_val(&limits) as u32;
             SetInformationJobObject(job.as_raw_handle(), class, ptr::from_ref(&limits).cast(), size);
             // This fails for a program that has ended already.
             AssignProcessToJobObject(job.as_raw_handle(), leader.as_raw_handle());
@@ -182,8 +190,10 @@ impl Group {
     }
 }
 
-/// Only the process that made a job has its handle. A program without a window cannot be asked to end, so the first
-/// call ends it, and the second must not meet another with its id.
+/// Kills a process tree with `taskkill`, because only the process that made a job has that job's handle.
+///
+/// Callers first ask a group to end, and then force it. A program without a window cannot be asked, so here the first
+/// call kills it. The second does nothing, because the id may belong to another process by then.
 pub(crate) fn end_group(leader: u32, is_second_call: bool) {
     if !is_second_call {
         let mut taskkill = Command::new("taskkill");
