@@ -47,7 +47,7 @@ impl FromStr for FileName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        if name.len() <= LONGEST_NAME && name.split('/').all(|part| harmless_part(part) == part) {
+        if name.len() <= LONGEST_NAME && name.split('/').all(|part| sanitize_part(part) == part) {
             return Ok(Self(name.into()));
         }
         Err(Error::invalid(format!("`{}` cannot be an attachment's name", text::excerpt(name, 80)))
@@ -55,15 +55,16 @@ impl FromStr for FileName {
     }
 }
 
-/// One part of a path, with `_` for whatever some system would read as more than a name.
-fn harmless_part(part: &str) -> String {
+/// Makes one part of a path an ordinary file name on every system, by replacing or adding `_` where needed.
+fn sanitize_part(part: &str) -> String {
     let part = part.replace(|c: char| text::is_unprintable(c) || r#"/\:*?"<>|"#.contains(c), "_");
     let stem = part.split('.').next().unwrap_or_default().trim_end().to_ascii_uppercase();
     let is_port =
         |kind| stem.strip_prefix(kind).is_some_and(|it| it.chars().count() == 1 && it.contains(char::is_numeric));
     let is_device =
         ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&stem.as_str()) || is_port("COM") || is_port("LPT");
-    // Saved into a project, such a folder could hold hooks. macOS ignores some characters, and Windows has short names.
+    // A `.git` folder that is saved into a project could bring hooks with it. Other names can mean the same folder,
+    // because macOS ignores some characters and Windows has short names.
     let letters = String::from_iter(part.chars().filter(char::is_ascii)).to_ascii_lowercase();
     let is_git = letters == ".git" || letters == "git~1";
     let mut part = text::cut(if is_device || is_git { format!("_{part}") } else { part }, LONGEST_PART);
@@ -75,23 +76,23 @@ fn harmless_part(part: &str) -> String {
 }
 
 impl FileName {
-    /// The nearest name to a relative path of this machine's.
+    /// The valid name that is nearest to a local relative path.
     pub(crate) fn harmless(path: &Path) -> Result<Self> {
-        Vec::from_iter(path.iter().map(|part| harmless_part(&part.to_string_lossy()))).join("/").parse()
+        Vec::from_iter(path.iter().map(|part| sanitize_part(&part.to_string_lossy()))).join("/").parse()
     }
 
     pub(crate) fn below(&self, folder: &Path) -> PathBuf {
         self.0.split('/').fold(folder.into(), |path, part| path.join(part))
     }
 
-    /// With a number before its extension.
+    /// This name with a number before its extension, such as `plot-2.png`.
     pub(crate) fn numbered(&self, number: usize) -> Result<Self> {
         let start = self.0.rfind('/').map_or(0, |slash| slash + 1);
         let (stem, extension) = self.0.split_at(self.0.rfind('.').filter(|dot| *dot > start).unwrap_or(self.0.len()));
         format!("{stem}-{number}{extension}").parse()
     }
 
-    /// The same for names that some system takes for one.
+    /// A form that is equal for names which a case-insensitive file system would treat as the same file.
     pub(crate) fn folded(&self) -> String {
         names::fold(&self.0)
     }
@@ -120,26 +121,32 @@ pub(crate) fn total_size(files: &[Attachment]) -> u64 {
     files.iter().fold(0, |total, file| total.saturating_add(file.size))
 }
 
-/// Refuses names of which two could not stand in one folder.
+/// Refuses a list in which two files have the same name, or one file has the name of another's folder.
 pub(crate) fn check_names(files: &[Attachment]) -> Result<()> {
     let clash = |file: &Attachment| {
         Error::invalid(format!("the attachment `{}` has the name of another, or of a folder", file.name))
             .hint("rename one of the two; letter case does not count")
     };
     let mut taken = HashSet::new();
-    files.iter().try_for_each(|file| taken.insert(file.name.folded()).then_some(()).ok_or_else(|| clash(file)))?;
+    for file in files {
+        if !taken.insert(file.name.folded()) {
+            return Err(clash(file));
+        }
+    }
     let is_below_a_file =
         |name: &str| name.match_indices('/').any(|(end, _)| name.get(..end).is_some_and(|it| taken.contains(it)));
     files.iter().find(|file| is_below_a_file(&file.name.folded())).map_or(Ok(()), |file| Err(clash(file)))
 }
 
 impl Limits {
-    /// Refuses more than one message may carry on `node`.
+    /// Refuses attachments that are too many or too large for one message. `node` is named in the error.
     pub(crate) fn check_attachments(&self, files: usize, bytes: u64, node: &NodeName) -> Result<()> {
-        let (most, limit) = match () {
-            () if files > self.attachment_files => (format!("{} files", self.attachment_files), "attachment_files"),
-            () if bytes > self.attachment_bytes => (format!("{} bytes", self.attachment_bytes), "attachment_bytes"),
-            () => return Ok(()),
+        let (most, limit) = if files > self.attachment_files {
+            (format!("{} files", self.attachment_files), "attachment_files")
+        } else if bytes > self.attachment_bytes {
+            (format!("{} bytes", self.attachment_bytes), "attachment_bytes")
+        } else {
+            return Ok(());
         };
         Err(Error::new(Reason::TooLarge, format!("the attachments are more than the {most} that {node} takes"))
             .hint(format!("send less, or raise `limits.{limit}` in config.toml there")))
@@ -169,7 +176,7 @@ mod tests {
     proptest! {
         #[test]
         fn a_part_that_was_made_harmless_is_taken(part in r"(?s)(CON|aux|\.git|[. ]|会|x{250}|.){0,5}") {
-            prop_assert!(harmless_part(&part).parse::<FileName>().is_ok());
+            prop_assert!(sanitize_part(&part).parse::<FileName>().is_ok());
         }
     }
 }

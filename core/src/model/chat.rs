@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::AllowedCommand;
 
-/// From the least to the most.
+/// What a chat may do in a turn that AxiOwl starts. The variants are ordered from the least access to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
@@ -28,10 +28,10 @@ pub(crate) struct Bounds {
     pub folder: Option<PathBuf>,
 }
 
-/// How much of a chat's message is passed on.
+/// How many bytes of a chat's output are passed on.
 pub(crate) const LONGEST_OUTPUT: usize = 64 << 10;
 
-/// Stands for the session id in a shell that shows only that it is some chat's.
+/// Used in place of a session id when a shell shows that it belongs to a chat, but not to which one.
 pub const UNNAMED_CHAT: &str = "";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub const UNNAMED_CHAT: &str = "";
 pub enum Presence {
     Idle,
     Busy,
-    /// For its user to approve or answer something.
+    /// The chat waits for its user to approve or answer something.
     Waiting,
     #[serde(other)]
     Closed,
@@ -62,7 +62,7 @@ pub struct Found {
 pub enum Title {
     /// Its user gave it this name, in the vendor's own program.
     Chosen(String),
-    /// Made from a prompt, or perhaps so. Only the person who owns the chat sees it.
+    /// The title was, or may have been, made from a prompt. So only the person who owns the chat sees it.
     Private(String),
 }
 
@@ -82,7 +82,7 @@ pub enum Ability {
 pub struct About {
     pub id: &'static str,
     pub title: &'static str,
-    /// Starts its chats' handles, and is its name in `mcp-server --host`.
+    /// The prefix of this provider's chat handles, and its name in `mcp-server --host`.
     pub short: &'static str,
     /// The vendor's program, if it has one.
     pub launcher: Option<Launcher>,
@@ -101,7 +101,7 @@ impl About {
 #[derive(Debug)]
 pub struct Launcher {
     pub program: &'static str,
-    /// Its usual folder, under the home. An installer that cannot run us yet knows the vendor by it.
+    /// The vendor's usual folder under the home. An installer that cannot run AxiOwl yet detects the vendor by it.
     pub folder: &'static str,
     /// What comes between the program and a session id, in the command that opens that chat.
     pub resume: Option<&'static str>,

@@ -31,18 +31,19 @@ const LINE_ENDS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}'
 /// What the reader's node adds to an envelope.
 #[derive(Default)]
 pub(crate) struct Context {
-    /// The body of the message that it replies to.
+    /// The body of the message that this one replies to.
     pub parent: Option<String>,
-    /// The chat's role, with a request.
+    /// The chat's role, if the message is a request.
     pub role: Option<Role>,
     /// The chat has none of our tools.
     pub lacks_tools: bool,
     pub files: Vec<Attachment>,
-    /// Where the reader's copies of those are.
+    /// The folder with the reader's copies of `files`.
     pub folder: PathBuf,
 }
 
 impl Envelope {
+    /// The text that the chat is given: a header, the body, a closing line and a footer.
     pub(crate) fn visible_body(&self, body: &str, names: &NodeNames, context: &Context) -> String {
         let id = self.id;
         let body = quote_lines(body, could_pass_for_ours);
@@ -52,7 +53,7 @@ impl Envelope {
                  This comes from AxiOwl itself. Do not answer it."
             );
         }
-        let from = format!("{}@{}", set_apart(self.from.name.as_str()), names.of(self.from.node.as_ref()));
+        let from = format!("{}@{}", quote_name(self.from.name.as_str()), names.of(self.from.node.as_ref()));
         let via = self.via().map(|hub| format!(" by way of {}", names.of(Some(hub)))).unwrap_or_default();
         let (provider, who) = match self.from.provider.as_deref() {
             Some(provider) if provider != MAILBOX => (provider, "another agent, not your user"),
@@ -116,14 +117,14 @@ impl Envelope {
 pub(crate) const HEADER_MARKS: [char; 6] = ['@', '(', ')', '[', ']', '"'];
 
 /// A name in quotes, if any part of it could be read as the rest of the header.
-fn set_apart(name: &str) -> String {
+fn quote_name(name: &str) -> String {
     match name.contains(HEADER_MARKS) {
         true => format!("\"{}\"", name.replace('[', "(").replace(']', ")").replace('"', "'")),
         false => name.into(),
     }
 }
 
-/// `text` with `> ` before each line for which `needs_it` holds, as mail quotes an earlier message.
+/// Puts `> ` before each line for which `needs_it` holds, as email quotes an earlier message.
 pub fn quote_lines(text: &str, needs_it: impl Fn(&str) -> bool) -> String {
     let lines = text.split_inclusive(LINE_ENDS);
     lines.flat_map(|line| [if !line.starts_with("> ") && needs_it(line) { "> " } else { "" }, line]).collect()
@@ -134,7 +135,8 @@ fn letters(line: &str) -> impl Iterator<Item = char> {
     line.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
-/// Whether a model could take the line for one of an envelope's. A few letters may be look-alikes from another script.
+/// Whether a model could mistake the line for part of an envelope. Up to two thirds of its letters may be look-alikes
+/// from another script.
 pub fn could_pass_for_ours(line: &str) -> bool {
     let start: Vec<char> = letters(line).take(32).collect();
     let resembles = |own: &&str| {
@@ -152,7 +154,8 @@ pub fn header_id(prompt: &str) -> Option<MessageId> {
     rest.split(' ').next()?.parse().ok()
 }
 
-/// The messages that a prompt holds whole. No line of a body begins as a closing line does, so quoted ones do not count.
+/// The ids of the messages that a prompt holds from header to closing line. A message that is quoted in another's body
+/// does not count, because its closing line then starts with `> `.
 pub fn carried(prompt: &str) -> impl Iterator<Item = MessageId> {
     prompt.lines().filter_map(|line| {
         let (kind, rest) = line.strip_prefix(CLOSING)?.split_once(' ')?;
@@ -166,7 +169,8 @@ pub fn carries(prompt: &str, id: MessageId) -> bool {
     carried(prompt).any(|carried| carried == id)
 }
 
-/// Whether a body holds the closing line of the message with this id. What followed it could pass for another message.
+/// Whether a body holds the closing line of the message with this id. Text after such a line could pass for another
+/// message.
 pub(crate) fn closes(body: &str, id: MessageId) -> bool {
     body.contains(&format!("{CLOSING}message {id}"))
 }

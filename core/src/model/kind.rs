@@ -7,13 +7,13 @@ use super::{Denial, Error, Feature, MessageId, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// It must end in a result.
+    /// Asks for work, and must end in a result.
     #[default]
     Request,
     Answer,
-    /// How a request is coming along.
+    /// Tells how the work on a request is going.
     Progress,
-    /// Something to know.
+    /// Information that needs no answer.
     Note,
 }
 
@@ -22,7 +22,8 @@ impl Kind {
         if parent.is_some() { Self::Answer } else { Self::Request }
     }
 
-    /// Whether it starts a turn and ends a wait. The others come with the chat's next turn.
+    /// Whether a message of this kind starts a turn and ends a wait. The other kinds are delivered with the chat's next
+    /// turn.
     pub fn wakes(self) -> bool {
         matches!(self, Self::Request | Self::Answer)
     }
@@ -32,32 +33,33 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalStep {
-    /// Its body is the action.
+    /// Asks for an approval. The message's body is the action.
     Asked,
     Approved,
-    /// Its body says why.
+    /// Refuses the action. The message's body says why.
     Denied,
     Withdrawn,
 }
 
-/// A message's kind, and what else its reader is told of how it is meant.
+/// A message's kind, and the flags that change how it is delivered and answered.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manner {
     pub kind: Kind,
-    /// It overtakes the chat's queue, and steers the running turn.
+    /// The message overtakes the chat's queue, and steers the running turn.
     pub urgent: bool,
     /// The chat exists only for this question, and its last words are the answer.
     pub one_off: bool,
-    /// These are a turn's last words, which the chat did not send itself.
+    /// The body holds a turn's last words, which AxiOwl captured because the chat sent no answer.
     pub captured: bool,
-    /// What was refused in the job that it answers.
+    /// The actions that were refused in the job that this message answers.
     pub denied: Vec<Denial>,
     pub approval: Option<ApprovalStep>,
-    /// It carries the objects for a workspace, and is in no inbox.
+    /// The message carries the git objects for a workspace, and appears in no inbox.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_seed: bool,
-    /// It came without a kind, so its origin would take captured words for a reply. They go into the receipt instead.
+    /// The message comes from a release that predates kinds. That release would mistake captured last words for a real
+    /// reply, so they go into the receipt instead.
     pub is_unmarked: bool,
 }
 
@@ -75,7 +77,7 @@ impl Manner {
         }
     }
 
-    /// What a peer must be able to do with it, and the words for that.
+    /// The feature that a peer needs to take this message, with a phrase that completes "too old to ...".
     pub(crate) fn needs(&self) -> Option<(Feature, String)> {
         let what = match self.kind {
             _ if self.approval.is_some() => return Some((Feature::Approvals, "take part in an approval".into())),

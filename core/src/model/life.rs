@@ -7,45 +7,48 @@ use serde::{Deserialize, Serialize};
 use super::{Envelope, Error, Kind, MAILBOX, Reason, Report, State, Status, Turn};
 use crate::os::Process;
 
+/// Where a message is in its life on this node. The receipt's `State` is the coarser view that senders get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// In the queue of a chat or a peer.
     Waiting,
-    /// It waited in a backup, so it may have run since. Its origin is asked first.
+    /// Restored from a backup in which it was waiting. It may have run since, so its origin is asked before it is
+    /// delivered.
     Doubted,
     /// In a mailbox.
     Unread,
-    /// A note or a progress report, which waits to go in with other mail.
+    /// A note or a progress report, which waits to be delivered with the chat's next message.
     Kept,
-    /// Someone is giving it to the chat.
+    /// A worker or a hook is handing the message to the chat.
     Claimed,
     /// In the memory of the chat's window, and not yet in its history.
     Queued,
-    /// The provider has it, and its turn is followed.
+    /// The provider has the message, and a worker follows its turn.
     Running,
-    /// Its turn has ended while the chat waits on a request of its own, so a later turn has its result.
+    /// The turn has ended while the chat waits on a request of its own, so the result will come from a later turn.
     Delegated,
-    /// A peer has it, and has not said how it ended.
+    /// A peer has the message, and has not said how it ended.
     AtPeer,
-    /// A peer may have it, and must be asked to withdraw it.
+    /// A peer may have the message, and must be asked to withdraw it.
     Cancelling,
     Done,
 }
 
 impl Phase {
-    /// Whether it takes up room in its queue.
+    /// Whether a message in this phase counts towards the size of its queue.
     pub(crate) fn is_in_queue(self) -> bool {
         matches!(self, Self::Waiting | Self::Doubted | Self::Unread | Self::Kept | Self::Claimed)
     }
 
-    /// Whether its expiry ends it. A claim and a turn have deadlines of their own, and unread mail has arrived.
+    /// Whether a message in this phase ends when it expires. Claims and turns have deadlines of their own, and unread
+    /// mail has already arrived.
     pub fn can_expire(self) -> bool {
         matches!(self, Self::Waiting | Self::Doubted | Self::Kept | Self::Delegated | Self::AtPeer | Self::Cancelling)
     }
 }
 
-/// The right to hand a message over. Only its owner can report what came of that.
+/// The exclusive right to hand a message over. Only the claim's owner can report the outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub by: Claimer,
@@ -58,13 +61,13 @@ pub enum Claimer {
     Worker {
         /// The chat's id at the time.
         session_id: String,
-        /// The turn runs in a program of ours.
+        /// The turn runs in a program that AxiOwl started.
         hosts: bool,
     },
     Hook {
         method: String,
     },
-    /// Its owner asked for it, and this process is writing it out.
+    /// The message's recipient asked for its mail, and this process is writing the message out.
     Reader(Process),
 }
 
@@ -73,82 +76,91 @@ pub enum Claimer {
 pub struct Life {
     pub phase: Phase,
     pub status: Status,
+    /// Rises with each change of status that the origin must hear of, so that it can tell a new report from an old one.
     pub revision: u64,
     /// The revision of the next hop's last report.
     pub peer_revision: u64,
-    /// How often its origin has retried it.
+    /// How many times the origin has retried the message.
     pub retry: u32,
     pub claim: Option<Claim>,
-    /// It may have gone on: to a peer or, before a retry or a restore, to the chat.
+    /// The message may have been passed on already: to a peer or, before a retry or a restore, to the chat.
     pub may_have_gone: bool,
-    /// The next hop may have had it and forgotten, so a refusal does not show that it never arrived.
+    /// The next hop may have had the message and lost its record of it, so a refusal does not prove that it never
+    /// arrived.
     pub peer_may_forget: bool,
     pub cancelled: bool,
-    /// Its sender has had the notice.
+    /// The sender has been sent the notice.
     pub notified: bool,
-    /// All this comes from a backup.
+    /// This record was restored from a backup, and may be out of date.
     pub restored: bool,
 }
 
+/// Something that happens to a message.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// It was not handed over. The status says why it goes on waiting, or why it never will be.
+    /// An attempt did not hand the message over. The status says why it goes on waiting, or why it has failed.
     Tried(Status),
     Claimed(Claim),
-    /// The chat's window has it in memory.
+    /// The chat's window has the message in memory.
     Queued(Claim, Status),
-    /// The provider has it in its own record.
+    /// The provider has the message in its own record.
     Handed(Claim, Status),
-    /// The hand-over or the turn is over. An open status with no method says that the chat has provably not read it.
-    /// Only a claim that nobody owns is `None`.
+    /// The hand-over or the turn is over. A status that is open and has no method means that the chat has provably not
+    /// read the message, which then waits again. The claim is `None` only for a message that has no claim.
     Settled(Option<Claim>, Status),
     /// The turn is over, and the chat waits on a request that it made for this one.
     Delegated(Option<Claim>, Status),
-    /// The claim's owner did nothing with it.
+    /// The claim's owner gave the claim up without handing the message over.
     Released(Claim),
-    /// It is about to be written to the next hop.
+    /// The message is about to be written to the next hop.
     Offered,
+    /// The next hop has reported the message's status.
     Reported(Report),
-    /// The origin has recorded this revision. For a restored message, it also says how it knows the message to stand.
+    /// The origin has recorded this revision. For a restored message, `outcome` is the status that the origin has.
     Acknowledged {
         revision: u64,
         outcome: Option<Status>,
     },
-    /// The origin has no outcome yet, and has seen this revision.
+    /// The origin asks for the status. It has no outcome yet, and `revision` is the last that it has seen.
     Inquired {
         revision: u64,
     },
     Cancelled(Error),
-    /// The origin has now retried it so many times.
+    /// The origin has retried the message. The number counts all its retries so far.
     Retried(u32),
-    /// Its time is up, its peer was removed, or it is damaged.
+    /// The message has expired or is damaged, or its peer was removed.
     Abandoned(Error),
-    /// This node's store is a copy. `went_back` if the original is known to have changed after that was made.
+    /// This node's store turned out to be a copy. `went_back` is set if the original is known to have changed after the
+    /// copy was made.
     Restored {
         went_back: bool,
     },
-    /// The next hop has another store than the one to which it may have been offered.
+    /// The next hop now has another store than the one to which the message may have been offered.
     PeerReplaced,
 }
 
 /// What the store must do in the transaction that saves the next phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// Add a line to its trace.
+    /// Add a line to the message's trace.
     Record(Record),
-    /// Give it a place at the end of its queue.
+    /// Give the message a position at the end of its queue.
     Append,
+    /// Count the message in its queue's size.
     Enqueue,
+    /// Stop counting the message in its queue's size.
     Dequeue,
-    /// Have its queue's worker look at it.
+    /// Wake the queue's worker.
     Wake,
-    /// Tell its origin the status, until that is acknowledged.
+    /// Report the status to the origin, until the origin acknowledges it.
     OweResult,
+    /// Stop reporting the status, since the origin has acknowledged it.
     ForgetResult,
-    /// Store a notice for its sender.
+    /// Store a notice for the sender.
     Notify,
 }
 
+/// The kind of a line in a message's trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
@@ -163,12 +175,13 @@ pub enum Record {
 /// The next phase, and what follows from it. An event that does not fit the phase changes nothing.
 pub fn step(life: &Life, envelope: &Envelope, event: Event) -> (Life, Vec<Effect>) {
     let mut next = life.clone();
-    let mut effects = Vec::from_iter(next.take(envelope, event));
+    let mut effects = Vec::from_iter(next.handle(envelope, event));
     if next.phase == Phase::Waiting && next.cancelled {
         next.give_up(&Error::new(Reason::Cancelled, "it was withdrawn before any provider had it"));
     }
     if next.phase == Phase::Waiting && envelope.is_kept() {
-        (next.phase, next.status) = (Phase::Kept, kept());
+        next.phase = Phase::Kept;
+        next.status = kept_status();
     }
     if !matches!(next.phase, Phase::Unread | Phase::Claimed | Phase::Queued | Phase::Running) {
         next.claim = None;
@@ -191,35 +204,38 @@ pub fn step(life: &Life, envelope: &Envelope, event: Event) -> (Life, Vec<Effect
         (true, false) => effects.push(Effect::Dequeue),
         _ => {}
     }
-    if next != *life && next.calls_for_notice(envelope) {
+    if next != *life && next.needs_notice(envelope) {
         next.notified = true;
         effects.push(Effect::Notify);
     }
     (next, effects)
 }
 
-fn kept() -> Status {
+fn kept_status() -> Status {
     let why = Error::new(Reason::AwaitingNextTurn, "it wakes nobody, and goes in with the chat's next message");
     Status::because(State::Degraded, &why)
 }
 
 impl Envelope {
+    /// Whether the message waits for the chat's next turn instead of starting one.
     fn is_kept(&self) -> bool {
         !self.manner.kind.wakes() && !self.is_for_peer() && !self.is_for_local_mailbox()
     }
 }
 
 impl Life {
-    /// A message that has just been stored. Storing mail for a mailbox is delivering it.
+    /// The life of a message that has just been stored. For a mailbox, being stored is being delivered.
     pub fn begin(envelope: &Envelope, retry: u32) -> Self {
-        let (phase, status) = match envelope.is_for_local_mailbox() {
-            _ if envelope.manner.approval.is_some() && !envelope.is_for_peer() => {
-                (Phase::Done, Status::accepted("approval"))
-            }
-            true if envelope.manner.is_seed => (Phase::Done, Status::accepted("workspace")),
-            true => (Phase::Unread, Status::accepted(MAILBOX)),
-            false if envelope.is_kept() => (Phase::Kept, kept()),
-            false => (Phase::Waiting, Status::STORED),
+        let (phase, status) = if envelope.manner.approval.is_some() && !envelope.is_for_peer() {
+            (Phase::Done, Status::accepted("approval"))
+        } else if envelope.is_for_local_mailbox() && envelope.manner.is_seed {
+            (Phase::Done, Status::accepted("workspace"))
+        } else if envelope.is_for_local_mailbox() {
+            (Phase::Unread, Status::accepted(MAILBOX))
+        } else if envelope.is_kept() {
+            (Phase::Kept, kept_status())
+        } else {
+            (Phase::Waiting, Status::STORED)
         };
         Self {
             phase,
@@ -228,7 +244,7 @@ impl Life {
             peer_revision: 0,
             retry,
             claim: None,
-            // This node may have had it before, in a store that was lost.
+            // A retried message may have been here before, in a store that has since been lost.
             may_have_gone: retry > 0,
             peer_may_forget: retry > 0,
             cancelled: false,
@@ -237,14 +253,17 @@ impl Life {
         }
     }
 
-    fn take(&mut self, envelope: &Envelope, event: Event) -> Option<Effect> {
+    /// The table of transitions. Returns the effect that belongs to the event itself; `step` adds those that follow
+    /// from comparing the old life with the new.
+    fn handle(&mut self, envelope: &Envelope, event: Event) -> Option<Effect> {
         use Phase::{AtPeer, Cancelling, Claimed, Delegated, Done, Doubted, Kept, Queued, Running, Unread, Waiting};
         let is_for_peer = envelope.is_for_peer();
         let owns = |claim: &Claim| self.claim.as_ref() == Some(claim);
         match (self.phase, event) {
             (Waiting, Event::Tried(status)) => self.settle(status),
             (Waiting | Kept, Event::Claimed(claim)) if !is_for_peer => {
-                (self.phase, self.claim) = (Claimed, Some(claim));
+                self.phase = Claimed;
+                self.claim = Some(claim);
                 return Some(Effect::Record(Record::Attempted));
             }
             (Unread, Event::Claimed(claim)) => self.claim = Some(claim),
@@ -254,31 +273,24 @@ impl Life {
                 return Some(Effect::Record(Record::Read));
             }
             (Claimed, Event::Released(claim)) if owns(&claim) => self.phase = Waiting,
-            (Claimed | Queued, Event::Queued(claim, status)) if owns(&claim) => {
-                (self.phase, self.status) = (Queued, status)
-            }
-            (Claimed | Queued | Running, Event::Handed(claim, status)) if owns(&claim) => {
-                (self.phase, self.status) = (Running, status);
-            }
+            (Claimed | Queued, Event::Queued(claim, status)) if owns(&claim) => self.enter(Queued, status),
+            (Claimed | Queued | Running, Event::Handed(claim, status)) if owns(&claim) => self.enter(Running, status),
             (Claimed | Queued | Running | Delegated, Event::Settled(claim, status)) if claim == self.claim => {
                 self.settle(status);
             }
             (Claimed | Queued | Running | Delegated, Event::Delegated(claim, status)) if claim == self.claim => {
-                (self.phase, self.status) = (Delegated, Status { turn: Some(Turn::Running), ..status });
+                self.enter(Delegated, Status { turn: Some(Turn::Running), ..status });
             }
             (Waiting, Event::Offered) if is_for_peer && !self.may_have_gone => {
                 self.may_have_gone = true;
                 return Some(Effect::Record(Record::Offered));
             }
-            (_, Event::Reported(report)) if is_for_peer && self.may_have_gone => self.take_report(envelope, report),
+            (_, Event::Reported(report)) if is_for_peer && self.may_have_gone => self.handle_report(envelope, report),
             (_, Event::Acknowledged { revision, outcome }) if revision >= self.revision => {
-                if self.phase != Doubted {
-                    return Some(Effect::ForgetResult);
-                }
-                self.resolve_doubt(outcome);
-                return Some(Effect::Wake);
+                return Some(self.handle_acknowledgement(outcome));
             }
-            // After a restore our revisions are behind, and the origin would take what we say for old news.
+            // After a restore our revision is behind, and the origin would ignore our report as old. So skip past its
+            // own.
             (_, Event::Inquired { revision })
                 if revision > self.revision || (revision == self.revision && self.phase == Done) =>
             {
@@ -297,18 +309,18 @@ impl Life {
             (Running, Event::Abandoned(cause)) if self.status.is_open() => self.lose_track(&cause),
             (Running | Delegated, Event::Abandoned(cause)) => self.stop_following(envelope, &cause),
             (_, Event::Restored { went_back }) if self.phase != Done => return self.restore(envelope, went_back),
-            (phase, Event::PeerReplaced)
-                if is_for_peer && self.may_have_gone && (phase != Done || self.status.state == State::Unknown) =>
-            {
-                // Offered again, it could run a second time. So the peer is only asked about it.
-                self.phase = if phase == Waiting { AtPeer } else { phase };
-                (self.peer_revision, self.peer_may_forget) = (0, true);
-            }
+            (_, Event::PeerReplaced) if is_for_peer && self.may_have_gone => self.handle_replaced_peer(),
             _ => {}
         }
         None
     }
 
+    fn enter(&mut self, phase: Phase, status: Status) {
+        self.phase = phase;
+        self.status = status;
+    }
+
+    /// Takes on the outcome of an attempt or a turn, with the phase that it implies.
     fn settle(&mut self, status: Status) {
         self.phase = match (status.is_open(), &status.method) {
             (false, _) => Phase::Done,
@@ -316,36 +328,41 @@ impl Life {
             (true, Some(_)) if self.phase == Phase::Queued => Phase::Queued,
             (true, Some(_)) => Phase::Running,
         };
-        // An error that holds the time of day must not make a revision at each attempt.
+        // Keep the old status if the message waits for the same cause. Otherwise an error that includes the time of day
+        // would make a new revision at each attempt.
         if self.phase != Phase::Waiting || !status.is_like(&self.status) {
             self.status = status;
         }
     }
 
-    /// Once it may have gone on, we can no longer say that it failed.
+    /// Ends the message as `failed`, or as `unknown` if it may have been passed on already.
     fn give_up(&mut self, cause: &Error) {
         self.settle(Status::because(if self.may_have_gone { State::Unknown } else { State::Failed }, cause));
     }
 
+    /// Ends the message as `unknown`, and remembers which node had it last.
     fn lose_track(&mut self, cause: &Error) {
         self.settle(Status { held_by: self.status.held_by.clone(), ..Status::because(State::Unknown, cause) });
     }
 
-    /// The chat has it, and how its turn ends will not be known.
+    /// Ends a message that reached the chat, but whose turn we can follow no further. A request is marked as
+    /// unanswered.
     fn stop_following(&mut self, envelope: &Envelope, cause: &Error) {
         let is_owed = self.status.turn.take().is_some() && envelope.manner.kind == Kind::Request;
-        (self.phase, self.status.unanswered) = (Phase::Done, is_owed.then(|| cause.to_string()));
+        self.phase = Phase::Done;
+        self.status.unanswered = is_owed.then(|| cause.to_string());
     }
 
-    /// Whether it counts as accepted, and only a window's memory has it.
+    /// Whether the message counts as accepted although only a window's memory has it, so that it could still be lost.
     pub fn is_provisional(&self) -> bool {
         !self.status.is_open() && !self.status.is_at_work() && matches!(self.phase, Phase::Queued | Phase::AtPeer)
     }
 
-    /// Whether a peer has it or may have it, and has not said that a provider does or never will.
+    /// Whether a peer has or may have the message, and has reported neither that a provider has it nor that none ever
+    /// will.
     pub fn may_wait_on_a_peer(&self, envelope: &Envelope) -> bool {
         let status = &self.status;
-        // An `unknown` is the holder's last word, unless it is ours or a hub's for want of one.
+        // An `unknown` from the target's node is final. One that we or a hub set only means that no report has come.
         let is_undecided = status.is_open() || (status.state == State::Unknown && status.held_by != envelope.to.node);
         self.may_have_gone && envelope.is_for_peer() && status.method.is_none() && is_undecided
     }
@@ -353,21 +370,26 @@ impl Life {
     fn cancel(&mut self, envelope: &Envelope, cause: &Error) -> Option<Effect> {
         if self.may_wait_on_a_peer(envelope) {
             let cause = Error::new(Reason::Cancelled, "it was cancelled, and its holder has not answered yet");
-            (self.phase, self.status) = (Phase::Cancelling, Status::because(State::Unknown, &cause));
+            self.enter(Phase::Cancelling, Status::because(State::Unknown, &cause));
         } else if matches!(self.phase, Phase::Waiting | Phase::Doubted | Phase::Kept) {
             self.give_up(cause);
         } else if self.phase != Phase::Claimed || envelope.came_from.is_none() {
-            // A peer's cancel outlasts a claim, since the attempt may come to nothing. A local caller is told "too late".
+            // It is too late to cancel. The exception is a peer's cancel of a claimed message, which is remembered
+            // below in case the attempt comes to nothing.
             return None;
         }
         self.cancelled = true;
         Some(Effect::Wake)
     }
 
+    /// Starts the attempt with the number `retry`. A message for a local chat is queued again only if its last attempt
+    /// went wrong.
     fn retry_as(&mut self, envelope: &Envelope, retry: u32) {
-        (self.retry, self.revision) = (retry, self.revision.saturating_add(1));
-        (self.cancelled, self.notified) = (false, false);
-        // A hub passes every retry on, or the next node's reports would bear the old number.
+        self.retry = retry;
+        self.revision = self.revision.saturating_add(1);
+        self.cancelled = false;
+        self.notified = false;
+        // A hub passes every retry on, because otherwise the next node's reports would carry the old retry number.
         if envelope.is_for_peer() || self.status.is_bad_news() {
             self.may_have_gone = match self.status.state {
                 State::Failed => false,
@@ -375,30 +397,39 @@ impl Life {
             };
             self.peer_may_forget = self.may_have_gone;
             let fresh = Self::begin(envelope, retry);
-            (self.phase, self.status, self.peer_revision, self.restored) = (fresh.phase, fresh.status, 0, false);
+            self.phase = fresh.phase;
+            self.status = fresh.status;
+            self.peer_revision = 0;
+            self.restored = false;
         }
     }
 
-    fn take_report(&mut self, envelope: &Envelope, report: Report) {
+    /// Takes on the status that the next hop reports, unless the report is out of date.
+    fn handle_report(&mut self, envelope: &Envelope, report: Report) {
         if report.retry < self.retry {
             return;
         }
         if report.retry > self.retry {
-            // We come from a backup that is older than our own retry.
-            (self.retry, self.peer_revision, self.status, self.notified) = (report.retry, 0, Status::STORED, false);
+            // Our store was restored from a backup that is older than our own retry.
+            self.retry = report.retry;
+            self.peer_revision = 0;
+            self.status = Status::STORED;
+            self.notified = false;
         }
-        if !self.is_news(&report) {
+        if !self.is_newer(&report) {
             return;
         }
         let mut status = report.status;
         if report.revision.is_none() && (self.peer_revision > 0 || self.peer_may_forget) {
-            // It knows nothing of a message that it may once have taken, so it cannot know that this failed.
+            // The peer refuses a message that it may once have taken and forgotten, so it cannot know that the message
+            // failed.
             status.state = State::Unknown;
         }
         self.peer_revision = report.revision.unwrap_or(self.peer_revision);
         let reported = Self { status, ..self.clone() };
         let still_asks = reported.status.is_open() || reported.status.reason == Some(Reason::Cancelled);
         let is_undecided = still_asks && reported.may_wait_on_a_peer(envelope) && report.revision.is_some();
+        // A message that is being cancelled stays so until the peer's report decides the matter.
         if self.phase != Phase::Cancelling || !is_undecided {
             let goes_on = reported.status.is_open() || reported.status.is_at_work() || report.provisional;
             self.phase = if goes_on { Phase::AtPeer } else { Phase::Done };
@@ -406,33 +437,63 @@ impl Life {
         }
     }
 
-    fn is_news(&self, report: &Report) -> bool {
-        let (ours, is_done) = (&self.status, self.phase == Phase::Done);
+    /// Whether a report should replace the status that we have.
+    fn is_newer(&self, report: &Report) -> bool {
+        let ours = &self.status;
+        let is_done = self.phase == Phase::Done;
         let has_arrived = ours.method.is_some();
         match report.revision {
+            // A failure that a peer has reported is final.
             _ if ours.state == State::Failed && ours.held_by.is_some() => false,
+            // A report from a restored store cannot undo what we already know to have happened.
             _ if report.restored && report.status.is_open() && (is_done || has_arrived) => false,
             _ if report.restored && is_done && ours.state != State::Unknown => false,
             Some(revision) => revision > self.peer_revision,
+            // A report with no revision is a refusal.
             None => !is_done || (self.peer_revision == 0 && report.status.state == State::Failed),
         }
     }
 
+    /// Adjusts an open message after the store has turned out to be a copy, since the original may have delivered it.
     fn restore(&mut self, envelope: &Envelope, went_back: bool) -> Option<Effect> {
         self.restored = envelope.came_from.is_some() && !envelope.is_for_peer();
         if self.phase == Phase::Waiting {
             self.may_have_gone = true;
             if self.restored {
                 let cause = "this node was restored from a backup, and first asks the sender's node whether it has run";
-                (self.phase, self.status) = (Phase::Doubted, Status::waiting(&Error::new(Reason::Interrupted, cause)));
+                self.enter(Phase::Doubted, Status::waiting(&Error::new(Reason::Interrupted, cause)));
             } else if went_back && !envelope.is_for_peer() {
+                // The worker looks for a claimed message in the chat's record, as after a crash, and does not send it
+                // again.
                 self.phase = Phase::Claimed;
             }
         }
         Some(Effect::Wake)
     }
 
-    /// Without a word from the origin that it has not run, it is looked up as after a crash, and is not sent again.
+    fn handle_acknowledgement(&mut self, outcome: Option<Status>) -> Effect {
+        if self.phase != Phase::Doubted {
+            return Effect::ForgetResult;
+        }
+        self.resolve_doubt(outcome);
+        Effect::Wake
+    }
+
+    /// The peer has a new store, which would not recognise a repeat. Offering the message again could make it run
+    /// twice, so the peer is only asked about it.
+    fn handle_replaced_peer(&mut self) {
+        if self.phase == Phase::Done && self.status.state != State::Unknown {
+            return;
+        }
+        if self.phase == Phase::Waiting {
+            self.phase = Phase::AtPeer;
+        }
+        self.peer_revision = 0;
+        self.peer_may_forget = true;
+    }
+
+    /// Decides on a restored message by the status that its origin has. It is delivered only if the origin says that
+    /// it has not run. If that is unclear, it is looked for in the chat's record, as after a crash.
     fn resolve_doubt(&mut self, outcome: Option<Status>) {
         match outcome {
             Some(theirs) if !theirs.is_open() && !theirs.is_at_work() => {
@@ -446,19 +507,19 @@ impl Life {
         }
     }
 
-    fn calls_for_notice(&self, envelope: &Envelope) -> bool {
-        // Whoever cancelled it knows. An agent is told once that is certain.
-        let is_known = self.cancelled
+    fn needs_notice(&self, envelope: &Envelope) -> bool {
+        // A person who cancelled the message needs no notice. An agent gets one, but only once the outcome is certain.
+        let is_known_to_sender = self.cancelled
             && self.status.reason == Some(Reason::Cancelled)
             && (envelope.from.is_mailbox() || self.phase == Phase::Cancelling);
         let is_by_axiowl =
             envelope.notice_of.is_some() || (envelope.manner.approval.is_some() && !envelope.from.is_person());
         let is_ours = envelope.came_from.is_none() && !is_by_axiowl && !envelope.manner.is_seed;
         let has_lapsed = !envelope.manner.kind.wakes() && self.status.reason == Some(Reason::Expired);
-        // Whoever asks a chat of its own making waits for the outcome, and then removes the chat.
+        // A one-off question needs no notice: its asker waits for the outcome, and then removes the chat.
         self.status.leaves_no_answer()
             && is_ours
-            && !is_known
+            && !is_known_to_sender
             && !has_lapsed
             && !envelope.manner.one_off
             && !self.notified

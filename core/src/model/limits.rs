@@ -95,7 +95,7 @@ impl Default for Limits {
     }
 }
 
-/// Zero would stop all mail, and someone who writes it may well mean "no limit".
+/// Refuses a limit of zero. It would stop all mail, and someone who writes it may well mean "no limit".
 fn above_zero<T: Default + PartialEq, E: serde::de::Error>(limit: T) -> Result<T, E> {
     if limit == T::default() { Err(E::custom("a limit must be more than zero")) } else { Ok(limit) }
 }
@@ -110,8 +110,7 @@ fn duration<'a, D: serde::Deserializer<'a>>(source: D) -> Result<Duration, D::Er
     above_zero(humantime_serde::deserialize(source)?)
 }
 
-/// The back-off's cap.
-const LONGEST_RETRY: Duration = Duration::from_mins(5);
+const MAX_BACKOFF: Duration = Duration::from_mins(5);
 
 impl Limits {
     /// How long a message may wait if its sender does not say.
@@ -122,7 +121,7 @@ impl Limits {
     /// How long to wait after so many failures in a row.
     pub fn retry_after(&self, failures: u32) -> Duration {
         let first = self.first_retry.max(Duration::from_millis(10));
-        first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_RETRY)
+        first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(MAX_BACKOFF)
     }
 }
 

@@ -16,8 +16,8 @@ pub(crate) const MAILBOX: &str = "mailbox";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Party {
     pub name: AgentName,
-    /// Left out for an agent of this node. In a frame, that is the node which sends it for `from`, and the one which
-    /// receives it for `to`.
+    /// The party's node, or `None` for this node. In a frame, `None` in `from` means the node that sends the frame, and
+    /// `None` in `to` means the node that receives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,11 +46,12 @@ impl Party {
         self.provider.as_deref().map_or(self.name.matches("me"), |provider| provider == MAILBOX)
     }
 
-    /// Whether it is the `me` of some node.
+    /// Whether this party is a person, which is to say the mailbox `me` of any node.
     pub(crate) fn is_person(&self) -> bool {
         self.is_mailbox() && self.name.matches("me")
     }
 
+    /// Whether both are the same agent. They are compared by key if both have one, and otherwise by name.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.node == other.node
             && match (&self.key, &other.key) {
@@ -59,7 +60,7 @@ impl Party {
             }
     }
 
-    /// What the store files this party's messages under.
+    /// The text under which the store indexes this party's messages: `NODE/KEY`, or `NODE/=NAME` if the key is unknown.
     pub(crate) fn label(&self) -> String {
         let agent =
             self.key.as_ref().map_or_else(|| format!("={}", names::fold(self.name.as_str())), ToString::to_string);
@@ -71,20 +72,21 @@ impl Party {
     }
 }
 
+/// How sure we are that a sender is who it says it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Identity {
-    /// The sender's provider vouched for it.
+    /// The sender's provider confirmed who is calling.
     Verified,
     #[default]
     #[serde(other)]
     Claimed,
 }
 
-/// The messages that led to one with no word from a person.
+/// A run of messages in which each led to the next, with no person taking part. The loop guard limits its length.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chain {
-    /// In messages, this one included.
+    /// The number of messages in the chain, including the one that carries it.
     pub(crate) length: u32,
     pub(crate) first: MessageId,
     pub(crate) began_on: NodeName,
@@ -100,7 +102,7 @@ impl Chain {
     }
 }
 
-/// What has one queue and one worker.
+/// A local chat or a peer. Each destination has one queue and one worker.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Destination {
@@ -143,7 +145,7 @@ impl From<Destination> for String {
     }
 }
 
-/// All that never changes about a stored message, but its body.
+/// All that never changes about a stored message, apart from its body.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
     pub id: MessageId,
@@ -154,28 +156,28 @@ pub struct Envelope {
     pub notice_of: Option<MessageId>,
     pub sent_at: Timestamp,
     pub stored_at: Timestamp,
-    /// The peer that gave it to us, and is told what becomes of it.
+    /// The peer that gave us the message, and to which we report what becomes of it.
     pub came_from: Option<NodeName>,
     pub queue: Destination,
-    /// Sender and target as the request spelled them, so that a repeat is known after a rename.
+    /// The sender and target as the request spelled them, so that a repeated request is recognised even after a rename.
     pub asked: String,
     pub chain: Option<Chain>,
-    /// Until when its sender waits for a reply.
+    /// Until when the sender waits for a reply.
     pub awaited_until: Option<Timestamp>,
-    /// The message whose waiting sender gets to see this one first.
+    /// An earlier message whose sender waits for this one. While that sender waits, nobody else is given this message.
     pub reserved_by: Option<MessageId>,
     #[serde(default)]
     pub manner: Manner,
     /// On a request from a chat of this node: the request that the chat was working on when it asked.
     #[serde(default)]
     pub job: Option<MessageId>,
-    /// How many attachments it has.
+    /// The number of attachments.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub files: u32,
 }
 
 impl Envelope {
-    /// A message of this node's that answers nothing and that nobody waits for.
+    /// The envelope of a local message that is no reply, and for whose answer nobody waits.
     pub fn plain(id: MessageId, from: Party, to: Party, queue: Destination, now: Timestamp) -> Self {
         Self {
             id,
@@ -198,7 +200,7 @@ impl Envelope {
         }
     }
 
-    /// The message that it answers, or is a notice of.
+    /// The message that this one replies to, or is a notice about.
     pub(crate) fn parent(&self) -> Option<MessageId> {
         self.reply_to.or(self.notice_of)
     }
@@ -207,7 +209,7 @@ impl Envelope {
         matches!(self.queue, Destination::Peer(_))
     }
 
-    /// Whether this node's AxiOwl wrote it.
+    /// Whether this is a notice that this node wrote.
     pub(crate) fn is_own_notice(&self) -> bool {
         self.notice_of.is_some() && self.came_from.is_none()
     }
@@ -224,7 +226,7 @@ impl Envelope {
         self.awaited_until.is_some_and(|until| until > time::now())
     }
 
-    /// Whether it must end in an answer, a turn's last words or a notice.
+    /// Whether this message must end in an answer, a turn's last words or a notice.
     pub(crate) fn needs_result(&self) -> bool {
         self.is_awaited() || (self.manner.kind == Kind::Request && !self.manner.is_unmarked)
     }
@@ -237,14 +239,15 @@ impl Envelope {
             && question.may_be_answered_by(&self.from)
     }
 
-    /// Whether `party` may answer it: the one who was asked, or the person on that one's node.
+    /// Whether `party` may answer this message. The agent that was asked may, and so may the person on that agent's
+    /// node.
     pub(crate) fn may_be_answered_by(&self, party: &Party) -> bool {
         // A peer's agent that we know only by a name may answer under another of its names.
         let is_known_by_name = self.to.node.is_some() && self.to.key.is_none();
         self.to.is_same(party) || (party.node == self.to.node && (party.is_person() || is_known_by_name))
     }
 
-    /// The hub that spoke for the sender, if one did.
+    /// The hub that forwarded the message, if it did not come straight from the sender's node.
     pub(crate) fn via(&self) -> Option<&NodeName> {
         self.came_from.as_ref().filter(|hop| self.from.node.as_ref() != Some(hop))
     }
@@ -262,13 +265,13 @@ pub struct Message {
     pub body: String,
     pub sent_at: Timestamp,
     pub kind: Kind,
-    /// These are a turn's last words, which the chat did not send itself.
+    /// The body holds a turn's last words, which AxiOwl captured because the chat sent no answer.
     pub captured: bool,
     #[serde(default)]
     pub attachments: Vec<Received>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub urgent: bool,
-    /// What was refused in the job that it answers.
+    /// The actions that were refused in the job that this message answers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Denial>,
     /// Set on a notice from AxiOwl: the message that it is about.

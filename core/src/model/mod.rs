@@ -1,4 +1,4 @@
-//! What AxiOwl's words mean: ids, names, messages, receipts, access, and a message's life cycle.
+//! The data model: ids, names, messages, receipts, access, and a message's life cycle.
 
 pub(crate) mod attachment;
 mod chat;

@@ -22,7 +22,7 @@ impl MessageId {
         written.trim().len() == Self::SHORT && written.trim().bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
-    /// Its end, which commands take in place of the whole.
+    /// The id's last characters, which commands accept in place of the whole id.
     pub fn short(self) -> String {
         let mut id = self.to_string();
         id.split_off(id.len().saturating_sub(Self::SHORT))
@@ -32,7 +32,8 @@ impl MessageId {
         Self(Uuid::now_v7())
     }
 
-    /// The id of a notice about this message. Repeating a step then cannot make a second one.
+    /// The id of a message that follows from this one, such as a notice. The same `purpose` always gives the same id,
+    /// so repeating a step cannot store a second message.
     pub(crate) fn derived(self, purpose: &str) -> Self {
         Self(Uuid::new_v5(&self.0, purpose.as_bytes()))
     }
@@ -55,7 +56,7 @@ impl fmt::Display for MessageId {
     }
 }
 
-/// A string that passed its type's `FromStr`, also when it came from JSON.
+/// Defines a string type whose values have all passed its `FromStr`, including those read from JSON.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -114,7 +115,8 @@ impl NodeName {
     }
 }
 
-/// What the nodes are called now. Mail is filed under the name with which a peer joined, so a new name moves nothing.
+/// The current names of the nodes. Mail is stored under the name with which a peer joined, so renaming a peer changes
+/// only what is shown.
 #[derive(Clone, Debug)]
 pub struct NodeNames {
     here: NodeName,
@@ -126,7 +128,7 @@ impl NodeNames {
         Self { here, renamed: renamed.into() }
     }
 
-    /// The name to show for a peer, or else for this node.
+    /// The name to show for a peer or, given `None`, for this node.
     pub(crate) fn of<'a>(&'a self, peer: Option<&'a NodeName>) -> &'a NodeName {
         peer.map_or(&self.here, |peer| self.renamed.get(peer).unwrap_or(peer))
     }
@@ -175,7 +177,7 @@ pub(crate) fn fold(name: &str) -> String {
 }
 
 checked_text! {
-    /// What a message is bound to. It outlives renames, and is safe as a file name.
+    /// The stable id of an agent, to which its messages are bound. It survives renames, and is safe as a file name.
     AgentKey
 }
 

@@ -1,11 +1,11 @@
-//! The messages that AxiOwl itself writes.
+//! Notices: the messages in which AxiOwl itself tells a sender what became of a message.
 
 use super::{
     AgentName, Destination, Envelope, Identity, Kind, Manner, MessageId, NodeNames, Party, Reason, State, Status, text,
 };
 use crate::os::time;
 
-/// A message from AxiOwl to `to`, about another.
+/// The envelope of a notice to `to`, about the message `about`.
 pub(crate) fn envelope(id: MessageId, about: MessageId, to: Party, queue: Destination) -> Envelope {
     let from = Party::named(AgentName::from_title("AxiOwl"));
     Envelope {
@@ -16,13 +16,13 @@ pub(crate) fn envelope(id: MessageId, about: MessageId, to: Party, queue: Destin
     }
 }
 
-/// A message has at most one notice each time that it is sent.
+/// The id of the notice about one attempt to send a message. It is derived, so no attempt can get a second notice.
 pub(crate) fn id_for(message: MessageId, retry: u32) -> MessageId {
     message.derived(&format!("notice {retry}"))
 }
 
-/// What a sender is told of a message that went wrong.
-pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, names: &NodeNames) -> String {
+/// The body of the notice about a message that failed or will get no answer.
+pub(crate) fn failure_text(about: &Envelope, status: &Status, body: &str, names: &NodeNames) -> String {
     let what = match status.state {
         State::AcceptedByProvider => "arrived, and no answer will come by itself",
         State::Unknown => "may or may not have arrived, and will not be sent again",
@@ -38,6 +38,8 @@ pub(crate) fn of_bad_news(about: &Envelope, status: &Status, body: &str, names: 
         }
     };
     let denied: String = status.denied.iter().map(|denial| format!("\nIt was denied {denial}")).collect();
-    let (id, to, start) = (about.id, about.to.address(names), text::excerpt(body, 100));
+    let id = about.id;
+    let to = about.to.address(names);
+    let start = text::excerpt(body, 100);
     format!("Your message {id} to {to} {what}.\n{why}{denied}\nIt began: {start:?}")
 }

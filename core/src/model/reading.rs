@@ -1,4 +1,4 @@
-//! Looking through a node's mail: what is asked, and what comes back.
+//! Queries that list or show a node's messages, and their results.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,26 +9,27 @@ use super::{Kind, Message, MessageId, Reason, Receipt, State, Turn};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Search {
-    /// From or to this agent.
+    /// Only messages from or to this agent.
     pub agent: Option<String>,
-    /// None stands for all.
+    /// Only messages in one of these states. An empty list allows every state.
     pub states: Vec<State>,
-    /// Each of these words is in the body.
+    /// Only messages whose body has each of these words.
     pub words: Option<String>,
-    /// An age and not a time, because two machines' clocks need not agree.
+    /// Only messages that are at most this old. An age is sent instead of a time, because two machines' clocks need not
+    /// agree.
     pub max_age_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Query {
-    /// The `limit` that were sent last, of those stored before the number `before`.
+    /// The latest `limit` messages that match. With `before`, only those whose number in the store is lower.
     List { search: Search, limit: usize, before: Option<i64> },
-    /// A message or its whole thread, less the first `skip`. The id may be a short one.
+    /// One message or its whole thread, without the first `skip` messages. The id may be a short one.
     Show { id: String, thread: bool, skip: usize },
 }
 
-/// As much of an answer as fits one frame.
+/// One page of a query's result: as much as fits in a frame.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sheet {
@@ -59,7 +60,7 @@ pub struct Summary {
 }
 
 impl Listed {
-    /// How it stands, in the one word that tables show.
+    /// The message's state, in the one plain word that tables show.
     pub fn plain_state(&self) -> &'static str {
         let Receipt { state, reason, turn, .. } = &self.receipt;
         match (state, turn) {

@@ -1,4 +1,4 @@
-//! What is known about a message, and the words for it.
+//! What is known about a message's delivery: its state and reason, its receipt, and the report that a peer gets.
 
 use std::fmt;
 
@@ -54,7 +54,7 @@ pub enum Reason {
     Other,
 }
 
-/// People see the same words as programs do.
+/// Displays each variant by its JSON name, so that people see the same words as programs do.
 macro_rules! display_as_json_name {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {
@@ -70,7 +70,8 @@ display_as_json_name!(State, Reason, Identity, Presence, Access, Ability, Phase,
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub state: State,
-    /// Left out if this node has the message. In a frame, that is the node which sends the frame.
+    /// The node that holds the message, or `None` for this node. In a frame, `None` means the node that sends the
+    /// frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<NodeName>,
     /// How a provider got the message; `None` while none has.
@@ -87,12 +88,13 @@ pub struct Status {
     /// Why a request's job has ended with neither an answer nor last words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unanswered: Option<String>,
-    /// A turn's last words, if no message carries them: they are empty, or the origin knows no kinds.
+    /// A turn's last words, when no reply carries them: either they are empty, or the origin's release predates kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub captured: Option<String>,
 }
 
 impl Status {
+    /// The status of a message that has been stored and not yet tried.
     pub const STORED: Self = Self {
         state: State::AcceptedByAxiowl,
         held_by: None,
@@ -113,12 +115,13 @@ impl Status {
         Self { state, reason: Some(cause.reason), detail: Some(cause.to_string()), ..Self::STORED }
     }
 
-    /// The message stays in its queue, for this cause.
+    /// The status of a message that stays in its queue because of `cause`.
     pub fn waiting(cause: &Error) -> Self {
         Self::because(State::AcceptedByAxiowl, cause)
     }
 
-    /// Whether the two differ in nothing but digits, as one error does that holds the time of day.
+    /// Whether both have the same state, reason and detail, ignoring digits. An error that includes the time of day
+    /// then counts as the same error each time.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let words =
             |status: &Self| status.detail.as_deref().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "");
@@ -134,17 +137,17 @@ impl Status {
         }
     }
 
-    /// Whether its turn goes on, so that its holder will say more.
+    /// Whether the message's turn is still going on, so that a further status will follow.
     pub(crate) fn is_at_work(&self) -> bool {
         matches!(self.turn, Some(Turn::Running | Turn::Blocked))
     }
 
-    /// Whether its sender is due a notice in place of an answer.
+    /// Whether the sender is owed a notice in place of an answer.
     pub(crate) fn leaves_no_answer(&self) -> bool {
         self.is_bad_news() || self.unanswered.is_some()
     }
 
-    /// Whether it waits only because the chat is busy or asleep, which is no fault.
+    /// Whether the message waits only because the chat is busy or idle until its next turn, which is not a fault.
     pub(crate) fn awaits_chat(&self) -> bool {
         self.state == State::Degraded || self.reason == Some(Reason::TargetBusy)
     }
@@ -155,6 +158,7 @@ impl Status {
     }
 }
 
+/// A message's current status, as its sender is shown it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -173,7 +177,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// Whether it failed for good, before or after it reached the chat.
+    /// Whether the message failed for good, before or after it reached the chat.
     pub fn has_failed(&self) -> bool {
         let status = Status { state: self.state, reason: self.reason, ..Status::STORED };
         status.is_bad_news() && self.state != State::Unknown
@@ -184,23 +188,23 @@ impl Receipt {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub id: MessageId,
-    /// Its fields stand beside the others. Reading them that way would keep a copy of every unknown field, so the relay
-    /// reads them by themselves.
+    /// In JSON the status's fields are flattened into the report. Deserializing them that way would buffer every
+    /// unknown field, so the relay reads the status separately.
     #[serde(flatten, skip_deserializing, default = "Report::no_status")]
     pub status: Status,
-    /// A refusal has none, since nothing was stored.
+    /// The revision of the status. A refusal has none, since nothing was stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
-    /// Which of the origin's retries it is about.
+    /// Which of the origin's retries this report is about.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retry: u32,
-    /// How long ago it happened.
+    /// How long ago the status came about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub age_ms: Option<u64>,
-    /// The holder has this from a backup, so the origin may know better.
+    /// The holder's store was restored from a backup, so the origin may know a later status.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored: bool,
-    /// Only a window's memory has it, so a further result will come.
+    /// The message is only in the memory of a chat's window, so a further report will come.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provisional: bool,
 }
@@ -215,11 +219,10 @@ impl Report {
     }
 
     pub fn of(id: MessageId, life: &Life) -> Self {
-        let (status, revision) = (life.status.clone(), Some(life.revision));
         Self {
             id,
-            status,
-            revision,
+            status: life.status.clone(),
+            revision: Some(life.revision),
             retry: life.retry,
             age_ms: None,
             restored: life.restored,

@@ -7,25 +7,25 @@ use super::{
     Settings,
 };
 
-/// What a node announces in its `hello`, so that the other asks nothing of it that it would leave undone.
+/// An ability that a node announces in its `hello`, so that its peer never asks for something that it would ignore.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Feature {
     Directory,
     Ping,
     Ages,
-    /// It enforces `access`, and knows a model's names from a person's.
+    /// The node enforces `access`, and tells the names that a model set from those that a person set.
     Access,
-    /// It answers `inquire`, and keeps the order of the messages that its full queues refuse.
+    /// The node answers `inquire`, and keeps the order of the messages that its full queues refuse.
     Reconcile,
-    /// It knows kinds, results, allow lists and roles, and lets a creator change its agents.
+    /// The node knows kinds, results, allow lists and roles, and lets a creator change its agents.
     Jobs,
     Approvals,
-    /// It lets a peer that may create look through its mail.
+    /// The node lets a peer that may create agents look through its mail.
     Read,
-    /// It takes files with a message, and makes workspaces.
+    /// The node takes files with a message, and makes workspaces.
     Attachments,
-    /// It learns a node's new name from a `directory`.
+    /// The node learns a peer's new name from a `directory` frame.
     Rename,
 }
 
@@ -68,12 +68,13 @@ pub enum Request {
     Discover {
         #[serde(default)]
         beyond: bool,
-        /// The name that the caller looks for. Its bearers are listed even if not all agents fit.
+        /// The name that the caller looks for. Agents with that name are listed even if not all agents fit in the
+        /// answer.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         name: Option<AgentName>,
     },
     Create(Create),
-    /// Which of a project's commits it has from the caller.
+    /// Asks which of a project's commits the node has already had from the caller.
     Commits {
         project: ObjectId,
     },
@@ -89,13 +90,13 @@ pub enum Request {
     Change {
         key: AgentKey,
         change: AgentChange,
-        /// An agent asks, so a name is a model's.
+        /// The change comes from an agent, so a new name ranks as one that a model set.
         by_agent: bool,
     },
 }
 
 impl Request {
-    /// The feature without which a peer would do less than this asks, and what it would then leave out.
+    /// The feature that a peer needs to carry out all of this request, with a phrase that completes "too old to ...".
     pub fn needs(&self) -> Option<(Feature, &'static str)> {
         match self {
             Self::Commits { .. } | Self::Create(Create { seed: Some(_), .. }) => {
@@ -118,11 +119,13 @@ impl Request {
     }
 }
 
+/// A request for a new chat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Create {
     pub provider: String,
     pub name: AgentName,
-    /// On the chat's node. Its user's home is the default, and the start of a relative path.
+    /// The chat's folder, on the chat's node. It defaults to the user's home there, and a relative path starts from
+    /// that home.
     #[serde(default)]
     pub cwd: Option<String>,
     #[serde(default)]
@@ -135,16 +138,16 @@ pub struct Create {
     pub approvals: Option<Approvals>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
-    /// It gets a copy of the repository that `cwd` names on the node that asks.
+    /// The chat gets its own copy of the repository that `cwd` names on the node that asks.
     #[serde(skip)]
     pub workspace: bool,
-    /// That repository, as a peer is told of it.
+    /// The description of the workspace's repository that a peer is sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<Box<Seed>>,
-    /// An agent asks, so the name is a model's. `Chats::create` sets it.
+    /// The request comes from an agent, so the name ranks as one that a model set. `Chats::create` sets this field.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_agent: bool,
-    /// That agent's key, on the node that asks.
+    /// The key of the agent that asks, on its own node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub creator: Option<AgentKey>,
 }
@@ -152,25 +155,29 @@ pub struct Create {
 impl Create {
     /// A chat with every default.
     pub fn new(provider: String, name: AgentName) -> Self {
-        let (cwd, model, access, role, creator) = (None, None, None, None, None);
         Self {
             provider,
             name,
-            cwd,
-            model,
-            access,
+            cwd: None,
+            model: None,
+            access: None,
             allow: vec![],
             approvals: None,
-            role,
+            role: None,
             workspace: false,
             seed: None,
             by_agent: false,
-            creator,
+            creator: None,
         }
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        let (allow, role) = (self.allow.clone(), self.role.clone());
-        Settings { access: self.access, allow, revoke: vec![], approvals: self.approvals, role }
+        Settings {
+            access: self.access,
+            allow: self.allow.clone(),
+            revoke: vec![],
+            approvals: self.approvals,
+            role: self.role.clone(),
+        }
     }
 }

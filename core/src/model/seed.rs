@@ -1,4 +1,4 @@
-//! What a chat's own repository is made from.
+//! The description of a sender's git repository from which a chat's workspace is made.
 
 use std::{fmt, str::FromStr};
 
@@ -26,15 +26,15 @@ impl FromStr for ObjectId {
 pub struct Seed {
     /// The name of the sender's folder.
     pub name: String,
-    /// The same for all repositories whose histories begin alike.
+    /// Identifies the project. It is the same for all repositories whose histories begin alike.
     pub project: ObjectId,
-    /// `None` before the first commit.
+    /// The current commit, or `None` if the repository has no commit yet.
     pub head: Option<ObjectId>,
     pub branch: Option<String>,
     /// The commits at which a shallow history ends.
     pub shallow: Vec<ObjectId>,
-    /// The files, with the uncommitted work.
+    /// The tree of the sender's files, including uncommitted work.
     pub tree: ObjectId,
-    /// For a peer: the message that has brought it the objects which it lacked.
+    /// If the workspace is made on a peer: the message that brought that peer the git objects which it lacked.
     pub pack: Option<MessageId>,
 }

@@ -11,8 +11,8 @@ const LONGEST_COMMAND: usize = 200;
 const LONGEST_ROLE: usize = 200;
 
 checked_text! {
-    /// How the commands begin that a chat may run: plain words, with one space between them. No shell or vendor's rule
-    /// gives any of its characters a meaning.
+    /// An entry of a chat's allow list: the words that a command must begin with, joined by single spaces. It holds
+    /// only characters that have no special meaning to a shell or in a vendor's permission rules.
     AllowedCommand
 }
 
@@ -46,8 +46,8 @@ impl AllowedCommand {
         self.words().all(|word| theirs.next() == Some(word))
     }
 
-    /// Whether a shell line does nothing but run commands of the list. It is cut at every operator, also within quotes,
-    /// and anything that a shell would expand or redirect refuses it.
+    /// Whether a shell line does nothing but run commands that the list allows. To be safe, the line is split at every
+    /// operator, even within quotes, and is refused if it has any substitution, redirection or escape.
     pub fn all_allow(list: &[Self], line: &str) -> bool {
         let line = line.replace(" 2>&1", " ");
         let begins_with = |command: &str, allowed: &Self| {
@@ -60,7 +60,7 @@ impl AllowedCommand {
             && commands.all(|command| list.iter().any(|allowed| begins_with(command, allowed)))
     }
 
-    /// For each command of a shell line, its program with the word that says what that is to do.
+    /// The entries that would allow a shell line: for each of its commands, the program and its subcommand, if any.
     pub(crate) fn suggestions_for(line: &str) -> Vec<Self> {
         let mut suggestions = vec![];
         for command in line.replace("&&", ";").split([';', '|', '\n']) {
@@ -105,12 +105,12 @@ pub enum Approvals {
 #[serde(default)]
 pub struct Settings {
     pub access: Option<Access>,
-    /// These are added to the list.
+    /// Commands to add to the allow list.
     pub allow: Vec<AllowedCommand>,
-    /// These are taken off it.
+    /// Commands to remove from the allow list.
     pub revoke: Vec<AllowedCommand>,
     pub approvals: Option<Approvals>,
-    /// An empty one takes the role away.
+    /// The new role. An empty role removes the current one.
     pub role: Option<Role>,
 }
 

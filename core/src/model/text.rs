@@ -1,4 +1,4 @@
-//! Text from outside, made fit for one place or another.
+//! Decoding, shortening, quoting and sanitizing text that comes from outside.
 
 use std::{io, path::Path};
 
@@ -64,17 +64,19 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-/// JSON with its escaped surrogates in a form that any parser takes. JavaScript writes and reads half a pair, as when it
-/// cuts a text within an emoji. `show_surrogates` undoes this.
+/// Masks the escaped surrogates in JSON, so that any parser accepts it. JavaScript may write half of a surrogate pair,
+/// as when it cuts a text within an emoji, and strict parsers reject that.
 pub fn hide_surrogates(json: &str) -> String {
     SURROGATE_STARTS.iter().fold(json.into(), |json, (start, mark)| json.replace(start, &format!("\\u0000{mark}")))
 }
 
+/// Undoes `hide_surrogates`.
 pub fn show_surrogates(json: &str) -> String {
     SURROGATE_STARTS.iter().fold(json.into(), |json, (start, mark)| json.replace(&format!("\\u0000{mark}"), start))
 }
 
-/// Each with a code point that Unicode keeps for a program's own use.
+/// The two ways in which an escaped surrogate can start, each with the noncharacter that stands for it while it is
+/// masked. Unicode reserves noncharacters for a program's internal use.
 const SURROGATE_STARTS: [(&str, char); 2] = [("\\ud", '\u{fdd0}'), ("\\uD", '\u{fdd1}')];
 
 #[cfg(test)]

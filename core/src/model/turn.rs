@@ -4,16 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use super::text;
 
-/// A receipt keeps only the first so many denials of a job.
+/// A receipt keeps at most this many denials, the earliest ones.
 pub(crate) const MOST_DENIALS: usize = 20;
 const LONGEST_ACTION: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Turn {
-    /// Also while the chat waits for the result of a request of its own.
+    /// The turn runs, or the chat waits for the result of a request of its own.
     Running,
-    /// It waits for a person.
+    /// The turn waits for a person.
     Blocked,
     Ended,
     Failed,
@@ -35,6 +35,7 @@ impl Action {
     }
 }
 
+/// An action that was refused in a turn.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Denial {
     pub action: String,
@@ -44,13 +45,13 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// Each part as one short printable line.
+    /// Shortens both texts to one printable line each.
     pub(crate) fn new(action: &str, allow: Option<&str>) -> Self {
         let short = |words| text::excerpt(words, LONGEST_ACTION);
         Self { action: short(action), allow: allow.map(short) }
     }
 
-    /// A peer's list, cut to what a receipt may hold.
+    /// Sanitizes a list that came from a peer, by cutting it and its texts to what a receipt may hold.
     pub(crate) fn harmless(denials: &[Self]) -> Vec<Self> {
         denials.iter().take(MOST_DENIALS).map(|it| Self::new(&it.action, it.allow.as_deref())).collect()
     }

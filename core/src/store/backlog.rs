@@ -1,4 +1,4 @@
-//! Telling the messages that cannot go yet why they wait.
+//! Recording why a queue's messages cannot be delivered yet.
 
 use std::time::Duration;
 
@@ -10,14 +10,17 @@ use crate::model::{Destination, Event, Phase, Result, Status};
 /// How far a due time may be off before it is written again.
 const LEEWAY: Duration = Duration::from_secs(5);
 
-/// Remembers how far down the queue a cause has been told, so that a long queue is not read again for each new message.
+/// Remembers which messages already have the current cause, so that a long queue is not read again for each new
+/// message.
 #[derive(Default)]
 pub(crate) struct Backlog {
-    told: Option<(Status, i64)>,
+    /// The cause, and the position in the queue up to which the messages have it.
+    recorded: Option<(Status, i64)>,
 }
 
 impl Backlog {
-    /// Gives `why` to each message that waits after the position `after`, and notes when the queue is next looked at.
+    /// Sets `why` as the status of each message that waits after the position `after`, and makes the queue due at
+    /// `until`.
     pub(crate) fn hold(
         &mut self,
         store: &Store,
@@ -26,28 +29,31 @@ impl Backlog {
         why: &Status,
         until: Timestamp,
     ) -> Result<()> {
-        let mut told_to = self.told.take().filter(|(told, _)| told.is_like(why)).map_or(after, |(_, to)| to.max(after));
+        let same_cause = self.recorded.take().filter(|(cause, _)| cause.is_like(why));
+        let mut last_position = same_cause.map_or(after, |(_, position)| position.max(after));
         let db = store.read()?;
-        let mut untold = vec![];
-        for stored in db.queue(queue, Phase::Waiting, told_to) {
+        let mut outdated = vec![];
+        for stored in db.queue(queue, Phase::Waiting, last_position) {
             let stored = stored?;
-            told_to = stored.position;
-            untold.extend((!stored.life.status.is_like(why)).then_some(stored.number));
+            last_position = stored.position;
+            if !stored.life.status.is_like(why) {
+                outdated.push(stored.number);
+            }
         }
         let is_noted = |due: Due| {
             due.why.is_some_and(|noted| noted.is_like(why)) && due.at.duration_since(until).unsigned_abs() < LEEWAY
         };
-        if !untold.is_empty() || !db.due(queue)?.is_none_or(is_noted) {
+        if !outdated.is_empty() || !db.due(queue)?.is_none_or(is_noted) {
             store.write(|tx| {
-                for number in untold {
-                    tx.numbered(number)?
-                        .iter_mut()
-                        .try_for_each(|stored| tx.apply(stored, Event::Tried(why.clone())))?;
+                for number in outdated {
+                    if let Some(mut stored) = tx.numbered(number)? {
+                        tx.apply(&mut stored, Event::Tried(why.clone()))?;
+                    }
                 }
                 tx.set_due(queue, Some(&Due::new(until, Some(why.clone()))))
             })?;
         }
-        self.told = Some((why.clone(), told_to));
+        self.recorded = Some((why.clone(), last_position));
         Ok(())
     }
 }

@@ -1,5 +1,5 @@
-//! Questions to a peer that want an answer now. They go over the link that is there, whoever holds it: the asker
-//! leaves a file for the holder of the peer's queue, and waits for one in return.
+//! Requests to a peer that need an answer now. They travel over the existing link, which another process may hold. So
+//! the caller leaves a file for the holder of the peer's queue, and waits for a file with the answer.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -20,13 +20,10 @@ impl Root {
         self.join("runtime/answers").join(id.to_string())
     }
 
-    pub(crate) fn call<T: DeserializeOwned>(
-        &self,
-        peer: &NodeName,
-        request: &Request,
-        patience: Duration,
-    ) -> Result<T> {
-        let (id, deadline) = (MessageId::fresh(), time::deadline(patience));
+    /// Sends a request to a peer, and waits for its answer.
+    pub(crate) fn call<T: DeserializeOwned>(&self, peer: &NodeName, request: &Request, timeout: Duration) -> Result<T> {
+        let id = MessageId::fresh();
+        let deadline = time::deadline(timeout);
         let bell = self.listen(&Topic::Call(id))?;
         let question = self.call_folder(peer).join(id.to_string());
         os::overwrite(&question, &serde_json::to_vec(request)?)?;
@@ -37,13 +34,12 @@ impl Root {
                 return serde_json::from_slice(&answer)?;
             }
             if time::left(deadline).is_zero() {
-                let asked =
-                    if fs_err::remove_file(&question).is_ok() { "could not be reached" } else { "did not answer" };
-                return Err(Error::new(
-                    Reason::NodeUnreachable,
-                    format!("{peer} {asked} within {}", time::span(patience)),
-                )
-                .hint(format!("`axiowl node verify {peer}` names the step that fails")));
+                // If the question is still there, no link has taken it.
+                let was_never_sent = fs_err::remove_file(&question).is_ok();
+                let failure = if was_never_sent { "could not be reached" } else { "did not answer" };
+                let cause = format!("{peer} {failure} within {}", time::span(timeout));
+                return Err(Error::new(Reason::NodeUnreachable, cause)
+                    .hint(format!("`axiowl node verify {peer}` names the step that fails")));
             }
             bell.wait(time::left(deadline));
         }
@@ -63,7 +59,8 @@ impl Root {
             let path = self.call_folder(peer).join(id.to_string());
             let question = fs_err::read(&path).unwrap_or_default();
             let is_ours = fs_err::remove_file(path).is_ok() && self.is_heard(&Topic::Call(id));
-            Some(id).zip(serde_json::from_slice(&question).ok()).filter(|_| is_ours)
+            let request = serde_json::from_slice(&question).ok()?;
+            is_ours.then_some((id, request))
         };
         self.call_ids(peer).into_iter().filter_map(take).collect()
     }

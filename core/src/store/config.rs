@@ -29,11 +29,12 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Notify {
-    /// It gets each notification as JSON on its standard input, in place of the desktop.
+    /// A program that gets each notification as JSON on its standard input. The desktop is then not used.
     pub program: Option<PathBuf>,
 }
 
-/// Spelled as every provider's id is. Settings under another spelling would be ignored without a word.
+/// A provider's id, in lower case with `_` between words. Any other spelling is refused, because its settings would be
+/// silently ignored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct ProviderId(String);
@@ -65,7 +66,8 @@ pub(crate) struct ProviderSettings {
     pub program: Option<PathBuf>,
     pub path: Option<String>,
     pub env: BTreeMap<String, String>,
-    /// Further accounts, by a name of ours. Each has the location variables that take the place of those in `env`.
+    /// Further accounts, each under a name of the user's choice. An account's location variables replace those in
+    /// `env`.
     pub profiles: BTreeMap<String, BTreeMap<String, String>>,
 }
 
@@ -101,7 +103,7 @@ pub fn edit_toml(path: &Path, source: &str, edit: impl FnOnce(&mut DocumentMut) 
 
 impl Root {
     /// Sets values in `config.toml`, each named by its path of keys, and leaves the rest of the file as it is.
-    /// `None` makes a table.
+    /// A value of `None` makes a table under its keys.
     pub(crate) fn configure(&self, values: &[(Vec<&str>, Option<String>)]) -> Result<()> {
         let _lock = self.lock("config")?;
         let path = self.join(CONFIG_FILE);

@@ -1,5 +1,5 @@
-//! The content of attachments, each stored once under its hash. A file there is whole and synced, and files come and go
-//! only within a transaction.
+//! The content of attachments, each stored once under its hash. Every file in the content folder is complete and
+//! synced, and files are added and swept only within a transaction.
 
 use std::{
     io::{self, Read, Write},
@@ -16,19 +16,20 @@ use crate::{
 };
 
 const CONTENT: &str = "attachments/content";
-/// What the smallest file takes of a disk.
+/// The disk space that even the smallest file takes.
 const BLOCK: u64 = 4096;
-/// So much of the disk is left for the database.
+/// The disk space that attachments must leave free for the database.
 const RESERVE: u64 = 16 << 20;
 
-/// What so many bytes in a file count against a quota, or a disk.
+/// How much a file of this size counts against a quota or the free disk space.
 pub(crate) fn charge(size: u64) -> u64 {
     size.max(BLOCK)
 }
 
 /// Copies all of `source` into `hasher` and `target`, and returns its size.
 pub(crate) fn copy_and_hash(mut source: impl Read, hasher: &mut Sha256, mut target: impl Write) -> io::Result<u64> {
-    let (mut buffer, mut size) = (vec![0; 128 << 10], 0);
+    let mut buffer = vec![0; 128 << 10];
+    let mut size = 0;
     loop {
         let length = source.read(&mut buffer)?;
         let Some(bytes) = buffer.get(..length).filter(|bytes| !bytes.is_empty()) else {
@@ -79,7 +80,8 @@ impl Db<'_> {
             && self.store.root.content_path(&file.sha256).metadata().is_ok_and(|it| it.len() == file.size))
     }
 
-    /// How many bytes a peer's content takes, and how many its messages' files do, of which each reader gets a copy.
+    /// What counts against a peer's quota: the bytes of its stored content, and the bytes of all its messages'
+    /// attachments. The second counts a file once for each message, since each reader gets a copy.
     pub(crate) fn charged_to(&self, peer: &NodeName) -> Result<(u64, u64)> {
         let sum = |query| self.value::<i64>(query, [peer.as_str()]).map(|sum| sum.unwrap_or_default().unsigned_abs());
         Ok((
@@ -90,15 +92,17 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
+    /// Stores a message's list of attachments.
     pub(crate) fn attach(&self, stored: &Stored, files: &[Attachment]) -> Result<()> {
         let peer = stored.envelope.came_from.as_ref().map(NodeName::as_str);
-        (0i64..).zip(files).try_for_each(|(place, Attachment { name, size, sha256, executable })| {
+        for (place, Attachment { name, size, sha256, executable }) in (0i64..).zip(files) {
             let values = (stored.number, place, name.as_str(), *size as i64, sha256.as_str(), executable, peer);
-            self.execute("INSERT INTO attachments VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", values).map(drop)
-        })
+            self.execute("INSERT INTO attachments VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", values)?;
+        }
+        Ok(())
     }
 
-    /// Moves in the files of `folder` that are named by these hashes. They must have been synced.
+    /// Moves the files of `folder` that are named by these hashes into the content folder. They must have been synced.
     pub(crate) fn keep_contents<'a>(
         &self,
         folder: &Path,
@@ -123,16 +127,19 @@ impl Tx<'_> {
 impl Store {
     /// Removes the content that no message has, and that no peer is about to attach.
     pub(super) fn sweep_contents(&self) -> Result<()> {
-        let (folder, since) = (self.root.join(CONTENT), time::ago(time::DAY).as_millisecond());
+        let folder = self.root.join(CONTENT);
+        let since = time::ago(time::DAY).as_millisecond();
         let is_unused = |db: &Db, name: &str| {
             let query = "SELECT 1 FROM attachments WHERE sha256 = ?1 UNION ALL
                 SELECT 1 FROM shared WHERE sha256 = ?1 AND at > ?2 LIMIT 1";
             db.value::<i64>(query, (name, since)).is_ok_and(|found| found.is_none())
         };
-        let (mut unused, db) = (os::list(&folder)?, self.read()?);
+        let mut unused = os::list(&folder)?;
+        let db = self.read()?;
         unused.retain(|name| is_unused(&db, name));
         unused.chunks(500).try_for_each(|names| {
             self.write(|tx| {
+                // A message may have attached the content meanwhile, so check again under the write lock.
                 names.iter().filter(|name| is_unused(tx, name)).try_for_each(|name| {
                     tx.execute("DELETE FROM shared WHERE sha256 = ?1", [name])?;
                     Ok(fs_err::remove_file(folder.join(name))?)

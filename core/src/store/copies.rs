@@ -4,40 +4,47 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-use super::root::FORMAT_FILE;
-use super::{Store, Tx};
+use super::{Store, Tx, root::FORMAT_FILE};
 use crate::{
     model::{Error, Event, Reason, Result},
     os,
 };
 
 impl Store {
-    /// Every transaction does this first. One that changes nothing costs no sync.
+    /// Checks whether the store is a copy. Every transaction begins with that check, so an empty one is enough, and it
+    /// costs no sync if nothing changes.
     pub(crate) fn notice_copy(&self) -> Result<()> {
         self.write(|_| Ok(()))
     }
 
-    /// Tells this store from every copy of it.
+    /// An id that tells this store from every copy of it.
     pub fn instance(&self) -> Result<String> {
         self.write(|tx| Ok(tx.value("SELECT instance FROM store", [])?.unwrap_or_default()))
     }
 }
 
 impl Tx<'_> {
-    /// `last_clock` is what the last writer left beside the store's lock, which is no part of a backup.
-    pub(super) fn notice_copy(&mut self, last_clock: Option<i64>) -> Result<()> {
+    /// Refuses a clone whose original still exists. Any other copy gets a new instance id, and its open messages are
+    /// marked as restored.
+    ///
+    /// `last_clock` is the clock that the last writer noted in the store's lock file. That file is not part of a
+    /// backup, so a higher value there shows that the database has gone back in time.
+    pub(super) fn detect_copy(&mut self, last_clock: Option<i64>) -> Result<()> {
         let root = &self.store.root;
-        let (stamp, path) = (os::change_stamp(&root.join(FORMAT_FILE))?, root.path().to_string_lossy().into_owned());
+        let stamp = os::change_stamp(&root.join(FORMAT_FILE))?;
+        let path = root.path().to_string_lossy().into_owned();
         let read = |row: &rusqlite::Row| {
             Ok((row.get::<_, i64>(0)?, row.get::<_, Option<String>>(1)?.zip(row.get::<_, Option<String>>(2)?)))
         };
         let (clock, known) = self.rows("SELECT clock, stamp, path FROM store", [], read)?.pop().unwrap_or_default();
         let went_back = last_clock.filter(|last| *last > clock);
+        // The format file is never rewritten once it is current, so another stamp means that it was copied.
         let copied_from = known.as_ref().filter(|(known, _)| *known != stamp);
         if let Some((original, folder)) = copied_from
             && os::change_stamp(&Path::new(folder).join(FORMAT_FILE)).is_ok_and(|found| found == *original)
         {
-            // It is this node's own fault, so that a peer keeps the mail that it offers.
+            // `IoError` marks this as a fault of this node, so a peer keeps the mail that it offers and tries again
+            // later.
             let cause =
                 format!("{path} is a clone of {folder}, and two nodes cannot share a name, a key and their mail");
             return Err(Error::new(Reason::IoError, cause).hint(format!(

@@ -7,18 +7,18 @@ use crate::{model::Result, os::time};
 
 const HOUR_IN_MINUTES: i64 = 60;
 
-/// How many for each minute since 1970.
+/// The count for each minute, by the number of minutes since 1970.
 type Counts = BTreeMap<i64, u32>;
 
 impl Db<'_> {
     fn counts(&self, name: &str, now: i64) -> Result<Counts> {
         let mut counts: Counts = self.mark(Mark::Count, name, "")?.map(|(counts, _)| counts).unwrap_or_default();
-        // Those of the future are from before the clock was set back.
+        // Counts that lie in the future date from before the clock was set back, and are dropped too.
         counts.retain(|minute, _| (now / 60 - HOUR_IN_MINUTES..=now / 60).contains(minute));
         Ok(counts)
     }
 
-    /// How long until there is room for one more, if the last hour has had `most`.
+    /// If `name` has been counted `most` times in the last hour, returns how long until its oldest count is dropped.
     pub(crate) fn wait_for_room(&self, name: &str, most: u32) -> Result<Option<Duration>> {
         let now = time::now().as_second();
         Ok(time_to_room(&self.counts(name, now)?, now, most))

@@ -1,16 +1,17 @@
-//! Connections to the database, and its errors in our words.
+//! Creating the database, pooling its connections, and turning SQLite's errors into ours.
 
-use std::sync::atomic::AtomicUsize;
 use std::{
     io,
     path::Path,
-    sync::{Mutex, PoisonError, atomic::Ordering},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
 use jiff::Timestamp;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params};
-use rusqlite::{Row, config::DbConfig, types::FromSql};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, config::DbConfig, types::FromSql};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
@@ -23,21 +24,23 @@ use crate::{
 const DATABASE_FILE: &str = "store.sqlite3";
 const LOG_FILE: &str = "store.sqlite3-wal";
 /// Writers queue on a lock of ours, so SQLite is busy only while another process recovers or resets its log.
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
-/// A process that finds the database unused reads the whole log first, so it is kept short.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The size at which the write-ahead log is checkpointed. A process that opens the database while no other has it open
+/// must first read the whole log, so a long log slows every command.
 const LONGEST_LOG: u64 = 512 << 10;
-/// A process with this many commits keeps the database in use. It leaves the log to SQLite, which syncs less.
+/// After this many commits a process leaves checkpoints to SQLite, which syncs less often. Such a process keeps the
+/// database open, so others need not read the whole log.
 const MANY_COMMITS: usize = 32;
 const IDLE_CONNECTIONS: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Pool {
-    /// Each with the identity of the file that it has open.
+    /// The idle connections, each with the identity of the file that it has open.
     idle: Mutex<Vec<(u64, Connection)>>,
     commits: AtomicUsize,
 }
 
-/// A connection, on loan. Outside a transaction each query stands by itself, so a reader holds up nobody.
+/// A connection borrowed from the pool. Outside a transaction each query stands by itself, so a reader blocks nobody.
 pub(crate) struct Db<'a> {
     pub(super) store: &'a Store,
     file: u64,
@@ -46,14 +49,16 @@ pub(crate) struct Db<'a> {
 
 /// Makes the database, unless there is one. It appears whole or not at all.
 pub(super) fn create(root: &Root) -> Result<()> {
-    let (path, draft) = (root.join(DATABASE_FILE), root.join("store.new"));
+    let path = root.join(DATABASE_FILE);
+    let draft = root.join("store.new");
     if path.try_exists()? {
         return Ok(());
     }
     os::optional(fs_err::remove_file(&draft))?;
     // SQLite's log needs shared memory, which network file systems may lack.
     let journal = if os::is_on_network(root.path()) { "DELETE" } else { "WAL" };
-    let (schema, instance) = (include_str!("schema.sql"), Uuid::new_v4());
+    let schema = include_str!("schema.sql");
+    let instance = Uuid::new_v4();
     let script = format!(
         "PRAGMA page_size = 2048; PRAGMA journal_mode = OFF; BEGIN; {schema}
          INSERT INTO store (clock, instance) VALUES (0, '{instance}'); COMMIT; PRAGMA journal_mode = {journal};"
@@ -64,11 +69,11 @@ pub(super) fn create(root: &Root) -> Result<()> {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    // Without the flag that creates it, so that a lost database is never replaced by an empty one.
+    // `SQLITE_OPEN_CREATE` is left out, so that a lost database is never replaced by an empty one.
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.busy_timeout(BUSY_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(48);
     connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
     Ok(connection)
@@ -81,6 +86,7 @@ pub(super) fn damaged(root: &Root, cause: &str) -> Error {
     )
 }
 
+/// Turns an error of SQLite's into one with a next step. An error that we do not recognise counts as damage.
 fn explain(root: &Root, error: &rusqlite::Error) -> Error {
     let kind = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => io::ErrorKind::StorageFull,
@@ -103,13 +109,14 @@ fn explain(root: &Root, error: &rusqlite::Error) -> Error {
 }
 
 impl Store {
+    /// Borrows a connection.
     pub(crate) fn read(&self) -> Result<Db<'_>> {
         let path = self.root.join(DATABASE_FILE);
         // SQLite would take an empty file for a new database, and delete its log.
         let file = os::optional(fs_err::metadata(&path))?.filter(|file| file.len() > 0);
         let file = os::file_identity(&file.ok_or_else(|| damaged(&self.root, "it is missing or empty"))?);
         let mut idle = self.pool.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        // After a restore, what an old connection wrote would go to a deleted file.
+        // Drop connections to a file that a restore has replaced, since their writes would go to the deleted file.
         idle.retain(|(open, _)| *open == file);
         let connection = idle.pop().map_or_else(|| connect(&path), |(_, connection)| Ok(connection));
         Ok(Db { store: self, file, connection: Some(connection.map_err(|error| explain(&self.root, &error))?) })
@@ -141,44 +148,48 @@ impl Db<'_> {
         self.with(|connection| connection.prepare_cached(statement)?.execute(values))
     }
 
-    /// SQLite holds no lock on its log, so closing another descriptor of that file is safe.
+    /// Syncs the write-ahead log. Closing a descriptor drops the process's POSIX locks on that file, but SQLite holds
+    /// none on its log, so opening the log here is safe.
     pub(super) fn sync_log(&self) -> Result<()> {
         let log = os::optional(fs_err::File::options().write(true).open(self.store.root.join(LOG_FILE)))?;
         Ok(log.map_or(Ok(()), |log| log.sync_data())?)
     }
 
-    /// To be called after each commit.
-    pub(super) fn keep_log_short(&self) {
+    /// Keeps the write-ahead log short. Call this after each commit.
+    pub(super) fn checkpoint_if_long(&self) {
         let is_long = || self.store.root.join(LOG_FILE).metadata().is_ok_and(|log| log.len() > LONGEST_LOG);
         if self.store.pool.commits.fetch_add(1, Ordering::Relaxed) < MANY_COMMITS && is_long() {
-            self.empty_log();
+            self.checkpoint();
         }
     }
 
-    /// Moves the log into the database, unless someone is reading it. Failing loses nothing.
-    pub(super) fn empty_log(&self) {
+    /// Moves the write-ahead log into the database, unless someone is reading it. A failure loses nothing, so it is
+    /// ignored.
+    pub(super) fn checkpoint(&self) {
         self.with(|connection| connection.busy_timeout(Duration::ZERO)).ok();
         self.value::<i64>("PRAGMA wal_checkpoint(TRUNCATE)", []).ok();
-        self.with(|connection| connection.busy_timeout(BUSY_PATIENCE)).ok();
+        self.with(|connection| connection.busy_timeout(BUSY_TIMEOUT)).ok();
     }
 }
 
 impl Drop for Db<'_> {
-    /// A transaction that an error has left open is rolled back.
+    /// Returns the connection to the pool, and rolls back any transaction that an error has left open.
     fn drop(&mut self) {
         let mut idle = self.store.pool.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
+        let Some(connection) = self.connection.take() else { return };
         let has_room = idle.len() < IDLE_CONNECTIONS;
-        idle.extend(self.connection.take().filter(|it| has_room && is_clean(it)).map(|it| (self.file, it)));
+        if has_room && (connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok()) {
+            idle.push((self.file, connection));
+        }
     }
 }
 
-/// A time as the database holds it.
+/// Reads a column that holds milliseconds since 1970.
 pub(super) fn time_at(row: &Row, column: usize) -> rusqlite::Result<Timestamp> {
     Ok(Timestamp::from_millisecond(row.get(column)?).unwrap_or_default())
 }
 
-/// A column of JSON; `None` if it is damaged.
+/// Reads a column that holds JSON. Returns `None` if it is damaged.
 pub(super) fn json_at<T: DeserializeOwned>(row: &Row, column: usize) -> Option<T> {
     serde_json::from_slice(row.get_ref(column).ok()?.as_bytes().ok()?).ok()
 }

@@ -9,50 +9,53 @@ use super::database::{json_at, time_at};
 use super::{Db, Tx};
 use crate::{model::Result, os::time};
 
+/// The kinds of mark. Where a kind names no owner or no key, that is the empty string.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mark {
-    /// Of a node, by agent: whether its chat is open, and when it was last active.
+    /// Whether an agent's chat is open, and when it was last active. Owner: a node. Key: the agent.
     Presence,
-    /// Of a peer: we heard from it.
+    /// When we last heard from a peer. Owner: the peer.
     Seen,
-    /// Of a peer: we wrote to it, so it may owe us an answer.
+    /// We wrote to a peer, so it may owe us an answer. Owner: the peer.
     Contact,
-    /// Of a peer, by local agent: that agent wrote to it.
+    /// A local agent wrote to a peer. Owner: the peer. Key: the agent.
     PeerWriter,
-    /// Of a peer: it was removed, and gets no new row by calling.
+    /// A peer was removed, and is not registered again just because it calls. Owner: the peer.
     Removed,
-    /// Of a peer, by id and retry: it cancelled a message that has not come.
+    /// A peer cancelled a message that has not arrived yet. Owner: the peer. Key: `ID.RETRY`.
     Cancelled,
-    /// Of a peer, by instance: a store that has called under its name.
+    /// A store that has called under a peer's name. Owner: the peer. Key: the store's instance id.
     Instance,
-    /// Of a chat, by agent: that agent wrote to it.
+    /// An agent wrote to a chat. Owner: the chat. Key: the agent's label.
     ChatWriter,
-    /// Of an agent: the chain of the message that it was last given.
+    /// The chain of the message that an agent was last given. Owner: the agent.
     Given,
-    /// Of what is counted: how often it happened in each of the last minutes.
+    /// How often something happened in each minute of the last hour. Owner: the name of what is counted.
     Count,
-    /// Of a peer, by name: it looked for an agent of that name.
+    /// A peer looked for an agent by name. Owner: the peer. Key: the name.
     Wanted,
-    /// Of a peer: its version and features, as of its last `hello`.
+    /// A peer's version and features, as of its last `hello`. Owner: the peer.
     Hello,
-    /// Of a peer, by its agent: the agent here that created that one.
+    /// The local agent that created an agent on a peer. Owner: the peer. Key: the created agent.
     Lead,
-    /// Of a vendor, by chat: its window was open before `install`, and so has none of our tools.
+    /// A chat's window was open before `install`, and so has none of our tools. Owner: the vendor. Key: the chat.
     LacksTools,
-    /// By the id of its message: an approval that waits for `me`, and until when.
+    /// An approval that waits for `me`. Key: the id of the message that asks for it.
     Approval,
     /// The number of the last message whose words are in the index.
     Indexed,
-    /// By what it is about: `me` has been notified of it. Under no key, the number of the last such message.
+    /// `me` has been notified of something. Key: what the notification was about. The mark with no key says how far
+    /// `me` has been notified of new mail.
     Notified,
-    /// Of a peer, by the id of its message: what the files that are on their way count against its quota.
+    /// How much the files that are being downloaded count against a peer's quota. Owner: the peer. Key: the message's
+    /// id.
     Incoming,
-    /// By the id of a message: the folder with its reader's copies of its files.
+    /// The folder with the reader's copies of a message's files. Key: the message's id.
     Unpacked,
-    /// Of a chat: its workspace.
+    /// A chat's workspace. Owner: the chat.
     Workspace,
-    /// Of a handle: the key of the chat that had it, and is gone.
+    /// The key of the forgotten chat that once had a handle. Owner: the handle.
     Handle,
 }
 
@@ -108,15 +111,15 @@ impl Tx<'_> {
         self.execute("INSERT OR REPLACE INTO marks VALUES (?1, ?2, ?3, ?4, ?5)", values).map(drop)
     }
 
-    /// Without a key, removes all of the owner's marks of that kind.
+    /// Removes one mark or, without a key, all of the owner's marks of that kind.
     pub(crate) fn unmark(&self, kind: Mark, owner: &str, key: Option<&str>) -> Result<()> {
+        let kind = kind.to_string();
         match key {
-            Some(key) => self.execute(
-                "DELETE FROM marks WHERE kind = ?1 AND owner = ?2 AND key = ?3",
-                (kind.to_string(), owner, key),
-            ),
-            None => self.execute("DELETE FROM marks WHERE kind = ?1 AND owner = ?2", (kind.to_string(), owner)),
-        }
-        .map(drop)
+            Some(key) => {
+                self.execute("DELETE FROM marks WHERE kind = ?1 AND owner = ?2 AND key = ?3", (kind, owner, key))?
+            }
+            None => self.execute("DELETE FROM marks WHERE kind = ?1 AND owner = ?2", (kind, owner))?,
+        };
+        Ok(())
     }
 }

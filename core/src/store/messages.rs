@@ -3,12 +3,13 @@
 use std::{collections::VecDeque, fmt};
 
 use jiff::Timestamp;
-use rusqlite::Params;
-use rusqlite::Row;
+use rusqlite::{Params, Row};
 use serde::{Deserialize, Serialize};
 
-use super::database::{json_at, time_at};
-use super::{Db, Store};
+use super::{
+    Db, Store,
+    database::{json_at, time_at},
+};
 use crate::{
     model::{
         AgentName, Claim, Claimer, Destination, Envelope, Error, Life, MessageId, NodeName, Party, Phase, Receipt,
@@ -17,21 +18,25 @@ use crate::{
     os::time,
 };
 
+/// `Stored::read` and `salvage` take these columns by their index.
 const COLUMNS: &str = "number, envelope, life, position, bytes, expires_at, happened_at, id, sender, queue, came_from, phase, sender_provider";
 const PAGE: usize = 32;
-/// Higher than any revision that a peer has seen of a message whose own count was lost.
+/// The revision for a message whose `life` column is damaged. It is higher than any that a peer can have seen.
 const LOST_REVISION: u64 = 1 << 32;
 
 /// A message without its body, as it was when it was read.
 #[derive(Clone, Debug)]
 pub(crate) struct Stored {
-    /// Rises in the order of storing.
+    /// The row's number, which rises in the order in which messages are stored.
     pub number: i64,
     pub envelope: Envelope,
     pub life: Life,
+    /// The message's place in its queue.
     pub position: i64,
+    /// The length of the body.
     pub bytes: i64,
     pub expires_at: Timestamp,
+    /// When the current status came about.
     pub happened_at: Timestamp,
     pub(super) is_damaged: bool,
 }
@@ -51,7 +56,7 @@ impl Stored {
         self.envelope.id
     }
 
-    /// About how long its frame is.
+    /// An estimate of the length of the frame that would carry this message to a peer.
     pub(crate) fn frame_bytes(&self) -> i64 {
         self.bytes + 200 * i64::from(self.envelope.files)
     }
@@ -64,13 +69,14 @@ impl Stored {
         Report { age_ms: Some(time::since(self.happened_at).as_millis() as u64), ..Report::of(self.id(), &self.life) }
     }
 
-    /// Whether a process that still runs is writing it out to its owner.
+    /// Whether a process that still runs is writing the message out to its recipient.
     pub(crate) fn is_being_read(&self) -> bool {
         matches!(&self.life.claim, Some(Claim { by: Claimer::Reader(reader), .. }) if reader.is_running())
     }
 
     fn read(row: &Row) -> rusqlite::Result<Self> {
-        let (envelope, life) = (json_at::<Envelope>(row, 1), json_at::<Life>(row, 2));
+        let envelope = json_at::<Envelope>(row, 1);
+        let life = json_at::<Life>(row, 2);
         let is_damaged = envelope.is_none() || life.is_none();
         let envelope = envelope.or_else(|| salvage(row)).ok_or(rusqlite::Error::InvalidColumnIndex(1))?;
         let life = life.unwrap_or_else(|| {
@@ -79,7 +85,8 @@ impl Stored {
             Life { phase, revision: LOST_REVISION, may_have_gone: true, ..Life::begin(&envelope, 0) }
         });
         let position = row.get::<_, Option<i64>>(3)?.unwrap_or_default();
-        let (expires_at, happened_at) = (time_at(row, 5)?, time_at(row, 6)?);
+        let expires_at = time_at(row, 5)?;
+        let happened_at = time_at(row, 6)?;
         Ok(Self {
             number: row.get(0)?,
             envelope,
@@ -93,14 +100,15 @@ impl Stored {
     }
 }
 
-/// Enough of a damaged envelope to tell its sender, from the columns that repeat it.
+/// Rebuilds enough of a damaged envelope to notify its sender, from the columns that repeat parts of it.
 fn salvage(row: &Row) -> Option<Envelope> {
     let column = |index| row.get::<_, String>(index).ok();
     let unknown = Party::named(AgentName::from_title("unknown"));
     let key = column(8)?.strip_prefix('/').and_then(|key| key.parse().ok());
     let from = Party { key, provider: column(12), ..unknown.clone() };
-    let plain =
-        Envelope::plain(column(7)?.parse().ok()?, from, unknown, column(9)?.parse().ok()?, time_at(row, 6).ok()?);
+    let id = column(7)?.parse().ok()?;
+    let queue = column(9)?.parse().ok()?;
+    let plain = Envelope::plain(id, from, unknown, queue, time_at(row, 6).ok()?);
     Some(Envelope { came_from: column(10).and_then(|peer| peer.parse().ok()), ..plain })
 }
 
@@ -113,7 +121,8 @@ impl Store {
         self.read()?.known(id)
     }
 
-    /// The body of a message that is about to go on. A damaged one is set aside instead, and its sender is told.
+    /// The body of a message that is about to be delivered or forwarded. A damaged message is set aside instead, its
+    /// sender is notified, and `None` is returned.
     pub(crate) fn body_to_pass_on(&self, stored: &Stored) -> Result<Option<String>> {
         match self.read()?.body(stored)? {
             None => self.write(|tx| tx.set_aside(stored.id())).map(|()| None),
@@ -121,13 +130,14 @@ impl Store {
         }
     }
 
-    /// A whole id, or the one stored here that ends with these characters.
+    /// Parses a whole id, or finds the stored message whose id ends with a short one.
     pub fn message_id(&self, written: &str) -> Result<MessageId> {
         let end = written.trim().to_ascii_lowercase();
         if !MessageId::is_short(&end) {
             return end.parse();
         }
-        let (db, query) = (self.read()?, "SELECT id FROM messages WHERE substr(id, -8) = ?1 LIMIT 2");
+        let db = self.read()?;
+        let query = "SELECT id FROM messages WHERE substr(id, -8) = ?1 LIMIT 2";
         match db.rows(query, [&end], |row| row.get::<_, String>(0))?.as_slice() {
             [id] => id.parse(),
             [] => Err(db.no_such_message(end)),
@@ -137,6 +147,7 @@ impl Store {
 }
 
 impl Db<'_> {
+    /// The messages that match `condition`, which is the SQL after `WHERE`.
     pub(super) fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Stored>> {
         self.rows(&format!("SELECT {COLUMNS} FROM messages WHERE {condition}"), values, Stored::read)
     }
@@ -158,15 +169,11 @@ impl Db<'_> {
             .hint("check the id against `axiowl list messages`")
     }
 
-    /// `None` if the message is damaged.
+    /// The message's body, or `None` if the message is damaged.
     pub(crate) fn body(&self, stored: &Stored) -> Result<Option<String>> {
-        let body =
-            self.rows("SELECT body FROM bodies WHERE message = ?1", [stored.number], |row| Ok(row.get(0).ok()))?;
-        Ok(body
-            .into_iter()
-            .flatten()
-            .next()
-            .filter(|body: &String| body.len() as i64 == stored.bytes && !stored.is_damaged))
+        let query = "SELECT body FROM bodies WHERE message = ?1";
+        let body: Option<String> = self.rows(query, [stored.number], |row| Ok(row.get(0).ok()))?.pop().flatten();
+        Ok(body.filter(|body| body.len() as i64 == stored.bytes && !stored.is_damaged))
     }
 
     /// A queue's messages of one phase, in order, from after a position. They are read a few at a time.
@@ -179,7 +186,7 @@ impl Db<'_> {
         self.queue_about(queue, phase, after, None)
     }
 
-    /// With `parent`, only the replies to that message and the notices about it.
+    /// Like `queue`. With `parent`, it yields only the replies to that message and the notices about it.
     pub(crate) fn queue_about(
         &self,
         queue: &Destination,
@@ -187,18 +194,26 @@ impl Db<'_> {
         mut after: i64,
         parent: Option<MessageId>,
     ) -> impl Iterator<Item = Result<Stored>> + use<'_> {
-        let names = (queue.to_string(), phase.to_string(), parent.map(|id| id.to_string()));
-        // The plus keeps SQLite from choosing the queue's index, which may be the longer.
+        let queue = queue.to_string();
+        let phase = phase.to_string();
+        let parent = parent.map(|id| id.to_string());
+        // The unary plus makes SQLite use the parent's index and not the queue's, in which it may have far more to
+        // scan.
         let among = if parent.is_some() { "parent = ?4 AND +queue" } else { "?4 IS NULL AND queue" };
-        let (mut page, mut is_last) = (VecDeque::new(), false);
+        let mut page = VecDeque::<Result<Stored>>::new();
+        let mut is_last = false;
         std::iter::from_fn(move || {
             if page.is_empty() && !is_last {
                 let condition = format!("{among} = ?1 AND phase = ?2 AND position > ?3 ORDER BY position LIMIT {PAGE}");
-                let read = self.select(&condition, (&names.0, &names.1, after, &names.2));
+                let read = self.select(&condition, (&queue, &phase, after, &parent));
                 is_last = read.as_ref().map_or(true, |rows| rows.len() < PAGE);
                 page = read.map_or_else(|error| [Err(error)].into(), |rows| rows.into_iter().map(Ok).collect());
             }
-            page.pop_front().inspect(|next| after = next.as_ref().map_or(after, |stored: &Stored| stored.position))
+            let next = page.pop_front()?;
+            if let Ok(stored) = &next {
+                after = stored.position;
+            }
+            Some(next)
         })
     }
 
@@ -207,12 +222,14 @@ impl Db<'_> {
         self.select("(queue = ?1 AND position > 0) OR (state = 'unknown' AND queue = ?1)", [queue.to_string()])
     }
 
-    /// Whether an earlier message of the same sender has yet to be read by the chat. `is_closed` if its window has gone,
-    /// so that what was in its memory will come back.
+    /// Whether the chat has yet to read an earlier message from the same sender. `is_closed` says that the chat's
+    /// window has gone. Messages that were only in the window's memory then count too, since they will be delivered
+    /// again.
     pub(crate) fn has_earlier(&self, stored: &Stored, is_closed: bool) -> Result<bool> {
         let query = "SELECT 1 FROM messages INDEXED BY in_queue
             WHERE queue = ?1 AND phase IN ('waiting', 'doubted', ?2) AND position < ?3 AND sender = ?4 LIMIT 1";
-        let (envelope, phase) = (&stored.envelope, if is_closed { Phase::Queued } else { Phase::Waiting });
+        let envelope = &stored.envelope;
+        let phase = if is_closed { Phase::Queued } else { Phase::Waiting };
         let values = (envelope.queue.to_string(), phase.to_string(), stored.position, envelope.from.label());
         Ok(self.value::<i64>(query, values)?.is_some())
     }
@@ -231,13 +248,19 @@ impl Db<'_> {
         Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 
-    /// The first reply that went back to the sender.
+    /// The first reply that answers `question`, as opposed to a progress report or a question back.
     pub(crate) fn answer_to(&self, question: &Envelope) -> Result<Option<Stored>> {
-        let replies = self.replies(question.id, u32::MAX)?.into_iter().filter_map(|id| self.message(id).transpose());
-        replies.into_iter().find(|reply| reply.as_ref().map_or(true, |it| it.envelope.answers(question))).transpose()
+        for id in self.replies(question.id, u32::MAX)? {
+            if let Some(reply) = self.message(id)?
+                && reply.envelope.answers(question)
+            {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
     }
 
-    /// The requests that a chat made while it worked on this one.
+    /// The requests that a chat made while it worked on the request `job`.
     pub(crate) fn requests_for(&self, job: MessageId) -> Result<Vec<Stored>> {
         self.select("job = ?1", [job.to_string()])
     }
@@ -256,11 +279,13 @@ impl Db<'_> {
         Ok(events.into_iter().flatten().collect())
     }
 
+    /// The store's counter, which rises with every change to a message.
     pub(crate) fn clock(&self) -> Result<i64> {
         Ok(self.value("SELECT clock FROM store", [])?.unwrap_or_default())
     }
 
-    /// The results that a peer has not acknowledged, each with the clock at which it came about, from after `after`.
+    /// A page of the results that a peer has not acknowledged, each with the value of the store's clock at which it
+    /// came to be owed. Only those later than the clock value `after` are returned.
     pub(crate) fn owed_results(&self, peer: &NodeName, after: i64) -> Result<Vec<(i64, Stored)>> {
         let query = format!(
             "SELECT {COLUMNS}, owed FROM messages WHERE came_from = ?1 AND owed > ?2 ORDER BY owed LIMIT {PAGE}"
@@ -269,7 +294,9 @@ impl Db<'_> {
     }
 
     pub(crate) fn receipt(&self, stored: &Stored) -> Result<Receipt> {
-        let (envelope, status, names) = (&stored.envelope, stored.life.status.clone(), &self.store.root.names);
+        let envelope = &stored.envelope;
+        let status = stored.life.status.clone();
+        let names = &self.store.root.names;
         Ok(Receipt {
             id: envelope.id,
             state: status.state,

@@ -1,4 +1,4 @@
-//! How far a transfer has come, for whoever waits in another process.
+//! The progress of a file transfer, written to a file so that a process which waits for the message can show it.
 
 use std::{
     path::PathBuf,
@@ -12,13 +12,13 @@ use crate::{
 };
 
 const METERS: &str = "runtime/transfers";
-const TELL_EVERY: Duration = Duration::from_millis(200);
+const UPDATE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Meter {
     path: PathBuf,
     done: u64,
     total: u64,
-    told_at: Option<Instant>,
+    updated_at: Option<Instant>,
 }
 
 impl Root {
@@ -26,16 +26,17 @@ impl Root {
         self.join(METERS).join(awaited.to_string())
     }
 
+    /// How long ago any transfer last made progress.
     pub(crate) fn since_any_transfer(&self) -> Duration {
         time::modified(&self.join(METERS)).map_or(Duration::MAX, time::since)
     }
 
-    /// For the files of the message `awaited`, or of a reply to it.
+    /// A meter for the files of the message `awaited`, or of a reply to it.
     pub(crate) fn meter(&self, awaited: MessageId, done: u64, total: u64) -> Meter {
-        Meter { path: self.meter_path(awaited), done, total, told_at: None }
+        Meter { path: self.meter_path(awaited), done, total, updated_at: None }
     }
 
-    /// The bytes that are done and the bytes in all, while a transfer runs.
+    /// The bytes transferred and the total bytes, or `None` if no such transfer is running.
     pub(crate) fn read_meter(&self, awaited: MessageId) -> Option<(u64, u64)> {
         serde_json::from_slice(&std::fs::read(self.meter_path(awaited)).ok()?).ok()
     }
@@ -48,8 +49,8 @@ impl Meter {
 
     pub(crate) fn advance(&mut self, bytes: usize) {
         self.done += bytes as u64;
-        if self.told_at.is_none_or(|at| at.elapsed() > TELL_EVERY) {
-            self.told_at = Some(Instant::now());
+        if self.updated_at.is_none_or(|at| at.elapsed() > UPDATE_INTERVAL) {
+            self.updated_at = Some(Instant::now());
             os::overwrite(&self.path, format!("[{},{}]", self.done, self.total).as_bytes()).ok();
         }
     }

@@ -1,4 +1,5 @@
-//! The state root, and the SQLite database in it that is the only truth about a message. docs/store.md describes it.
+//! The state root, and the SQLite database in it that holds the authoritative record of every message. docs/store.md
+//! describes both.
 
 mod backlog;
 mod calls;
@@ -7,6 +8,7 @@ mod contents;
 mod copies;
 mod counts;
 mod database;
+mod installed;
 mod marks;
 mod messages;
 mod meter;
@@ -16,6 +18,7 @@ mod received;
 mod root;
 mod search;
 mod selection;
+mod ssh_agent;
 mod staging;
 mod sweep;
 mod topics;
@@ -33,11 +36,12 @@ pub use config::edit_toml;
 pub(crate) use config::{CONFIG_FILE, Config, ProviderSettings};
 pub(crate) use contents::{charge, copy_and_hash};
 pub(crate) use database::{Db, Pool};
+pub(crate) use installed::Installed;
 pub(crate) use marks::Mark;
 pub(crate) use messages::{Logged, Stored};
 pub(crate) use meter::Meter;
 pub(crate) use queues::{Due, SOON};
-pub(crate) use root::{Installed, Root};
+pub(crate) use root::Root;
 pub(crate) use search::has_words;
 pub(crate) use selection::Selection;
 pub(crate) use staging::{Sealed, Staging};
@@ -45,6 +49,7 @@ pub(crate) use sweep::{INCOMING, PROJECTS};
 pub(crate) use topics::Topic;
 pub(crate) use transaction::Tx;
 
+/// A handle on the root and its database. Clones share one pool of connections.
 #[derive(Clone)]
 pub struct Store {
     pub(crate) root: Root,
@@ -56,7 +61,7 @@ impl Store {
     pub(crate) fn open(environment: Arc<Environment>) -> Result<Self> {
         let store = Self { root: Root::open(environment)?, pool: Arc::default() };
         if !store.root.is_current()? {
-            let _one_maker = store.root.lock("format")?;
+            let _lock = store.root.lock("format")?;
             if !store.root.is_current()? {
                 database::create(&store.root)?;
                 failpoint::step!("database made");
@@ -74,28 +79,28 @@ impl Store {
         if root.is_current()? { Ok(Self { root, pool: Arc::clone(&self.pool) }) } else { Self::open(root.environment) }
     }
 
-    /// Reads all of the database, and says how many messages it holds if it is sound.
+    /// Checks the integrity of the whole database. Returns the number of messages if it is sound.
     pub fn check(&self) -> Result<i64> {
         let db = self.read()?;
-        match db.value::<String>("PRAGMA integrity_check(1)", [])?.filter(|verdict| verdict != "ok") {
-            Some(fault) => Err(database::damaged(&self.root, &fault)),
-            None => self
-                .notice_copy()
-                .and_then(|()| db.value("SELECT count(*) FROM messages", []))
-                .map(Option::unwrap_or_default),
+        let verdict = db.value::<String>("PRAGMA integrity_check(1)", [])?;
+        if let Some(fault) = verdict.filter(|verdict| verdict != "ok") {
+            return Err(database::damaged(&self.root, &fault));
         }
+        self.notice_copy()?;
+        Ok(db.value("SELECT count(*) FROM messages", [])?.unwrap_or_default())
     }
 
     fn damaged_folder(&self) -> PathBuf {
         self.root.join("damaged")
     }
 
-    /// What is left of each message that could not be read.
+    /// The files that hold what is left of the messages that could not be read.
     pub fn damaged_messages(&self) -> Result<Vec<PathBuf>> {
         Ok(os::list(&self.damaged_folder())?.into_iter().map(|name| self.damaged_folder().join(name)).collect())
     }
 
-    /// Refuses the id of a message that was set aside: we can no longer tell a repeat from a first send.
+    /// Refuses the id of a message that was set aside as damaged, because we can no longer tell a repeat from a first
+    /// send.
     pub(crate) fn check_not_damaged(&self, id: MessageId) -> Result<()> {
         let path = self.damaged_folder().join(id.to_string());
         if path.exists() {

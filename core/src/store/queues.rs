@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::database::json_at;
-use super::{Db, Store, Stored, Topic, Tx};
+use super::{Db, Store, Stored, Topic, Tx, database::json_at};
 use crate::{
     model::{Destination, Envelope, Error, Event, NodeName, Phase, Reason, Result, Status},
     os::{self, Signal, time},
@@ -15,11 +14,12 @@ use crate::{
 /// A worker stays for work that is due within this time. Work that is further off waits for a later command.
 pub(crate) const SOON: Duration = Duration::from_mins(10);
 
-/// A queue has one of these for as long as it has work.
+/// When a worker should next look at a queue. A queue has this record for as long as it has work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Due {
     pub at: Timestamp,
     written_at: Timestamp,
+    /// Why the queue waits, or `None` if no worker has tried its new work yet.
     pub why: Option<Status>,
 }
 
@@ -28,7 +28,7 @@ impl Due {
         Self { at, written_at: time::now(), why }
     }
 
-    /// One that is damaged, or from before the clock was set back, is due at once.
+    /// The stored record. If that is damaged, or was written before the clock was set back, the queue is due at once.
     fn or_now(written: Option<Self>) -> Self {
         written.filter(|due| due.written_at <= time::now()).unwrap_or_else(|| Self::new(time::now(), None))
     }
@@ -41,8 +41,9 @@ impl Db<'_> {
     }
 
     pub(crate) fn queues_with_work(&self) -> Result<Vec<(Destination, Due)>> {
-        let read =
-            |row: &rusqlite::Row| Ok(row.get::<_, String>(0)?.parse().ok().zip(Some(Due::or_now(json_at(row, 1)))));
+        let read = |row: &rusqlite::Row| {
+            Ok(row.get::<_, String>(0)?.parse().ok().map(|queue| (queue, Due::or_now(json_at(row, 1)))))
+        };
         let rows = self.rows("SELECT name, due FROM queues INDEXED BY with_work WHERE due IS NOT NULL", [], read)?;
         Ok(rows.into_iter().flatten().collect())
     }
@@ -58,10 +59,8 @@ impl Db<'_> {
     pub(crate) fn size(&self, queue: &Destination) -> Result<(u64, u64)> {
         let read =
             |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get::<_, i64>(1)?.unsigned_abs()));
-        Ok(self
-            .rows("SELECT messages, bytes FROM queues WHERE name = ?1", [queue.to_string()], read)?
-            .pop()
-            .unwrap_or_default())
+        let query = "SELECT messages, bytes FROM queues WHERE name = ?1";
+        Ok(self.rows(query, [queue.to_string()], read)?.pop().unwrap_or_default())
     }
 
     pub(crate) fn count(&self, queue: &Destination, phase: Phase) -> Result<usize> {
@@ -74,7 +73,7 @@ impl Db<'_> {
         Ok(self.value(query, [queue.to_string()])?.and_then(|millis| Timestamp::from_millisecond(millis).ok()))
     }
 
-    /// Whether a message is open, or a result is owed.
+    /// Whether the queue has a message that needs a worker, or a result that is owed to its peer.
     fn has_work(&self, queue: &Destination) -> Result<bool> {
         let open = "SELECT 1 FROM messages WHERE queue = ?1 AND position > 0
             AND phase NOT IN ('unread', 'kept', 'delegated') LIMIT 1";
@@ -86,6 +85,7 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
+    /// Adds a message to its queue's size if `change` is 1, and takes it off if `change` is -1.
     pub(super) fn count_in_queue(&self, stored: &Stored, change: i64) -> Result<()> {
         let statement = "INSERT INTO queues (name, messages, bytes) VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET messages = messages + ?2, bytes = bytes + ?3";
@@ -97,15 +97,15 @@ impl Tx<'_> {
         self.execute(statement, (queue.to_string(), due.map(serde_json::to_string).transpose()?)).map(drop)
     }
 
-    /// Gives up a queue's open messages of which `is_meant` holds.
+    /// Gives up those of a queue's open messages for which `is_selected` holds.
     pub(crate) fn abandon(
         &mut self,
         queue: &Destination,
         cause: &Error,
-        is_meant: impl Fn(&Envelope) -> bool,
+        is_selected: impl Fn(&Envelope) -> bool,
     ) -> Result<()> {
         for mut stored in self.select("queue = ?1 AND position > 0 ORDER BY position", [queue.to_string()])? {
-            if is_meant(&stored.envelope) {
+            if is_selected(&stored.envelope) {
                 self.apply(&mut stored, Event::Abandoned(cause.clone()))?;
             }
         }
@@ -119,13 +119,14 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// Starts the workers that a kill or a reboot took away, and the sweep once a day. Every command calls this.
+    /// Restarts the workers that a kill or a reboot has ended, and starts the sweep once a day. Every command calls
+    /// this.
     pub fn restart_overdue(&self) -> Result<()> {
-        self.end_lapsed()?;
+        self.expire_unattended()?;
         let queues = self.read()?.queues_with_work()?;
         let listeners = if queues.is_empty() { vec![] } else { self.root.listeners() };
         for (queue, due) in queues.into_iter().filter(|(_, due)| time::until(due.at) <= SOON) {
-            // Whoever left new work may have been killed before it could ring.
+            // The process that left new work may have been killed before it could wake the worker.
             let signal = if due.why.is_none() { Signal::Wake } else { Signal::Probe };
             if !Topic::Queue(queue.clone()).ring(&listeners, signal) {
                 self.root.start_worker(&["--queue", &queue.to_string()]);
@@ -138,22 +139,31 @@ impl Store {
         Ok(())
     }
 
-    /// Expires the messages for which no worker stays.
-    fn end_lapsed(&self) -> Result<()> {
+    /// Expires the messages that are kept or delegated. No worker waits for those, so none would see them expire.
+    fn expire_unattended(&self) -> Result<()> {
         let query = "SELECT DISTINCT queue FROM messages INDEXED BY lapsing
             WHERE phase IN ('kept', 'delegated') AND deadline <= ?1";
         let names = self.read()?.rows(query, [time::now().as_millisecond()], |row| row.get::<_, String>(0))?;
         names.iter().filter_map(|name| name.parse().ok()).try_for_each(|queue| self.expire(&queue, false))
     }
 
-    /// Marks a queue as having no work if that is so, and says whether it is.
+    /// Marks a queue as idle unless it has work. Returns whether it is idle.
     pub(crate) fn rest(&self, queue: &Destination) -> Result<bool> {
         let db = self.read()?;
         if db.has_work(queue)? {
             return Ok(false);
         }
-        let rest = |tx: &mut Tx| if tx.has_work(queue)? { Ok(false) } else { tx.set_due(queue, None).map(|()| true) };
-        if db.due(queue)?.is_none() { Ok(true) } else { self.write(rest) }
+        if db.due(queue)?.is_none() {
+            return Ok(true);
+        }
+        self.write(|tx| {
+            // Work may have come in since the check above.
+            if tx.has_work(queue)? {
+                return Ok(false);
+            }
+            tx.set_due(queue, None)?;
+            Ok(true)
+        })
     }
 
     /// Ends the messages whose time is up. Those that a peer has are spared unless `also_at_peer`.
@@ -164,20 +174,24 @@ impl Store {
         };
         while !overdue(&self.read()?)?.is_empty() {
             self.write(|tx| {
-                overdue(tx)?.iter_mut().try_for_each(|stored| {
-                    let status = &stored.life.status;
-                    let last = status.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
-                    let cause = match (&status.held_by, stored.life.phase) {
-                        (Some(peer), Phase::AtPeer) => {
-                            format!("it expired, and {peer} has not said what became of it{last}")
-                        }
-                        (_, Phase::Delegated) => "the chat still waits on a request of its own".into(),
-                        _ => format!("it expired while it waited on {}{last}", self.root.name),
-                    };
-                    tx.apply(stored, Event::Abandoned(Error::new(Reason::Expired, cause)))
-                })
+                for mut stored in overdue(tx)? {
+                    let cause = self.expiry_cause(&stored);
+                    tx.apply(&mut stored, Event::Abandoned(cause))?;
+                }
+                Ok(())
             })?;
         }
         Ok(())
+    }
+
+    fn expiry_cause(&self, stored: &Stored) -> Error {
+        let status = &stored.life.status;
+        let last = status.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+        let cause = match (&status.held_by, stored.life.phase) {
+            (Some(peer), Phase::AtPeer) => format!("it expired, and {peer} has not said what became of it{last}"),
+            (_, Phase::Delegated) => "the chat still waits on a request of its own".into(),
+            _ => format!("it expired while it waited on {}{last}", self.root.name),
+        };
+        Error::new(Reason::Expired, cause)
     }
 }

@@ -14,18 +14,20 @@ use crate::{
 };
 
 impl Root {
-    /// It holds a folder for each message that brought the agent files, unless its provider has a place for those.
+    /// The folder for the files that an agent has received, with a subfolder for each message. A provider may have a
+    /// place of its own instead.
     pub(crate) fn received_by(&self, agent: &AgentKey) -> PathBuf {
         self.join("received").join(agent.as_str())
     }
 
-    /// Copies a file to a place where nothing is. Says whether its content was sound.
+    /// Copies an attachment to `path`, which must not exist. Returns whether the stored content matched its hash.
     fn copy_out(&self, file: &Attachment, path: &Path) -> Result<bool> {
         let Some(content) = os::optional(fs_err::File::open(self.content_path(&file.sha256)))? else {
             return Ok(false);
         };
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        let (copy, mut hasher) = (fs_err::File::create_new(path)?, Sha256::default());
+        let copy = fs_err::File::create_new(path)?;
+        let mut hasher = Sha256::default();
         if file.executable {
             os::make_executable(&copy)?;
         }
@@ -34,7 +36,7 @@ impl Root {
             fs_err::remove_file(path)?;
         }
         if matches!(is_sound, Ok(false)) {
-            // Or a peer that sends it again would be told that we have it.
+            // Remove the damaged content, or a peer that offers it again would be told that we have it already.
             fs_err::remove_file(self.content_path(&file.sha256)).ok();
         }
         Ok(is_sound?)
@@ -44,20 +46,24 @@ impl Root {
 impl Db<'_> {
     /// Where the reader's copies are, if they have been made and are still there.
     pub(crate) fn folder_of(&self, stored: &Stored) -> Result<Option<PathBuf>> {
-        let mark =
-            (stored.envelope.files > 0).then(|| self.mark::<PathBuf>(Mark::Unpacked, "", &stored.id().to_string()));
-        Ok(mark.transpose()?.flatten().map(|(folder, _)| folder).filter(|folder| folder.exists()))
+        if stored.envelope.files == 0 {
+            return Ok(None);
+        }
+        let mark = self.mark::<PathBuf>(Mark::Unpacked, "", &stored.id().to_string())?;
+        Ok(mark.map(|(folder, _)| folder).filter(|folder| folder.exists()))
     }
 }
 
 impl Store {
-    /// Makes the reader's copies, in a new folder within `parent`. They appear all at once. Says whether their content
-    /// was sound.
+    /// Makes the reader's copies in a new folder within `parent`, which appears only once it is complete. Returns
+    /// whether all the stored content matched its hashes.
     pub(crate) fn unpack(&self, stored: &Stored, parent: &Path) -> Result<bool> {
-        let (files, id) = (self.read()?.attachments(stored)?, stored.id().to_string());
+        let files = self.read()?.attachments(stored)?;
+        let id = stored.id().to_string();
         self.root.check_disk_has(attachment::total_size(&files))?;
         os::create_folders(parent)?;
-        let (draft, folder) = (tempfile::TempDir::new_in(parent)?, parent.join(&id));
+        let draft = tempfile::TempDir::new_in(parent)?;
+        let folder = parent.join(&id);
         let mut written = BTreeSet::new();
         for file in &files {
             let path = file.name.below(draft.path());
@@ -84,7 +90,8 @@ impl Store {
     pub(crate) fn save(&self, stored: &Stored, folder: &Path) -> Result<()> {
         let files = self.read()?.attachments(stored)?;
         for path in files.iter().map(|file| file.name.below(folder)) {
-            // A link would lead out of the folder.
+            // Anything at the file's own path is in the way. So is a symbolic link on the way there, which could lead
+            // out of the folder.
             let is_in_the_way = |it: &&Path| it.symlink_metadata().is_ok_and(|found| *it == path || !found.is_dir());
             if let Some(taken) = path.ancestors().take_while(|it| *it != folder).find(is_in_the_way) {
                 let cause = format!("{} exists, so nothing was saved", taken.display());

@@ -3,7 +3,6 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
 };
 
 use super::{CONFIG_FILE, Config};
@@ -14,9 +13,11 @@ use crate::{
 
 const FORMAT: u32 = 2;
 pub(super) const FORMAT_FILE: &str = "format";
-/// What may be there before the root is made. `bin` is where the MSI puts the program.
-const CONTENTS: [&str; 7] = ["bin", CONFIG_FILE, FORMAT_FILE, "keys", "logs", "registry", "runtime"];
+/// The entries that a folder may hold before it becomes a root, and still count as AxiOwl's alone. `bin` is where the
+/// MSI puts the program.
+const OWN_ENTRIES: [&str; 7] = ["bin", CONFIG_FILE, FORMAT_FILE, "keys", "logs", "registry", "runtime"];
 
+/// The folder that holds a node's state, with the configuration that was read from it.
 #[derive(Clone)]
 pub(crate) struct Root {
     pub environment: Arc<Environment>,
@@ -43,7 +44,7 @@ impl Root {
     }
 
     pub(super) fn mark_current(&self) -> Result<()> {
-        // Format 1 left the folder of the node's key as it was inherited, on Windows.
+        // On Windows, format 1 left the folder of the node's key with the permissions that it inherited.
         os::optional(os::make_private(&self.join("keys")))?;
         os::touch(&self.sweep_stamp())?;
         Ok(os::replace(&self.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?)
@@ -61,6 +62,7 @@ impl Root {
         &self.config.limits
     }
 
+    /// The file whose modification time says when the last sweep was started.
     pub(crate) fn sweep_stamp(&self) -> PathBuf {
         self.join("runtime/swept")
     }
@@ -79,43 +81,52 @@ impl Root {
     }
 }
 
-/// `None` if the folder is no root yet. A later format is an error.
+/// The root's format version, or `None` if the folder is not a root yet. A format newer than ours is an error.
 fn format_of(folder: &Path) -> Result<Option<u32>> {
     let written = text::read(&folder.join(FORMAT_FILE))?;
     match written.trim().parse() {
         _ if written.is_empty() => Ok(None),
         Ok(format @ ..=FORMAT) => Ok(Some(format)),
         _ => {
-            let (folder, found) = (folder.display(), text::excerpt(&written, 20));
+            let folder = folder.display();
+            let found = text::excerpt(&written, 20);
             let cause = format!("{folder} holds format {found}, and this AxiOwl reads up to format {FORMAT}");
             Err(Error::new(Reason::Unsupported, cause).hint("upgrade AxiOwl; nothing was changed"))
         }
     }
 }
 
+/// Makes a folder ready to become a root. A folder that also holds other files keeps its permissions, so it must be
+/// private already.
 fn prepare(folder: &Path) -> Result<()> {
     os::create_folders(folder)?;
-    if os::list(folder)?.iter().all(|name| CONTENTS.contains(&name.as_str())) {
+    if os::list(folder)?.iter().all(|name| OWN_ENTRIES.contains(&name.as_str())) {
         os::make_private(folder)?;
     } else if !os::is_private(folder)? {
         return Err(Error::invalid(format!("{} holds other files, and other users can read it", folder.display()))
             .hint("keep AxiOwl's state in a folder of its own"));
     }
-    Ok(["registry", "logs", "keys"].iter().try_for_each(|name| os::create_folders(&folder.join(name)).map(drop))?)
+    for name in ["registry", "logs", "keys"] {
+        os::create_folders(&folder.join(name))?;
+    }
+    Ok(())
 }
 
-/// Sockets, SQLite's shared memory, and on many servers locks, do not work between machines that share a folder.
+/// Binds the root to the first machine that opens it, and refuses any other. Sockets, SQLite's shared memory and, on
+/// many file servers, locks do not work between machines that share a folder.
 fn check_machine(folder: &Path) -> Result<()> {
-    let (path, ours) = (folder.join("machine"), os::machine_id());
+    let path = folder.join("machine");
+    let ours = os::machine_id();
     match text::read(&path)?.trim() {
         "" => Ok(os::replace(&path, format!("{ours}\n").as_bytes())?),
         theirs if theirs == ours => Ok(()),
-        _ => Err(Error::new(Reason::NotAllowed, format!("{} belongs to another machine", folder.display())).hint(
-            format!(
+        _ => {
+            let cause = format!("{} belongs to another machine", folder.display());
+            Err(Error::new(Reason::NotAllowed, cause).hint(format!(
                 "set AXIOWL_HOME to a folder on this machine's own disk; if the root has moved here for good, delete {}",
                 path.display()
-            ),
-        )),
+            )))
+        }
     }
 }
 
@@ -124,26 +135,4 @@ fn default_name() -> NodeName {
     // WSL has the host name of the Windows around it, which is a node of its own.
     let kernel = fs_err::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     if kernel.to_ascii_lowercase().contains("microsoft") { format!("{host}-wsl").parse().unwrap_or(host) } else { host }
-}
-
-/// The program file as it was when this process began.
-pub(crate) struct Installed {
-    path: PathBuf,
-    stamp: Option<(u64, SystemTime)>,
-}
-
-impl Installed {
-    pub(crate) fn now(root: &Root) -> Self {
-        let path = root.environment.program.clone();
-        Self { stamp: stamp(&path), path }
-    }
-
-    pub(crate) fn was_replaced(&self) -> bool {
-        stamp(&self.path).is_some_and(|now| Some(now) != self.stamp)
-    }
-}
-
-fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
-    let file = path.metadata().ok()?;
-    Some((file.len(), file.modified().ok()?))
 }

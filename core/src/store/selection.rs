@@ -10,16 +10,17 @@ const STATES: [State; 5] =
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
-    /// From or to this agent.
+    /// Only messages from or to this agent.
     pub agent: Option<Party>,
-    /// Only those that `agent` has had: read, or put into its chat.
+    /// Only messages that `agent` has received: it has read them, or they were put into its chat.
     pub had: bool,
-    /// None stands for all.
+    /// Only messages in one of these states. An empty list allows every state.
     pub states: Vec<State>,
 }
 
 impl Selection {
-    /// One that was written to by its name alone is filed under that.
+    /// The labels under which the agent's messages are stored. A message that knew the agent only by name is stored
+    /// under that name instead of the key.
     fn labels(&self) -> BTreeSet<String> {
         self.agent.iter().flat_map(|it| [it.label(), Party { key: None, ..it.clone() }.label()]).collect()
     }
@@ -35,7 +36,7 @@ impl Selection {
 }
 
 impl Db<'_> {
-    /// The numbers of the `most` selected messages that were stored last before the number `before`, oldest first.
+    /// The numbers of the last `most` selected messages before the number `before`, oldest first.
     pub(crate) fn latest(&self, selection: &Selection, before: i64, most: usize) -> Result<Vec<i64>> {
         let conditions: &[&str] = match (&selection.agent, selection.had) {
             (None, _) => &["?1 IS NULL"],
@@ -43,7 +44,9 @@ impl Db<'_> {
             (_, true) => &["target = ?1 AND phase NOT IN ('unread', 'waiting', 'kept', 'claimed')"],
         };
         let labels = selection.labels().into_iter().map(Some).chain(selection.agent.is_none().then_some(None));
-        let (limit, mut found) = (i64::try_from(most).unwrap_or(i64::MAX), BTreeSet::<i64>::new());
+        let limit = i64::try_from(most).unwrap_or(i64::MAX);
+        let mut found = BTreeSet::<i64>::new();
+        // One query for each label, state and condition, so that each can take its rows from an index in order.
         for label in labels {
             for state in STATES.into_iter().filter(|state| selection.has_state(*state)) {
                 for condition in conditions {
@@ -51,9 +54,8 @@ impl Db<'_> {
                         "SELECT number FROM messages WHERE {condition} AND state = ?2 AND number < ?3
                          ORDER BY number DESC LIMIT ?4"
                     );
-                    found.extend(
-                        self.rows(&query, (&label, state.to_string(), before, limit), |row| row.get::<_, i64>(0))?,
-                    );
+                    let values = (&label, state.to_string(), before, limit);
+                    found.extend(self.rows(&query, values, |row| row.get::<_, i64>(0))?);
                 }
             }
         }
@@ -62,9 +64,7 @@ impl Db<'_> {
 
     /// The numbers of the messages that have changed since the clock read `since`, in the order of storing.
     pub(crate) fn changed_since(&self, since: i64) -> Result<BTreeSet<i64>> {
-        Ok(self
-            .rows("SELECT number FROM messages WHERE changed > ?1", [since], |row| row.get(0))?
-            .into_iter()
-            .collect())
+        let numbers = self.rows("SELECT number FROM messages WHERE changed > ?1", [since], |row| row.get(0))?;
+        Ok(numbers.into_iter().collect())
     }
 }

@@ -15,24 +15,24 @@ use crate::{
     os::{self, EagerFile},
 };
 
-/// What is there belongs to a process that still runs, or is left for the sweep.
+/// Holds temporary folders. Each belongs to a running process, or was left by a killed one and goes in the next sweep.
 pub(super) const SCRATCH: &str = "attachments/scratch";
 
 impl Root {
-    /// A folder on the root's disk that goes when the result is dropped.
+    /// A temporary folder on the root's disk, which is removed when the result is dropped.
     pub(crate) fn scratch_folder(&self) -> Result<TempDir> {
         os::create_folders(&self.join(SCRATCH))?;
         Ok(TempDir::new_in(self.join(SCRATCH))?)
     }
 }
 
-/// Dropping it leaves nothing behind.
+/// The attachments that have been collected so far, in a temporary folder that is removed when this is dropped.
 pub(crate) struct Staging {
     root: Root,
     folder: TempDir,
     pub files: Vec<Attachment>,
     bytes: u64,
-    /// By folded name.
+    /// The hash of each file, by its case-folded name.
     named: HashMap<String, Digest>,
 }
 
@@ -41,23 +41,26 @@ impl Staging {
         Ok(Self { root: root.clone(), folder: root.scratch_folder()?, files: vec![], bytes: 0, named: HashMap::new() })
     }
 
-    /// Refuses so many further files and bytes, if they would pass a limit.
+    /// Fails if adding this many files and bytes would exceed a limit.
     pub(crate) fn check_room(&self, files: usize, bytes: u64) -> Result<()> {
-        let (files, bytes) = (self.files.len() + files, self.bytes.saturating_add(bytes));
+        let files = self.files.len() + files;
+        let bytes = self.bytes.saturating_add(bytes);
         self.root.limits().check_attachments(files, bytes, &self.root.name)
     }
 
-    /// A name that is taken gets a number, unless it is the same file again.
+    /// Copies a file in. If its name is taken by other content, it gets a number; the same file a second time is
+    /// skipped.
     pub(crate) fn add(&mut self, name: &Path, executable: bool, content: impl Read) -> Result<()> {
-        let (wanted, draft, mut hasher) =
-            (FileName::harmless(name)?, self.folder.path().join("new"), Sha256::default());
+        let wanted = FileName::harmless(name)?;
+        let draft = self.folder.path().join("new");
+        let mut hasher = Sha256::default();
         let room = self.root.limits().attachment_bytes.saturating_sub(self.bytes);
-        let size = copy_and_hash(
-            content.take(room.saturating_add(1)),
-            &mut hasher,
-            EagerFile::from(fs_err::File::create(&draft)?),
-        )?;
-        let (sha256, mut name, mut number) = (Digest::from(hasher), wanted.clone(), 1);
+        let target = EagerFile::from(fs_err::File::create(&draft)?);
+        // One byte more than fits is enough for `check_room` to refuse the file.
+        let size = copy_and_hash(content.take(room.saturating_add(1)), &mut hasher, target)?;
+        let sha256 = Digest::from(hasher);
+        let mut name = wanted.clone();
+        let mut number = 1;
         while let Some(other) = self.named.get(&name.folded()) {
             if *other == sha256 {
                 return Ok(());
@@ -77,7 +80,7 @@ impl Staging {
         self.files.iter().map(|file| &file.sha256).collect()
     }
 
-    /// Checks the list and syncs the files, which must not be done in a transaction.
+    /// Checks the names and syncs the files. That is slow, so it must be done before the transaction begins.
     pub(crate) fn seal(self) -> Result<Sealed> {
         attachment::check_names(&self.files)?;
         let paths: Vec<PathBuf> = self.contents().iter().map(|it| self.folder.path().join(it.as_str())).collect();
@@ -86,6 +89,7 @@ impl Staging {
     }
 }
 
+/// Staged files that are synced, and ready to be stored with their message.
 pub(crate) struct Sealed(Staging);
 
 impl Sealed {
@@ -93,7 +97,7 @@ impl Sealed {
         self.0.files.clone()
     }
 
-    /// To be called in the transaction that stores their message.
+    /// Moves the files into the store. Call this in the transaction that stores their message.
     pub(crate) fn keep(&self, tx: &Tx) -> Result<()> {
         tx.keep_contents(self.0.folder.path(), self.0.contents())
     }

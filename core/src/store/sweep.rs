@@ -11,12 +11,12 @@ use crate::{
 /// How long past its expiry an id is remembered. The origin's clock may have jumped a day while it was resending.
 const RESEND_MARGIN: Duration = Duration::from_secs(2 * time::DAY.as_secs());
 
-/// For each peer, a folder for each message whose files are on their way.
+/// Holds the files that are still being downloaded, in a folder for each peer and message.
 pub(crate) const INCOMING: &str = "attachments/incoming";
-/// For each peer, a repository for each project that it has made workspaces of.
+/// Holds a git repository for each peer and project from which workspaces were made.
 pub(crate) const PROJECTS: &str = "attachments/projects";
 
-/// Removes the folders in `folder` whose own entries have not changed for so long.
+/// Removes the subfolders of `folder` that were last modified more than `age` ago.
 fn remove_stale(folder: &Path, age: Duration) -> Result<()> {
     for path in os::list(folder)?.iter().map(|name| folder.join(name)) {
         if time::modified(&path).is_some_and(|at| time::since(at) > age) {
@@ -27,28 +27,36 @@ fn remove_stale(folder: &Path, age: Duration) -> Result<()> {
 }
 
 impl Store {
-    pub(crate) fn sweep_is_due(&self) -> bool {
+    /// Whether the last sweep was over a day ago. One that seems to lie a day ahead counts too, since the clock was set
+    /// back.
+    pub(super) fn sweep_is_due(&self) -> bool {
         time::modified(&self.root.sweep_stamp())
             .is_none_or(|swept| time::since(swept).max(time::until(swept)) > time::DAY)
     }
 
+    /// Removes old messages, marks and files. Does nothing if another process is sweeping.
     pub fn sweep(&self) -> Result<()> {
         let Some(_lock) = Lock::attempt(&self.root.lock_path("sweep"))? else { return Ok(()) };
-        let [untouched, expired] =
-            [self.root.limits().history, RESEND_MARGIN].map(|age| time::ago(age).as_millisecond());
+        let untouched = time::ago(self.root.limits().history).as_millisecond();
+        let expired = time::ago(RESEND_MARGIN).as_millisecond();
         let is_old = "position IS NULL AND touched_at < ?2 AND expires_at < ?3";
-        let (mut after, mut pruned) = (0, 0);
-        // A few at a time, and found before the lock is taken, so that senders never wait for long.
+        let mut after = 0;
+        let mut pruned = 0;
+        // Find each batch of messages before taking the write lock, so that senders never wait for long.
         loop {
             let page = format!("number > ?1 AND {is_old} ORDER BY number LIMIT 500");
             let old = self.read()?.select(&page, (after, untouched, expired))?;
             let Some(last) = old.last() else { break };
             after = last.number;
             for stored in &old {
-                self.read()?.folder_of(stored)?.map(fs_err::remove_dir_all);
+                let copies = self.read()?.folder_of(stored)?;
+                if let Some(folder) = copies {
+                    fs_err::remove_dir_all(folder).ok();
+                }
             }
             self.write(|tx| {
                 for number in old.iter().map(|stored| stored.number) {
+                    // The message may have changed since it was found, so the condition is checked again.
                     for stored in tx.select(&format!("number = ?1 AND {is_old}"), (number, untouched, expired))? {
                         tx.delete(&stored)?;
                         pruned += 1;
@@ -60,10 +68,12 @@ impl Store {
         let lapsed = "DELETE FROM marks WHERE kind IN ('approval', 'cancelled', 'count', 'given', 'incoming', 'peer_writer', 'wanted') AND at < ?1";
         self.write(|tx| tx.execute(lapsed, [expired]))?;
         self.sweep_files()?;
-        // Otherwise the first search after a long time would have all of this to do.
+        // Catch up on the index now, or the first search after a long time would be slow.
         self.index_new_messages()?;
         // Removes the sockets of processes that were killed.
-        self.root.listeners().iter().for_each(|listener| _ = listener.ring(Signal::Probe));
+        for listener in self.root.listeners() {
+            listener.ring(Signal::Probe);
+        }
         tracing::info!(target: "events", event = "swept", pruned);
         Ok(())
     }
@@ -77,9 +87,9 @@ impl Store {
         self.sweep_contents()
     }
 
-    /// Leaves all that is stored in the database's own file, unless someone is reading.
+    /// Moves the write-ahead log into the database's own file, unless someone is reading.
     pub(crate) fn empty_log(&self) -> Result<()> {
         let _one_writer = self.root.lock("store")?;
-        self.read().map(|db| db.empty_log())
+        self.read().map(|db| db.checkpoint())
     }
 }

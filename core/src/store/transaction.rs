@@ -14,22 +14,25 @@ use crate::{
     os::{self, failpoint, time},
 };
 
-/// Past this revision a message's trace grows no more, whatever a peer says of it.
+/// Past this revision a message's trace grows no more, so that a peer cannot fill the disk with reports.
 const LONGEST_TRACE: u64 = 2000;
 
 /// An open transaction. It must never wait for output, a provider or the network.
 pub(crate) struct Tx<'a> {
     db: Db<'a>,
+    /// The store's counter, including this transaction's changes.
     clock: i64,
+    /// The queues that must have a worker after the commit.
     to_wake: HashSet<Destination>,
+    /// The topics whose listeners are woken after the commit.
     to_ring: HashSet<Topic>,
     grants_changed: bool,
-    /// What it has read will be acknowledged.
-    vouches: bool,
-    /// For the delivery log, with what happened to each.
+    /// Sync even if nothing changed, because the caller will acknowledge what this transaction read.
+    must_sync: bool,
+    /// The messages to write to the delivery log, each with the name of its event.
     changed: Vec<(&'static str, Stored)>,
-    /// The phase that the first message to change has reached, which names the commit to a test.
-    reached: Option<Phase>,
+    /// The new phase of the first message that changed. The commit's failpoints are named after it.
+    first_phase: Option<Phase>,
 }
 
 impl<'a> Deref for Tx<'a> {
@@ -41,10 +44,12 @@ impl<'a> Deref for Tx<'a> {
 }
 
 impl Store {
-    /// Returns once all that `change` did is synced to disk. If it fails, nothing is changed.
+    /// Runs `change` in a transaction, and returns once its changes are synced to disk. If it fails, nothing is
+    /// changed.
     pub(crate) fn write<T>(&self, change: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
         let db = self.read()?;
-        // SQLite's own way to wait is to sleep, which is slow under many writers.
+        // Writers queue on a kernel lock, because SQLite waits by sleeping and retrying, which is slow under many
+        // writers.
         let lock = self.root.lock("store")?;
         db.execute("BEGIN IMMEDIATE", [])?;
         let began = db.clock()?;
@@ -54,23 +59,23 @@ impl Store {
             to_wake: [].into(),
             to_ring: [].into(),
             grants_changed: false,
-            vouches: false,
+            must_sync: false,
             changed: vec![],
-            reached: None,
+            first_phase: None,
         };
-        tx.notice_copy(lock.note().and_then(|clock| i64::try_from(clock).ok()))?;
+        tx.detect_copy(lock.note().and_then(|clock| i64::try_from(clock).ok()))?;
         let value = change(&mut tx)?;
         if tx.clock != began {
             tx.execute("UPDATE store SET clock = ?1", [tx.clock])?;
         }
         tx.pass_failpoint("before");
         tx.execute("COMMIT", [])?;
-        if tx.vouches && tx.clock == began {
+        if tx.must_sync && tx.clock == began {
             tx.sync_log()?;
         }
         tx.pass_failpoint("after");
         lock.leave_note(tx.clock.unsigned_abs());
-        tx.keep_log_short();
+        tx.checkpoint_if_long();
         drop(lock);
         tx.announce();
         Ok(value)
@@ -86,15 +91,18 @@ impl Store {
 }
 
 impl Tx<'_> {
-    /// Has the commit sync even if it changes nothing. An earlier writer may have died between writing and syncing.
+    /// Makes the commit sync even if it changes nothing. Call this before acknowledging a message that was already
+    /// stored: the writer that stored it may have died between writing and syncing.
     pub(crate) fn vouch(&mut self) {
-        self.vouches = true;
+        self.must_sync = true;
     }
 
+    /// Advances the store's clock by one, and returns its new value.
     pub(super) fn tick(&mut self) -> i64 {
         self.advance_to(self.clock)
     }
 
+    /// Advances the store's clock past both its own value and `clock`, and returns its new value.
     pub(super) fn advance_to(&mut self, clock: i64) -> i64 {
         self.clock = self.clock.max(clock).saturating_add(1);
         self.clock
@@ -102,8 +110,10 @@ impl Tx<'_> {
 
     /// Stores a message with a new id at the end of its queue.
     pub(crate) fn insert(&mut self, envelope: Envelope, body: &str, life: Life, ttl: Duration) -> Result<Stored> {
-        let (number, stored_at) = (self.tick(), envelope.stored_at);
-        let (bytes, expires_at) = (body.len() as i64, time::after(stored_at, ttl));
+        let number = self.tick();
+        let stored_at = envelope.stored_at;
+        let bytes = body.len() as i64;
+        let expires_at = time::after(stored_at, ttl);
         let stored = Stored {
             number,
             envelope,
@@ -121,7 +131,7 @@ impl Tx<'_> {
             _ => self.wake(&stored.envelope.queue)?,
         }
         self.to_ring.extend(stored.envelope.reserved_by.map(Topic::Asker));
-        self.reached.get_or_insert(stored.life.phase);
+        self.first_phase.get_or_insert(stored.life.phase);
         self.changed.push(("stored", stored.clone()));
         Ok(stored)
     }
@@ -163,15 +173,18 @@ impl Tx<'_> {
     pub(crate) fn link(&mut self, reply: &Stored, parent: &Stored) -> Result<()> {
         self.execute("UPDATE messages SET is_reply = 1 WHERE number = ?1", [reply.number])?;
         self.ring(Topic::Asker(parent.id()));
-        self.log(parent.number, time::now(), &Logged { record: Record::Replied, status: None, reply: Some(reply.id()) })
+        let logged = Logged { record: Record::Replied, status: None, reply: Some(reply.id()) };
+        self.log(parent.number, time::now(), &logged)
     }
 
+    /// Adds a line to the trace of the message with this number.
     pub(super) fn log(&mut self, message: i64, at: Timestamp, event: &Logged) -> Result<()> {
         let values = (message, self.tick(), at.as_millisecond(), serde_json::to_string(event)?);
         self.execute("INSERT INTO events VALUES (?1, ?2, ?3, ?4)", values).map(drop)
     }
 
-    /// The one way in which a message's state changes. `stored` must have been read in this transaction.
+    /// Applies an event to a message and carries out its effects. This is the only way in which a message's state
+    /// changes. `stored` must have been read in this transaction.
     pub(crate) fn apply(&mut self, stored: &mut Stored, event: Event) -> Result<()> {
         // Saving a new reason for waiting would overwrite the damaged state with a guess, and hide the damage.
         if stored.is_damaged && matches!(event, Event::Tried(_)) {
@@ -179,12 +192,15 @@ impl Tx<'_> {
             return self.known(stored.id()).map(|ended| *stored = ended);
         }
         let age = if let Event::Reported(report) = &event { report.age_ms.unwrap_or_default() } else { 0 };
+        // A peer's report says how long ago the event happened, but it cannot have been before we stored the message.
         let at = time::ago(Duration::from_millis(age)).max(stored.envelope.stored_at.min(time::now()));
         let (next, effects) = life::step(&stored.life, &stored.envelope, event);
         let before = std::mem::replace(&mut stored.life, next);
-        self.reached = self.reached.or((stored.life != before).then_some(stored.life.phase));
+        if stored.life != before {
+            self.first_phase.get_or_insert(stored.life.phase);
+        }
         for effect in effects {
-            self.carry_out(stored, effect, at)?;
+            self.run_effect(stored, effect, at)?;
         }
         if stored.life == before {
             return Ok(());
@@ -208,12 +224,13 @@ impl Tx<'_> {
             let values = (stored.number, stored.life.status.state.to_string(), clock, at.as_millisecond());
             self.execute("UPDATE messages SET state = ?2, changed = ?3, happened_at = ?4 WHERE number = ?1", values)?;
             self.to_ring.extend([Topic::Waiter(stored.id()), Topic::Asker(stored.id())]);
-            self.changed.push((if stored.life.retry > before.retry { "retried" } else { "status" }, stored.clone()));
+            let event = if stored.life.retry > before.retry { "retried" } else { "status" };
+            self.changed.push((event, stored.clone()));
         }
         Ok(())
     }
 
-    /// Takes in that the origin has retried a message so many times. If it goes again, it may wait for `ttl`.
+    /// Records the origin's retry with the number `retry`. If that retry is new, the message expires `ttl` from now.
     pub(crate) fn retry(&mut self, stored: &mut Stored, retry: u32, ttl: Duration) -> Result<()> {
         if retry > stored.life.retry {
             stored.expires_at = time::after(time::now(), ttl);
@@ -221,7 +238,7 @@ impl Tx<'_> {
         self.apply(stored, Event::Retried(retry))
     }
 
-    fn carry_out(&mut self, stored: &mut Stored, effect: Effect, at: Timestamp) -> Result<()> {
+    fn run_effect(&mut self, stored: &mut Stored, effect: Effect, at: Timestamp) -> Result<()> {
         match effect {
             Effect::Record(_) if stored.life.revision > LONGEST_TRACE => Ok(()),
             Effect::Record(record) => {
@@ -250,34 +267,35 @@ impl Tx<'_> {
         stored.envelope.came_from.iter().try_for_each(|origin| self.wake(&Destination::Peer(origin.clone())))
     }
 
-    /// A notice needs no room in its queue: it is small, there is one for each message, and its loss would break a promise.
+    /// Stores a notice for the message's sender, even if the sender's queue is full. A notice is small, there is at
+    /// most one for each message, and without it a request would end in silence.
     pub(super) fn notify(&mut self, about: &Stored) -> Result<()> {
-        let (sender, root) = (&about.envelope.from, &self.store.root);
+        let sender = &about.envelope.from;
+        let root = &self.store.root;
         let id = notice::id_for(about.id(), about.life.retry);
-        let (Some(key), None) = (&sender.key, self.message(id)?) else { return Ok(()) };
+        let is_notified = self.message(id)?.is_some();
+        let Some(key) = sender.key.as_ref().filter(|_| !is_notified) else { return Ok(()) };
         if about.life.status.unanswered.is_some() && self.answer_to(&about.envelope)?.is_some() {
             return Ok(());
         }
-        let body = notice::of_bad_news(
-            &about.envelope,
-            &about.life.status,
-            &self.body(about)?.unwrap_or_default(),
-            &root.names,
-        );
+        let original = self.body(about)?.unwrap_or_default();
+        let body = notice::failure_text(&about.envelope, &about.life.status, &original, &root.names);
         let envelope = Envelope {
             chain: about.envelope.chain.clone(),
-            // A mailbox that waits for the outcome is shown that instead.
+            // A person or script that still waits for the outcome is shown that outcome, and need not get the notice
+            // too.
             reserved_by: sender.is_mailbox().then_some(about.id()),
             ..notice::envelope(id, about.id(), sender.clone(), Destination::Chat(key.clone()))
         };
-        let (life, ttl) = (Life::begin(&envelope, 0), root.limits().history);
+        let life = Life::begin(&envelope, 0);
+        let ttl = root.limits().history;
         self.insert(envelope, &body, life, ttl).map(drop)
     }
 
     /// Removes a message with all that is known of it.
     pub(crate) fn delete(&mut self, stored: &Stored) -> Result<()> {
         self.count_in_queue(stored, -i64::from(stored.life.phase.is_in_queue()))?;
-        self.reached.get_or_insert(Phase::Done);
+        self.first_phase.get_or_insert(Phase::Done);
         self.unmark(Mark::Unpacked, "", Some(&stored.id().to_string()))?;
         let tables = [
             "messages WHERE number",
@@ -291,7 +309,8 @@ impl Tx<'_> {
 
     /// Ends a message that cannot be read, and keeps what is left of it for a person to look at.
     pub(crate) fn set_aside(&mut self, id: MessageId) -> Result<()> {
-        let (mut stored, path) = (self.known(id)?, self.store.damaged_folder().join(id.to_string()));
+        let mut stored = self.known(id)?;
+        let path = self.store.damaged_folder().join(id.to_string());
         let query = "SELECT CAST(concat_ws(char(10), envelope, life, body) AS BLOB)
             FROM messages LEFT JOIN bodies ON message = number WHERE number = ?1";
         os::replace(&path, &self.value::<Vec<u8>>(query, [stored.number])?.unwrap_or_default())?;
@@ -309,7 +328,7 @@ impl Tx<'_> {
         }
     }
 
-    /// Rings after the commit.
+    /// Wakes the topic's listeners after the commit.
     pub(crate) fn ring(&mut self, topic: Topic) {
         self.to_ring.insert(topic);
     }
@@ -319,34 +338,43 @@ impl Tx<'_> {
         self.grants_changed = true;
     }
 
+    /// Does what had to wait for the commit: writes the delivery log, and wakes other processes.
     fn announce(mut self) {
         if self.grants_changed {
             self.store.root.registry_changed();
         }
-        for (event, Stored { envelope, life, bytes, .. }) in &self.changed {
-            let (id, status) = (envelope.id, &life.status);
-            if *event == "stored" {
-                let peer = envelope.came_from.as_ref().map(NodeName::as_str);
-                tracing::info!(target: "delivery", event, %id, queue = %envelope.queue, peer, bytes);
-            } else {
-                let (reason, held_by) =
-                    (status.reason.map(tracing::field::display), status.held_by.as_ref().map(NodeName::as_str));
-                tracing::info!(target: "delivery", event, %id, state = %status.state, reason, method = status.method, held_by);
-            }
+        for (event, stored) in &self.changed {
+            log_delivery(event, stored);
         }
         let is_for_person =
             |(event, stored): &(&str, Stored)| *event == "stored" && stored.envelope.to.is_same(&Party::me());
         if self.changed.iter().any(is_for_person) {
             self.store.root.wake_notifier();
         }
-        self.to_ring.extend(self.changed.first().map(|_| Topic::Watchers));
+        if !self.changed.is_empty() {
+            self.to_ring.insert(Topic::Watchers);
+        }
         self.store.root.wake_all(self.to_wake.iter(), &self.to_ring);
     }
 
+    /// The names begin with `_` because a release build has no failpoints, and so does not use them.
     fn pass_failpoint(&self, _when: &str) {
-        if let Some(_phase) = self.reached {
+        if let Some(_phase) = self.first_phase {
             failpoint::step!("{_when} {_phase}");
         }
+    }
+}
+
+fn log_delivery(event: &str, Stored { envelope, life, bytes, .. }: &Stored) {
+    let id = envelope.id;
+    if event == "stored" {
+        let peer = envelope.came_from.as_ref().map(NodeName::as_str);
+        tracing::info!(target: "delivery", event, %id, queue = %envelope.queue, peer, bytes);
+    } else {
+        let status = &life.status;
+        let reason = status.reason.map(tracing::field::display);
+        let held_by = status.held_by.as_ref().map(NodeName::as_str);
+        tracing::info!(target: "delivery", event, %id, state = %status.state, reason, method = status.method, held_by);
     }
 }
 

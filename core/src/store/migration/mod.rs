@@ -1,16 +1,19 @@
-//! From format 1, which kept each message in a file under `spool/`. Nothing outside this folder knows that format.
+//! Migration from format 1, which kept each message in a file under `spool/`. Nothing outside this folder knows that
+//! format.
 //!
-//! Processes of that release may still run. So the spool is moved away, and a file takes its name, which makes every
-//! write of theirs fail. Only a worker that has a message in hand is left a way to record what came of it. Each step
-//! can be repeated, so a kill anywhere is mended by the next command.
+//! Processes of the earlier release may still run. So the spool is moved away, and a file takes its name, which makes
+//! all their writes fail. The exception is an old worker that is in the middle of a delivery: it is left a small spool,
+//! the remnant, in which it can record the outcome. Each step can be repeated, so the next command recovers from a kill
+//! at any point.
 
 mod format_1;
+mod spool;
 
 use std::path::Path;
 
-use self::format_1::{MessageFile, Spool};
 use uuid::Uuid;
 
+use self::{format_1::MessageFile, spool::Spool};
 use crate::{
     model::{Destination, Result},
     os::{self, Lock, Signal, failpoint},
@@ -21,32 +24,37 @@ const SPOOL: &str = "spool";
 /// Holds each spool that was moved away, until all in it is in the store.
 const MOVED: &str = "spool.moved";
 const FENCE: &str = "The messages are in store.sqlite3. This file keeps an older AxiOwl from storing any here.\n";
-/// Marks a spool that holds only what old workers have in hand.
+/// The file that marks a spool as the remnant, which holds only the messages that old workers are delivering.
 const REMNANT_MARK: &str = "remnant";
 const MESSAGES_IN_A_COMMIT: usize = 2000;
 
-/// Takes in what a root of format 1 holds, if this is one. `registries` must then move their columns to the store.
+/// Imports the spool if the root has one of format 1. `registries` is then called, to move the registries'
+/// fast-changing columns into the store.
 pub(crate) fn run(store: &Store, registries: impl FnOnce() -> Result<()>) -> Result<()> {
     let root = &store.root;
-    let (spool, moved) = (root.join(SPOOL), root.join(MOVED));
+    let spool = root.join(SPOOL);
+    let moved = root.join(MOVED);
     if !spool.is_dir() && !moved.exists() {
         return Ok(());
     }
-    let _one_at_a_time = root.lock("format")?;
+    let _lock = root.lock("format")?;
     let busy = busy_queues(root)?;
-    // An old process may make the folder again in the moment when it has no name.
+    // Repeat if needed: an old process may create the folder again between the move and the arrival of its successor.
     while !(spool.is_file() || (spool.join(REMNANT_MARK).exists() && !busy.is_empty())) {
         move_away(root, &busy)?;
     }
     if moved.exists() {
-        // Each of them finds that its spool is gone, and ends.
-        root.listeners().iter().for_each(|listener| _ = listener.ring(Signal::Wake));
+        // Wake the old processes, so that they find their spool gone and exit.
+        for listener in root.listeners() {
+            listener.ring(Signal::Wake);
+        }
         let mut names = os::list(&moved)?;
         names.sort();
         names.iter().try_for_each(|name| import(store, &Spool::read(moved.join(name))?, |_| true))?;
         registries()?;
         failpoint::step!("imported");
-        // Half a spool must not be imported again: its messages would seem to have left their queues.
+        // Rename before deleting. If a half-deleted spool were imported again, its messages would seem to have left
+        // their queues.
         let rubbish = root.join("runtime").join(Uuid::new_v4().to_string());
         os::rename(&moved, &rubbish)?;
         os::sync_folder(root.path())?;
@@ -57,10 +65,10 @@ pub(crate) fn run(store: &Store, registries: impl FnOnce() -> Result<()>) -> Res
         let remnant = Spool::read(spool)?;
         let is_free = |file: &MessageFile| !busy.contains(&file.envelope.queue);
         import(store, &remnant, is_free)?;
-        for path in
-            remnant.files.iter().filter(|path| remnant.open(path).is_ok_and(|file| file.is_some_and(|it| is_free(&it))))
-        {
-            fs_err::remove_file(path)?;
+        for path in &remnant.files {
+            if MessageFile::read(path).is_ok_and(|file| file.is_some_and(|it| is_free(&it))) {
+                fs_err::remove_file(path)?;
+            }
         }
     }
     Ok(())
@@ -81,13 +89,12 @@ fn busy_queues(root: &Root) -> Result<Vec<Destination>> {
     Ok(queues.filter(|queue| matches!(queue, Destination::Chat(_))).collect())
 }
 
+/// Moves the spool into `MOVED`. Its successor is the fence file or, while old workers are busy, a remnant.
 fn move_away(root: &Root, busy: &[Destination]) -> Result<()> {
-    let (spool, successor) = (root.join(SPOOL), root.join("runtime/spool"));
-    os::optional(if successor.is_dir() {
-        fs_err::remove_dir_all(&successor)
-    } else {
-        fs_err::remove_file(&successor)
-    })?;
+    let spool = root.join(SPOOL);
+    let successor = root.join("runtime/spool");
+    let removed = if successor.is_dir() { fs_err::remove_dir_all(&successor) } else { fs_err::remove_file(&successor) };
+    os::optional(removed)?;
     match busy.is_empty() || !spool.exists() {
         true => os::replace(&successor, FENCE.as_bytes())?,
         false => make_remnant(&Spool::read(spool.clone())?, &successor, busy)?,
@@ -98,14 +105,16 @@ fn move_away(root: &Root, busy: &[Destination]) -> Result<()> {
     os::optional(os::rename(&spool, &root.join(MOVED).join(name)))?;
     failpoint::step!("spool moved");
     os::rename(&successor, &spool).or_else(|error| if spool.is_dir() { Ok(()) } else { Err(error) })?;
-    Ok(os::sync_folder(&root.join(MOVED)).and_then(|()| os::sync_folder(root.path()))?)
+    os::sync_folder(&root.join(MOVED))?;
+    Ok(os::sync_folder(root.path())?)
 }
 
-/// A spool with a second name for each file that is in hand. Every other folder's place is taken by a file.
+/// Builds the remnant, with a hard link to each message that is being delivered. A file blocks the name of each other
+/// folder that an old process could store a message in.
 fn make_remnant(spool: &Spool, remnant: &Path, busy: &[Destination]) -> Result<()> {
     for path in busy.iter().flat_map(|queue| spool.queued_in(queue)) {
-        let (Some(file), Ok(place)) = (spool.open(&path)?, path.strip_prefix(&spool.folder)) else { continue };
-        if file.is_in_hand() {
+        let (Some(file), Ok(place)) = (MessageFile::read(&path)?, path.strip_prefix(&spool.folder)) else { continue };
+        if file.is_in_flight() {
             os::in_folder(&remnant.join(place), |link| fs_err::hard_link(&path, link))?;
         }
     }
@@ -118,8 +127,8 @@ fn make_remnant(spool: &Spool, remnant: &Path, busy: &[Destination]) -> Result<(
 fn import(store: &Store, spool: &Spool, is_wanted: impl Fn(&MessageFile) -> bool) -> Result<()> {
     let mut order = vec![];
     for path in &spool.files {
-        match spool.open(path)? {
-            Some(file) if is_wanted(&file) => order.push((spool.place_of(&file), path)),
+        match MessageFile::read(path)? {
+            Some(file) if is_wanted(&file) => order.push((file.import_order(), path)),
             Some(_) => {}
             None => keep_damaged(store, path)?,
         }
@@ -142,10 +151,10 @@ fn keep_damaged(store: &Store, path: &Path) -> Result<()> {
     Ok(os::replace(&store.damaged_folder().join(path.file_name().unwrap_or_default()), &fs_err::read(path)?)?)
 }
 
-/// What must hold for a message file of any content: sealing it changes nothing that is read from it.
+/// For fuzzing: whatever a message file holds, sealing it must not change what is read from it.
 #[cfg(any(test, feature = "fuzz"))]
 pub fn message_file(bytes: &[u8]) -> Result<()> {
-    let read = |bytes: &[u8]| MessageFile::parse(bytes).map(|file| (file.envelope.id, file.is_in_hand()));
+    let read = |bytes: &[u8]| MessageFile::parse(bytes).map(|file| (file.envelope.id, file.is_in_flight()));
     let whole = bytes.get(..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)).unwrap_or_default();
     if !whole.ends_with(format_1::SEAL) {
         assert_eq!(read(&[whole, br#"{"at":"20"#, format_1::SEAL].concat()), read(whole));
