@@ -49,6 +49,11 @@ impl AllowedCommand {
     /// Whether a shell line does nothing but run commands that the list allows. To be safe, the line is split at every
     /// operator, even within quotes, and is refused if it has any substitution, redirection or escape.
     pub fn all_allow(list: &[Self], line: &str) -> bool {
+        // `2>&1` is harmless only as a whole word. To zsh, `git 2>&1log push` is `git push` with output to `1log`.
+        let ends_word = |rest: &str| rest.is_empty() || rest.starts_with([' ', ';', '&', '|']);
+        if !line.split(" 2>&1").skip(1).all(ends_word) {
+            return false;
+        }
         let line = line.replace(" 2>&1", " ");
         let begins_with = |command: &str, allowed: &Self| {
             let mut words = command.split(' ').filter(|word| !word.is_empty());
@@ -145,6 +150,13 @@ mod tests {
             assert!(!allows(line), "{line}");
         }
         assert!(!["npm test > ~/x", "npm test `x`", "X=1 npm test", "npm test | sh"].into_iter().any(allows));
+    }
+
+    #[test]
+    fn a_redirection_of_errors_is_allowed_only_as_a_whole_word() {
+        let allows = |line: &str| AllowedCommand::all_allow(&["npm test", "git commit"].map(allowed), line);
+        assert!(["npm test 2>&1 -u", "npm test 2>&1; git commit", "npm test 2>&1|npm test"].into_iter().all(allows));
+        assert!(!["git 2>&1commit push", "npm test 2>&1.log", "npm test 2>&12"].into_iter().any(allows));
     }
 
     #[test]
