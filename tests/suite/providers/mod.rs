@@ -1,7 +1,7 @@
 //! Each vendor's real program, against the scripted model.
 
 mod access;
-mod acp;
+pub(crate) mod acp;
 mod antigravity;
 mod approvals;
 mod claude;
@@ -11,7 +11,7 @@ mod copilot;
 mod cursor;
 mod files;
 mod gemini;
-mod opencode;
+pub(crate) mod opencode;
 mod pi;
 pub(crate) mod recipes;
 pub(crate) mod rig;

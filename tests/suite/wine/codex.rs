@@ -1,4 +1,4 @@
-//! Codex's own Windows build. It is the one vendor's program that starts under Wine 8, where it can run no turn.
+//! Codex's own Windows build. It starts under Wine 8, but can run no turn there.
 
 use std::path::Path;
 

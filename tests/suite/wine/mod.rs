@@ -3,3 +3,4 @@
 mod codex;
 mod msi;
 mod node;
+mod turns;

@@ -9,7 +9,6 @@ use super::rig::{Vendor, use_node_22};
 use crate::harness::{
     Machine, Run,
     model::Model,
-    real_program,
     wire::{Wire, chat_completions::ChatCompletions},
 };
 
@@ -24,7 +23,7 @@ trait Agent: Vendor {
 
 macro_rules! agent {
     ($name:ident, $module:ident, $id:literal, $configure:expr) => {
-        struct $name;
+        pub(crate) struct $name;
 
         impl Vendor for $name {
             const PROVIDER: &str = $id;
@@ -34,7 +33,6 @@ macro_rules! agent {
             const READY: &str = "";
 
             fn configure(machine: &mut Machine, model: &Model) {
-                use_node_22(machine);
                 $configure(machine, &format!("{}/v1", model.url));
             }
         }
@@ -61,6 +59,7 @@ fn set(machine: &mut Machine, variables: &[(&str, &str)]) {
 }
 
 agent!(Qwen, qwen, "qwen", |machine: &mut Machine, url: &str| {
+    use_node_22(machine);
     set(machine, &[("OPENAI_BASE_URL", url), ("OPENAI_API_KEY", "none"), ("OPENAI_MODEL", "scripted-model")]);
     let settings = json!({
         "security": {"auth": {"selectedType": "openai"}},
@@ -85,6 +84,7 @@ impl Agent for Qwen {
 }
 
 agent!(Kimi, kimi, "kimi", |machine: &mut Machine, url: &str| {
+    use_node_22(machine);
     set(
         machine,
         &[("KIMI_MODEL_BASE_URL", url), ("KIMI_MODEL_API_KEY", "none"), ("KIMI_MODEL_NAME", "scripted-model")],
@@ -151,7 +151,7 @@ agent!(Cline, cline, "cline", |machine: &mut Machine, url: &str| {
         "--baseurl",
         url,
     ];
-    Run::of(machine.command(real_program("cline")).args(login), b"").ok();
+    Run::of(machine.command("cline").args(login), b"").ok();
 });
 
 impl Agent for Cline {

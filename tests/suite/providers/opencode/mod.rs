@@ -40,10 +40,10 @@ use crate::harness::{
 const CONFIG: &str = ".config/opencode/opencode.json";
 
 /// 0 is the oldest OpenCode 1 that we support, 1 the current one, and 2 is OpenCode 2.
-pub(super) struct Release<const NUMBER: u8>;
+pub(crate) struct Release<const NUMBER: u8>;
 type Oldest = Release<0>;
-pub(super) type OpenCode = Release<1>;
-type Second = Release<2>;
+pub(crate) type OpenCode = Release<1>;
+pub(crate) type Second = Release<2>;
 
 impl<const NUMBER: u8> Vendor for Release<NUMBER> {
     const PROVIDER: &str = "opencode_cli";
