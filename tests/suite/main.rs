@@ -14,6 +14,7 @@ mod editors;
 mod faults;
 mod files;
 mod formats;
+mod guides;
 mod install;
 mod jobs;
 mod mcp;

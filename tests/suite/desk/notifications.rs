@@ -108,7 +108,7 @@ fn the_desktop_shows_who_and_what_kind_but_not_the_body() {
 fn the_recipe_reaches_a_phone() {
     let (mut desk, server) = (Machine::named("laptop"), tiny_http::Server::http("127.0.0.1:0").unwrap());
     desk.env.insert("PHONE_URL".into(), format!("http://{}/topic", server.server_addr()));
-    crate::providers::recipes::follow("Notifications on a phone", &desk, &desk);
+    crate::providers::recipes::follow("Get notified on your phone", &desk, &desk);
     desk.send("me", "private words");
     let mut request = server.recv_timeout(crate::harness::PATIENCE).unwrap().unwrap();
     assert_eq!(std::io::read_to_string(request.as_reader()).unwrap(), "request from me@laptop\n");

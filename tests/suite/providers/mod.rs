@@ -1,10 +1,10 @@
 //! Each vendor's real program, against the scripted model.
 
-mod access;
 pub(crate) mod acp;
+pub(crate) mod access;
 mod antigravity;
 mod approvals;
-mod claude;
+pub(crate) mod claude;
 pub(crate) mod codex;
 mod contract;
 mod copilot;

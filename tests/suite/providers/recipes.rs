@@ -1,25 +1,22 @@
-//! The commands of docs/recipes.md, run as they stand there.
+//! The recipes in docs/guides/: sections that a reader can follow by themselves.
 
 use super::{
     claude::Claude,
     codex::Codex,
     rig::{Vendor, equip},
 };
-use crate::harness::{Machine, Run, sshd};
+use crate::{
+    guides::Reader,
+    harness::{Machine, Run, sshd},
+};
 
-/// Runs each block of a recipe on the machine that its first line names, and returns what the last one printed.
+/// Runs each block of the guides' section with this heading, and returns what the last one printed.
 #[track_caller]
 pub(crate) fn follow(heading: &str, laptop: &Machine, gpu: &Machine) -> String {
-    let (_, recipe) = include_str!("../../../docs/recipes.md").split_once(&format!("## {heading}\n")).unwrap();
-    let blocks = recipe.split("\n## ").next().unwrap().split("```sh\n").skip(1);
-    let printed = blocks.map(|block| {
-        let machine = if block.starts_with("# On gpu") { gpu } else { laptop };
-        Run::of(machine.command("sh").args(["-ec", block.split("```").next().unwrap()]), b"").ok().stdout
-    });
-    printed.fold(String::new(), |_, last| last)
+    Reader::new(&[("laptop", laptop), ("gpu", gpu)]).follow(heading).stdout
 }
 
-pub(super) fn with_a_commit(machine: &Machine) {
+pub(crate) fn with_a_commit(machine: &Machine) {
     let line = "git init -q api && cd api && echo 'fn main() {}' > main.rs && git add . && git -c user.name=dev -c user.email=dev@example.org commit -qm start";
     Run::of(machine.command("sh").args(["-c", line]), b"").ok();
 }
@@ -31,7 +28,7 @@ fn a_reviewer_in_another_tool() {
     let model = equip::<Claude>(&mut laptop);
     model.always_reply("Nothing to mend");
     with_a_commit(&laptop);
-    assert!(follow("A reviewer in another tool", &laptop, &laptop).ends_with("Nothing to mend\n"));
+    assert!(follow("Get a review from another tool", &laptop, &laptop).ends_with("Nothing to mend\n"));
     model.hears("+fn main() {}");
 }
 
@@ -41,7 +38,7 @@ fn an_experiment_on_a_gpu_box() {
     let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
     let _sshd = sshd::join(&laptop, &gpu, "gpu");
     gpu.script("train", "echo \"loss 0.25 with $(cat \"$1\")\"");
-    assert_eq!(follow("An experiment on a GPU box", &laptop, &gpu), "loss 0.25 with learning_rate = 0.001\n");
+    assert_eq!(follow("Run an experiment on a GPU box", &laptop, &gpu), "loss 0.25 with learning_rate = 0.001\n");
 }
 
 #[test]
@@ -55,8 +52,8 @@ fn a_ci_script_that_asks_an_agent() {
     sshd::give_access(&runner, &gpu, &server);
     let options = "-F none -i ~/.ssh/id_ed25519 -o UserKnownHostsFile=$HOME/.ssh/known_hosts -o HostName=127.0.0.1";
     runner.script("ssh", &format!("exec /usr/bin/ssh {options} -l dev -p {} \"$@\"", server.port));
-    let printed = follow("A CI script that asks an agent", &runner, &gpu);
-    follow("A CI script that asks an agent", &runner, &gpu);
+    let printed = follow("Ask for a verdict", &runner, &gpu);
+    follow("Ask for a verdict", &runner, &gpu);
     let builds = model.turns("Is this commit safe?");
     assert!(
         builds.len() == 2 && builds[1].whole.matches("Is this commit safe?").count() == 1,

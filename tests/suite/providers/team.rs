@@ -26,7 +26,7 @@ fn a_lead_hands_out_three_long_jobs_is_woken_with_their_results_and_removes_its_
     gpu.write("api/test.sh", "test -e mended.rs && touch tested");
     gpu.write(".gitconfig", "[user]\nname = dev\nemail = dev@example.org\n");
     let _sshd = sshd::join(laptop, &gpu, "gpu");
-    follow("A team", laptop, &gpu);
+    follow("Let a chat lead the team", laptop, &gpu);
     let (window, desk) = (lead.open_chat("lead"), Window::small(laptop, &["axiowl", "watch"]));
 
     let commands = ["sh test.sh", "git add mended.rs", "git commit -qm mended"].map(Claude::shell_call).join("\n");

@@ -10,7 +10,7 @@ mod vendor;
 
 use serde_json::Value;
 
-pub(super) use self::vendor::Claude;
+pub(crate) use self::vendor::Claude;
 use self::vendor::{CONFIG, SETTINGS};
 use super::{contract::contract, rig};
 
