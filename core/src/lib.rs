@@ -18,7 +18,7 @@ pub mod provider;
 mod store;
 mod views;
 
-pub use delivery::{Chats, InHand, Look, WaitingWindow, Workers};
+pub use delivery::{ChatDetails, Chats, CurrentRequest, WaitingWindow, Workers};
 pub use directory::{Agent, Author, Criteria, Directory, Discovered, NewAgent, NodeRow, Sender};
 pub use mail::{Answer, Approval, Asker, Draft, Handout, InboxFilter, Mail, Outcome, Page, Question, Sent};
 pub use model::{
@@ -30,6 +30,6 @@ pub use node::Node;
 pub use os::{Environment, time};
 pub use store::{Store, edit_toml};
 pub use views::{
-    Attention, Changes, LinkState, MessageFilter, Milestone, NOTIFIER_PATIENCE, NodeSummary, Notification, Overview,
-    QueueSummary, Trace, Views,
+    Attention, ChangeCursor, LinkState, MessageFilter, Milestone, NOTIFIER_TIMEOUT, NodeSummary, Notification,
+    Overview, QueueSummary, Trace, Views,
 };

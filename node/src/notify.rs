@@ -2,7 +2,7 @@
 
 use std::{sync::mpsc, thread, time::Duration};
 
-use axiowl_core::{Error, NOTIFIER_PATIENCE, Node, Notification, Result, time};
+use axiowl_core::{Error, NOTIFIER_TIMEOUT, Node, Notification, Result, time};
 
 /// Events that come in a burst make one notification. A burst is over when nothing has come for this long.
 const QUIET: Duration = Duration::from_secs(2);
@@ -45,7 +45,7 @@ fn show_on_desktop(notification: &Notification) -> Result<()> {
         sender.send(shown.map(drop).map_err(|error| error.to_string())).ok();
     });
     outcome
-        .recv_timeout(NOTIFIER_PATIENCE)
+        .recv_timeout(NOTIFIER_TIMEOUT)
         .unwrap_or_else(|_| Err("the desktop did not answer".into()))
         .map_err(Error::invalid)
 }

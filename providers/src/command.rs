@@ -45,7 +45,7 @@ impl Provider for Program {
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
         let program = find(host, Path::new(&delivery.chat.session_id))?;
         let name = program.display();
-        host.make_room()?;
+        host.acquire_slot()?;
         let mut command = host.command(&program);
         delivery.run_as_agent(&mut command);
         if let Some(cwd) = &delivery.chat.cwd {

@@ -60,7 +60,7 @@ impl Launcher {
     }
 
     /// Whether the login succeeds. The test command is `exit`, because every shell knows it.
-    pub(crate) fn gets_in(&self, patience: Duration) -> bool {
+    pub(crate) fn can_log_in(&self, patience: Duration) -> bool {
         let Ok(remote) = self.start(&["exit"], patience) else { return false };
         drop(remote.stdin);
         remote.ending.recv_timeout(patience).is_ok_and(|ending| ending.code.is_some() && ending.code != SSH_FAILED)

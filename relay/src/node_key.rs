@@ -35,11 +35,11 @@ pub(crate) fn private_key(node: &Node) -> Result<PrivateKey> {
 
 /// This node's public key, as one OpenSSH line.
 pub fn public_key(node: &Node) -> Result<String> {
-    Ok(spelled(private_key(node)?.public_key()))
+    Ok(to_line(private_key(node)?.public_key()))
 }
 
 /// A public key as an OpenSSH line. The comment is left out, since anyone can put any text there.
-pub(crate) fn spelled(key: &PublicKey) -> String {
+pub(crate) fn to_line(key: &PublicKey) -> String {
     PublicKey::from(key.key_data().clone()).to_string()
 }
 
@@ -55,7 +55,7 @@ pub fn fingerprint(text: &str) -> Result<String> {
 
 pub(crate) fn parse_public_key(line: &str) -> Result<String> {
     let known = |key: &PublicKey| !matches!(key.algorithm(), russh::keys::Algorithm::Other(_));
-    PublicKey::from_openssh(line.trim()).ok().filter(known).map(|key| spelled(&key)).ok_or_else(|| {
+    PublicKey::from_openssh(line.trim()).ok().filter(known).map(|key| to_line(&key)).ok_or_else(|| {
         Error::invalid(format!("`{}` is not an OpenSSH public key", text::excerpt(line, 40)))
             .hint("`axiowl node key` prints a node's key; quote it as one argument")
     })

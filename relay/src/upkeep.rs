@@ -106,7 +106,8 @@ pub struct Parted {
 /// Forgets a peer here and, if we can dial it, there.
 pub fn part(node: &Node, name: &NodeName, terminal: Option<&dyn Terminal>) -> Result<Parted> {
     let row = node.directory().peer(name)?;
-    let tell = || Dialler::new(node, terminal).dial(&row, true)?.meet(node, |id| Frame::Unpair { id }).map(drop);
+    let tell =
+        || Dialler::new(node, terminal).dial(&row, true)?.ask_introduction(node, |id| Frame::Unpair { id }).map(drop);
     let told = if row.has_address() { tell() } else { Ok(()) };
     let tidied = ssh::forget_host(node, &row);
     Ok(Parted { row: pairing::forget(node, name)?, told, tidied })

@@ -45,7 +45,11 @@ impl Connection {
     }
 
     /// Asks a question that the peer answers by introducing itself.
-    pub(crate) fn meet(&self, node: &Node, question: impl FnOnce(MessageId) -> Frame) -> Result<Introduction> {
+    pub(crate) fn ask_introduction(
+        &self,
+        node: &Node,
+        question: impl FnOnce(MessageId) -> Frame,
+    ) -> Result<Introduction> {
         match self.ask(node.limits().connect, question)?.ok_or_else(no_answer)?.0 {
             Frame::Introduction { introduction, .. } => Ok(introduction),
             _ => Err(unreachable("the peer did not introduce itself")),

@@ -40,7 +40,7 @@ pub(super) fn await_verdict(
                 _ => Err(format!("A person denied it: {}", db.body(&reply)?.unwrap_or_default())),
             });
         }
-        if question.life.status.is_bad_news() {
+        if question.life.status.is_failure() {
             break format!("Nobody could be asked: {}", question.life.status.detail.unwrap_or_default());
         }
         if time::left(deadline).is_zero() || !still_waits() {

@@ -99,7 +99,7 @@ fn record_outcome(mail: &Mail, row: &AgentRow, tracker: &Tracker, status: Status
     match tracker.claim.get() {
         None => mail.store.write(|tx| tracker.apply(tx, &Event::Tried(status))).map(drop)?,
         // The turn goes on, but the provider has stopped watching it. The worker will follow it again.
-        Some(claim) if status.is_at_work() && !status.is_open() => {
+        Some(claim) if status.has_running_turn() && !status.is_open() => {
             mail.store.write(|tx| tracker.apply(tx, &Event::Handed(claim.clone(), status))).map(drop)?;
         }
         Some(claim) => {

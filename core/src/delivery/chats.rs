@@ -8,8 +8,8 @@ use crate::{
     directory::{Agent, AgentRow, Listing, Resolved, Sender},
     mail::Mail,
     model::{
-        Denial, Destination, Error, Kind, LONGEST_OUTPUT, MessageId, NodeName, ObjectId, Phase, Presence, Reason,
-        Record, Request, Result, Sheet, Turn, text,
+        Denial, Destination, Error, Kind, LONGEST_OUTPUT, MessageId, NodeName, ObjectId, Phase, Presence, QueryPage,
+        Reason, Record, Request, Result, Turn, text,
     },
     os::time,
     provider::Said,
@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Look {
+pub struct ChatDetails {
     pub last_output: Option<String>,
     /// The command that opens the chat, in a shell on its node.
     pub open_command: Option<String>,
@@ -27,13 +27,13 @@ pub struct Look {
     pub hosted_turn: bool,
     /// The last tool that the chat called in its latest turn.
     pub last_tool: Option<String>,
-    pub request: Option<InHand>,
+    pub request: Option<CurrentRequest>,
 }
 
 /// The request that a chat is working on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct InHand {
+pub struct CurrentRequest {
     pub id: MessageId,
     pub from: String,
     pub excerpt: String,
@@ -52,9 +52,9 @@ pub struct PeerAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<Listing>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub look: Option<Look>,
+    pub look: Option<ChatDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub sheet: Option<Sheet>,
+    pub sheet: Option<QueryPage>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<ObjectId>,
 }
@@ -77,23 +77,26 @@ impl Chats<'_> {
     }
 
     /// Shows an agent. A caller in an agent's shell sees the chat's words only if it is that chat, or created it.
-    pub fn show_agent(&self, address: &str) -> Result<(Agent, Look)> {
+    pub fn show_agent(&self, address: &str) -> Result<(Agent, ChatDetails)> {
         self.0.directory.discover(None);
         let found = self.0.directory.resolve(address)?;
         let creator = self.0.directory.creator_of(&found.row)?;
         let may_read = self.0.directory.acts_for(&found.party)
             || creator.is_some_and(|creator| self.0.directory.acts_for(&creator));
         let (agent, look) = self.show(found)?;
-        Ok((agent, if may_read { look } else { Look { last_output: None, last_tool: None, request: None, ..look } }))
+        Ok((
+            agent,
+            if may_read { look } else { ChatDetails { last_output: None, last_tool: None, request: None, ..look } },
+        ))
     }
 
     /// Shows an agent that `by` has created.
-    pub fn show_own(&self, address: &str, by: &Sender) -> Result<(Agent, Look)> {
+    pub fn show_own(&self, address: &str, by: &Sender) -> Result<(Agent, ChatDetails)> {
         self.0.directory.discover(None);
         self.show(self.created_by(address, by)?)
     }
 
-    fn show(&self, found: Resolved) -> Result<(Agent, Look)> {
+    fn show(&self, found: Resolved) -> Result<(Agent, ChatDetails)> {
         let Some(node) = &found.row.node_id else {
             let look = self.look(&found.row);
             // A provider lists a new chat only once its first turn is on record.
@@ -141,7 +144,7 @@ impl Chats<'_> {
         Ok(rows.iter().filter(|row| row.presence == Some(Presence::Waiting) && !is_hosted(row)).map(window).collect())
     }
 
-    pub(crate) fn look(&self, row: &AgentRow) -> Look {
+    pub(crate) fn look(&self, row: &AgentRow) -> ChatDetails {
         let mut last_output = None;
         let mut last_tool = None;
         let mut is_latest_turn = true;
@@ -158,7 +161,7 @@ impl Chats<'_> {
         let open_command = self.open_command(row);
         let hosted_turn = self.0.directory.hosted_turn(&row.key()).is_some();
         let request = self.in_hand(row).ok().flatten();
-        Look { last_output, open_command, hosted_turn, last_tool, request }
+        ChatDetails { last_output, open_command, hosted_turn, last_tool, request }
     }
 
     /// The shell line with which a person resumes the chat, in its folder and under its profile.
@@ -176,7 +179,7 @@ impl Chats<'_> {
         Some(format!("{folder}{locations}{} {}{session}", launcher.program, launcher.resume?))
     }
 
-    fn in_hand(&self, row: &AgentRow) -> Result<Option<InHand>> {
+    fn in_hand(&self, row: &AgentRow) -> Result<Option<CurrentRequest>> {
         let db = self.0.store.read()?;
         let queue = Destination::Chat(row.key());
         let mut open = [Phase::Running, Phase::Delegated].into_iter().flat_map(|phase| db.queue(&queue, phase, 0));
@@ -184,7 +187,7 @@ impl Chats<'_> {
         let Some(stored) = request.transpose()? else { return Ok(None) };
         let began = db.trace(&stored)?.into_iter().rfind(|(_, logged)| logged.record == Record::Attempted);
         let delegating = (stored.life.phase == Phase::Delegated).then(|| "it waits on a request of its own".into());
-        Ok(Some(InHand {
+        Ok(Some(CurrentRequest {
             id: stored.id(),
             from: stored.envelope.sender_address(&self.0.root.names),
             excerpt: text::excerpt(&db.body(&stored)?.unwrap_or_default(), 200),

@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 
 use crate::{
     directory::AgentRow,
-    mail::{Carrier, Enclosure, Mail, POLL, Prepared},
+    mail::{Enclosure, Mail, POLL, PatchState, Prepared},
     model::{Envelope, Kind, Manner, MessageId, Party, Result},
     os::{self, git::Git, time},
     store::{Mark, Root, Topic},
@@ -49,11 +49,11 @@ fn send_last_changes(mail: &Mail, chat: &AgentRow, folder: &Path) -> Result<Opti
     let deadline = time::deadline(PATCH_TIMEOUT);
     for id in patch_messages {
         let bell = mail.root.listen(&Topic::Waiter(id))?;
-        let state = || Carrier::of(&mail.store.read()?, id);
-        while state()? == Carrier::Waiting && !time::left(deadline).is_zero() {
+        let state = || PatchState::of(&mail.store.read()?, id);
+        while state()? == PatchState::Waiting && !time::left(deadline).is_zero() {
             bell.wait(POLL);
         }
-        if state()? != Carrier::Arrived {
+        if state()? != PatchState::Arrived {
             return Ok(Some("its last patch has not arrived"));
         }
     }

@@ -9,7 +9,7 @@ use std::{
 
 use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail};
 use crate::{
-    mail::{Gate, Mail, POLL, Stop},
+    mail::{Gate, Mail, POLL, Skip},
     model::{Claim, Claimer, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
     os::time,
     store::{Backlog, Db, Due, Installed, SOON, Stored, Topic, migration},
@@ -73,7 +73,7 @@ impl Drain {
         let _bell = mail.root.listen(&Topic::Queue(queue.clone()))?.subscribe(move |_| _ = woken.send(News::Woken));
         let _stop = mail.root.listen(&Topic::Background)?.subscribe(move |_| _ = stopped.send(News::Stop));
         migration::wait_for_old_worker(&mail.store, queue)?;
-        mail.store.notice_copy()?;
+        mail.store.detect_copy()?;
         let mut drain = Self {
             mail: mail.clone(),
             queue: queue.clone(),
@@ -98,7 +98,7 @@ impl Drain {
                 Err(_) if !drain.running.is_empty() => Some(LONGEST_RECHECK),
                 passed => passed?,
             };
-            if drain.running.is_empty() && (installed.was_replaced() || mail.store.rest(queue)?) {
+            if drain.running.is_empty() && (installed.was_replaced() || mail.store.mark_idle(queue)?) {
                 break;
             }
             if !drain.has_news {
@@ -124,23 +124,24 @@ impl Drain {
         self.throttled_to = start;
         for stored in db.queue(&queue, Phase::Waiting, start) {
             let stored = stored?;
-            match gate.stops(&stored) {
+            match gate.skip_reason(&stored) {
                 _ if self.running.contains_key(&stored.id()) => {}
-                Some(Stop::Reserved) => {}
-                Some(Stop::Throttled) => throttled.push(stored),
+                Some(Skip::Reserved) => {}
+                Some(Skip::Throttled) => throttled.push(stored),
                 None => {
                     first = Some(stored);
                     break;
                 }
             }
         }
-        let mut waits = vec![db.next_expiry(&queue)?.map(time::until), gate.holds_some().then_some(POLL)];
+        let mut waits = vec![db.next_expiry(&queue)?.map(time::until), gate.must_poll().then_some(POLL)];
         if let Some(wait) = gate.throttled.filter(|_| !throttled.is_empty() || start > 0) {
-            self.throttle(&throttled, wait, gate.holds_some())?;
+            self.throttle(&throttled, wait, gate.must_poll())?;
             waits.push(Some(wait));
         }
-        let urgent =
-            db.first_urgent(&queue)?.filter(|it| !self.running.contains_key(&it.id()) && gate.stops(it).is_none());
+        let urgent = db
+            .first_urgent(&queue)?
+            .filter(|it| !self.running.contains_key(&it.id()) && gate.skip_reason(it).is_none());
         urgent.iter().try_for_each(|urgent| self.make_way_for(urgent))?;
         match urgent.or(first) {
             Some(first) => waits.push(self.attempt_or_hold(&db, first)?),

@@ -65,7 +65,7 @@ fn take_mail(mail: &Mail, provider: &'static dyn Provider, session_id: &str, met
         waiting.extend(kept_mail(tx, &queue)?);
         let mut texts = vec![];
         let mut messages = 0;
-        for mut stored in waiting.into_iter().filter(|stored| gate.stops(stored).is_none()) {
+        for mut stored in waiting.into_iter().filter(|stored| gate.skip_reason(stored).is_none()) {
             let wakes = stored.envelope.manner.kind.wakes();
             // Notes and progress reports are handed over only along with a message that wakes the chat.
             if texts.is_empty() && !wakes {

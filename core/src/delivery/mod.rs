@@ -20,7 +20,7 @@ mod workers;
 mod workspace;
 
 pub(crate) use attempt::{attempt, recipient};
-pub use chats::{Chats, InHand, Look, PeerAnswer, WaitingWindow};
+pub use chats::{ChatDetails, Chats, CurrentRequest, PeerAnswer, WaitingWindow};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;
 pub(crate) use progress::{Tracker, requeued, turn_failed};

@@ -318,7 +318,7 @@ impl Progress for Tracker<'_> {
         mail.unpack(&mail.store.read().ok()?.first_urgent(&queue).ok()??).ok()?;
         let taken = mail.store.write(|tx| {
             let mut gate = Gate::new(mail, tx, &queue, true)?;
-            let Some(mut stored) = tx.first_urgent(&queue)?.filter(|it| gate.stops(it).is_none()) else {
+            let Some(mut stored) = tx.first_urgent(&queue)?.filter(|it| gate.skip_reason(it).is_none()) else {
                 return Ok(None);
             };
             let Some(body) = tx.body(&stored)?.filter(|_| is_unpacked(tx, &stored)) else { return Ok(None) };

@@ -90,7 +90,7 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
             _ if turn.is_some() => Fate::Open,
             Ok((row, provider)) => match follow_by_provider(mail, stored, row, *provider, time::until(deadline)) {
                 None => fate(mail, stored, row, *provider, claim).unwrap_or(Fate::Open),
-                Some(status) if status.is_bad_news() => break status,
+                Some(status) if status.is_failure() => break status,
                 Some(status) if status.is_open() || time::now() >= deadline => Fate::Open,
                 Some(status) => {
                     denied = status.denied;

@@ -155,7 +155,7 @@ impl<'a> Ending<'a> {
             manner: Manner { kind: Kind::Answer, captured: true, denied: status.denied.clone(), ..Manner::default() },
             ..Envelope::plain(id, self.row.party(|_| false), request.from.clone(), queue, time::now())
         };
-        envelope.reserved_by = self.mail.awaiting(&envelope).filter(|_| !envelope.is_for_peer());
+        envelope.reserved_by = self.mail.reserving_question(&envelope).filter(|_| !envelope.is_for_peer());
         let ttl = self.mail.root.limits().ttl_of(&envelope);
         let (body, enclosure) = match changes.filter(|_| self.mail.takes_files(&envelope.queue)).transpose() {
             Ok(enclosure) => (words.into(), enclosure),

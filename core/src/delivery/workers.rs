@@ -68,7 +68,7 @@ impl Workers<'_> {
     }
 
     pub fn is_served(self) -> bool {
-        self.0.root.is_heard(&Topic::Serve)
+        self.0.root.has_listener(&Topic::Serve)
     }
 
     /// Ends every background process. The turns that we host get `patience` to finish, and are then ended.
@@ -100,7 +100,7 @@ impl Workers<'_> {
             });
         }
         // This fails on a damaged or cloned store, but every process has ended all the same.
-        store.empty_log().ok();
+        store.checkpoint().ok();
         Ok(turns.len())
     }
 }

@@ -59,7 +59,7 @@ impl Directory {
     pub(crate) fn agent(&self, row: &AgentRow, party: Party) -> Agent {
         Agent {
             address: party.address(&self.root.names),
-            name: if self.is_persons() { &row.display_name } else { row.public_name() }.clone(),
+            name: if self.is_run_by_person() { &row.display_name } else { row.public_name() }.clone(),
             node: self.root.names.of(row.node_id.as_ref()).clone(),
             provider: row.provider.clone(),
             session_id: row.provider_session_id.clone(),
@@ -89,7 +89,7 @@ impl Directory {
 
     /// Who counts as the giver of a name that this process sets.
     pub(crate) fn namer(&self) -> Namer {
-        if self.is_persons() { Namer::Person } else { Namer::Model }
+        if self.is_run_by_person() { Namer::Person } else { Namer::Model }
     }
 
     /// Every node's agents, from the registry. Without `all`, old chats that nobody named are left out, and

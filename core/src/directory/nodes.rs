@@ -152,7 +152,7 @@ impl Directory {
     }
 
     pub(crate) fn is_connected(&self, peer: &NodeName) -> bool {
-        self.root.is_heard(&Topic::Connected(peer.clone()))
+        self.root.has_listener(&Topic::Connected(peer.clone()))
     }
 
     /// Asks a peer something over the link, and waits for its answer.
@@ -228,7 +228,7 @@ impl Directory {
                 tx.forget_results(node)
             })
         })?;
-        self.store.rest(&Destination::Peer(row.node_id.clone()))?;
+        self.store.mark_idle(&Destination::Peer(row.node_id.clone()))?;
         tracing::info!(target: "events", event = "node_removed", peer = %row.node_id);
         Ok(row)
     }

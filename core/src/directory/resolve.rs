@@ -222,7 +222,7 @@ impl Directory {
         let wanted = names::fold(address.rsplit_once('@').map_or(address, |(name, _)| name));
         let likeness = |row: &AgentRow| {
             // A guess that comes near a title would tell a model what the title says.
-            let weakest = if self.is_persons() && !for_peer { Namer::Title } else { Namer::Model };
+            let weakest = if self.is_run_by_person() && !for_peer { Namer::Title } else { Namer::Model };
             let scores = row.names_from(weakest).map(|name| names::fold(name.as_str())).map(|name| {
                 // The first measure catches a typo, and the second a name that was cut short.
                 strsim::normalized_damerau_levenshtein(&wanted, &name).max(strsim::jaro_winkler(&wanted, &name) - 0.2)

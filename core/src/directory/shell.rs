@@ -43,14 +43,14 @@ impl Directory {
     }
 
     /// Whether the person who owns the chats and the mail reads what this process prints.
-    pub(crate) fn is_persons(&self) -> bool {
+    pub(crate) fn is_run_by_person(&self) -> bool {
         !self.shell.serves_a_model && self.shell_agents().is_empty()
     }
 
     /// Whether this process may see and act on what is `owner`'s.
     pub(crate) fn acts_for(&self, owner: &Party) -> bool {
         let own = || self.shell.party.get_or_init(|| self.sender(&Author::Shell).ok().map(|sender| sender.party));
-        self.is_persons() || (!self.shell.serves_a_model && own().as_ref().is_some_and(|own| own.is_same(owner)))
+        self.is_run_by_person() || (!self.shell.serves_a_model && own().as_ref().is_some_and(|own| own.is_same(owner)))
     }
 
     /// An agent may `act` on a message only if it sent it.
@@ -63,7 +63,7 @@ impl Directory {
 
     /// Refuses an agent's shell. `what` is what only a person may do.
     pub fn require_person(&self, what: &str) -> Result<()> {
-        if self.is_persons() {
+        if self.is_run_by_person() {
             return Ok(());
         }
         Err(Error::new(Reason::NotAllowed, format!("only a person may {what}, and this shell belongs to an agent"))

@@ -100,7 +100,7 @@ impl Mail {
         let mut envelope = envelope_for(submission, parties, chain);
         self.check_no_loop(&envelope)?;
         if !envelope.is_for_peer() && envelope.notice_of.is_none() {
-            envelope.reserved_by = self.awaiting(&envelope);
+            envelope.reserved_by = self.reserving_question(&envelope);
         }
         Ok(envelope)
     }
@@ -249,7 +249,7 @@ fn accept_repeat(tx: &mut Tx, mut stored: Stored, again: &Prepared) -> Result<St
     if !is_same {
         return Err(id_conflict(first.id));
     }
-    tx.vouch();
+    tx.force_sync();
     tx.retry(&mut stored, again.retry, again.ttl).map(|()| stored)
 }
 

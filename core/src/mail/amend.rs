@@ -55,7 +55,7 @@ impl Mail {
             let mut stored = tx.known(id)?;
             let status = &stored.life.status;
             let retry = stored.life.retry.saturating_add(1);
-            if !status.is_bad_news() {
+            if !status.is_failure() {
                 let (cause, hint) = match status.is_open() {
                     true => ("is still on its way", format!("`axiowl trace {id}` shows why it waits")),
                     false => ("has arrived", "send a new message instead".into()),

@@ -99,7 +99,7 @@ impl Mail {
     }
 
     /// The question for whose waiting asker a new message must be reserved. The one that it replies to is preferred.
-    pub(crate) fn awaiting(&self, new: &Envelope) -> Option<MessageId> {
+    pub(crate) fn reserving_question(&self, new: &Envelope) -> Option<MessageId> {
         let questions = self.root.askers().into_iter().filter_map(|id| Some(self.store.message(id).ok()??.envelope));
         let theirs = questions.filter(|question| {
             let ends_or_informs = match new.manner.kind {
@@ -107,7 +107,7 @@ impl Mail {
                 Kind::Answer | Kind::Progress => new.reply_to == Some(question.id),
                 Kind::Note => false,
             };
-            question.from.is_same(&new.to) && ends_or_informs && self.root.is_heard(&Topic::Asker(question.id))
+            question.from.is_same(&new.to) && ends_or_informs && self.root.has_listener(&Topic::Asker(question.id))
         });
         theirs.map(|question| question.id).max_by_key(|id| new.reply_to == Some(*id))
     }
@@ -162,7 +162,7 @@ impl Question {
             let outcome = match &reply {
                 _ if !still_waits => Some(Outcome::Timeout),
                 Some(reply) => Some(if is_captured(reply) { Outcome::Captured } else { Outcome::Replied }),
-                None if status.is_bad_news() => Some(Outcome::Undelivered),
+                None if status.is_failure() => Some(Outcome::Undelivered),
                 None if other_message.is_some() => Some(Outcome::OtherMessage),
                 None if status.captured.is_some() => Some(Outcome::Captured),
                 None if status.unanswered.is_some() => Some(Outcome::Unanswered),
@@ -209,7 +209,7 @@ fn restart_workers(mail: &Mail, question: &Envelope) {
     mail.store.restart_overdue().ok();
     if let Destination::Peer(peer) = &question.queue
         && mail.directory.peer(peer).is_ok_and(|row| row.may_be_dialled())
-        && !mail.root.is_heard(&Topic::Queue(question.queue.clone()))
+        && !mail.root.has_listener(&Topic::Queue(question.queue.clone()))
     {
         mail.root.wake(&question.queue);
     }

@@ -15,7 +15,7 @@ use crate::{
 /// The files that a model may attach: those in its own folder and those that it was sent, unless they are hidden.
 ///
 /// Our MCP server runs outside a model's sandbox, and must not read more for it than it could read itself.
-pub(crate) struct Reach {
+pub(crate) struct AttachScope {
     /// The model's own folder, with links resolved.
     pub folder: PathBuf,
     root: PathBuf,
@@ -27,7 +27,7 @@ fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
-impl Reach {
+impl AttachScope {
     /// Refuses a path that the model may not attach. `real` must have its links resolved.
     ///
     /// AxiOwl's root holds keys and other agents' mail, so it is refused even if it lies in the model's folder.
@@ -68,7 +68,7 @@ struct ListedFile {
 
 impl Mail {
     /// What the sender may attach. `None` for a person or a script, who may attach any file.
-    pub(crate) fn reach_of(&self, sender: &Sender) -> Result<Option<Reach>> {
+    pub(crate) fn reach_of(&self, sender: &Sender) -> Result<Option<AttachScope>> {
         let is_chat = sender.party.provider.as_ref().is_some_and(|provider| self.directory.has_chats(provider));
         if !is_chat && !self.directory.shell.serves_a_model {
             return Ok(None);
@@ -80,11 +80,16 @@ impl Mail {
         })?;
         let folder = fs_err::canonicalize(folder)?;
         let root = fs_err::canonicalize(self.root.path())?;
-        Ok(Some(Reach { folder, root, model: sender.party.clone(), store: self.store.clone() }))
+        Ok(Some(AttachScope { folder, root, model: sender.party.clone(), store: self.store.clone() }))
     }
 
     /// Copies files and folders into `staging`. The limits are checked before anything is copied.
-    pub(super) fn stage_paths(&self, staging: &mut Staging, paths: &[PathBuf], reach: Option<&Reach>) -> Result<()> {
+    pub(super) fn stage_paths(
+        &self,
+        staging: &mut Staging,
+        paths: &[PathBuf],
+        reach: Option<&AttachScope>,
+    ) -> Result<()> {
         let mut files = vec![];
         for path in paths {
             let path = reach.map_or_else(|| path.clone(), |reach| reach.folder.join(path));
@@ -118,7 +123,7 @@ fn not_a_file(path: &Path) -> Error {
 
 /// Calls `take` for the file at `path`, or for each file under it, with a name that begins with the folder's own.
 /// A repository's `.git` is left out, and for a model so is everything hidden.
-fn list_files(path: &Path, reach: Option<&Reach>, take: &mut dyn FnMut(ListedFile) -> Result<()>) -> Result<()> {
+fn list_files(path: &Path, reach: Option<&AttachScope>, take: &mut dyn FnMut(ListedFile) -> Result<()>) -> Result<()> {
     let unreadable = |error: &dyn std::error::Error| {
         Error::invalid(format!("cannot attach {}: {error}", path.display())).hint("check the path")
     };

@@ -69,7 +69,7 @@ impl Mail {
         let idle = self.root.limits().chain_idle;
         let (mut given, is_idle) = self.given(&db, agent)?;
         if given.chain.is_some() {
-            let is_in_turn = || self.root.is_heard(&Topic::Queue(Destination::Chat(agent.clone())));
+            let is_in_turn = || self.root.has_listener(&Topic::Queue(Destination::Chat(agent.clone())));
             let idle_since = (is_idle && !is_in_turn()).then(|| time::ago(idle));
             if let Some(afresh_at) = idle_since.or_else(|| self.users_prompt_at(from).filter(|at| *at > given.at)) {
                 given = Given { chain: None, at: given.at, afresh_at };

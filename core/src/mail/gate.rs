@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Why a message must be skipped.
-pub(crate) enum Stop {
+pub(crate) enum Skip {
     /// A waiting process gets to see it first, or an earlier message from the same sender is held back.
     Reserved,
     /// Agents have woken the chat too often.
@@ -35,28 +35,28 @@ impl<'a> Gate<'a> {
     }
 
     /// Why this message must be skipped, if it must. That may hold back its sender's later messages too.
-    pub(crate) fn stops(&mut self, stored: &Stored) -> Option<Stop> {
+    pub(crate) fn skip_reason(&mut self, stored: &Stored) -> Option<Skip> {
         let from = &stored.envelope.from;
         if self.held_senders.iter().any(|sender| sender.is_same(from)) {
-            return Some(Stop::Reserved);
+            return Some(Skip::Reserved);
         }
         let is_awaited = |id| {
-            self.root.is_heard(&Topic::Asker(id))
-                || (stored.envelope.is_own_notice() && self.root.is_heard(&Topic::Waiter(id)))
+            self.root.has_listener(&Topic::Asker(id))
+                || (stored.envelope.is_own_notice() && self.root.has_listener(&Topic::Waiter(id)))
         };
         if stored.envelope.reserved_by.is_some_and(is_awaited) {
             // An asker may leave a progress report unread, and that must not hold back the answer that follows it.
             if stored.envelope.manner.kind.wakes() {
                 self.held_senders.push(from.clone());
             }
-            return Some(Stop::Reserved);
+            return Some(Skip::Reserved);
         }
-        self.throttled.filter(|_| !from.is_person()).map(|_| Stop::Throttled)
+        self.throttled.filter(|_| !from.is_person()).map(|_| Skip::Throttled)
     }
 
     /// Whether any sender's mail is held back. The caller must then poll, because no bell rings if the process that
     /// holds it back is killed.
-    pub(crate) fn holds_some(&self) -> bool {
+    pub(crate) fn must_poll(&self) -> bool {
         !self.held_senders.is_empty()
     }
 }

@@ -153,7 +153,7 @@ impl Mail {
             if stored.position > claimed
                 || stored.is_being_read()
                 || stored.has_expired()
-                || gate.stops(&stored).is_some()
+                || gate.skip_reason(&stored).is_some()
             {
                 page.must_poll = true;
                 continue;

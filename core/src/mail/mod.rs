@@ -33,15 +33,15 @@ pub use approvals::Approval;
 pub(crate) use approvals::verdict_on;
 pub(crate) use ask::POLL;
 pub use ask::{Answer, Asker, Outcome, Question};
-pub(crate) use attach::Reach;
+pub(crate) use attach::AttachScope;
 pub(crate) use enclosure::Enclosure;
-pub(crate) use gate::{Gate, Stop};
+pub(crate) use gate::{Gate, Skip};
 pub use handout::Handout;
 pub use inbox::{InboxFilter, Page};
 pub(crate) use jobs::{job_of, waits_on_own_request};
 pub use send::{Draft, Sent};
 pub(crate) use snapshot::Snapshot;
-pub(crate) use workspace::{Carrier, Changes, WORKSPACES, Workspace, without_changes};
+pub(crate) use workspace::{Changes, PatchState, WORKSPACES, Workspace, without_changes};
 
 /// The pipeline, with all that it stands on. The command line, the MCP server and the relay share it.
 #[derive(Clone)]

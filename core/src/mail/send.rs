@@ -84,7 +84,7 @@ impl Sent {
                 Some(bell) => bell.wait(time::left(deadline)),
                 None => {
                     let mut handout = Handout::of_outcome(mail, &stored, self.bell);
-                    if !stored.life.status.is_bad_news() {
+                    if !stored.life.status.is_failure() {
                         handout.keep_notice();
                     }
                     return Ok((mail.store.read()?.receipt(&stored)?, handout));

@@ -8,7 +8,7 @@ use std::{
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::Reach;
+use super::AttachScope;
 use crate::{
     model::{Error, ObjectId, Reason, Result},
     os::{self, git::Git},
@@ -46,7 +46,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
 
 impl Snapshot {
     /// Records the repository around `folder`. With a `reach`, only the files that the model could attach are updated.
-    pub(crate) fn take(root: &Root, folder: &Path, reach: Option<&Reach>) -> Result<Self> {
+    pub(crate) fn take(root: &Root, folder: &Path, reach: Option<&AttachScope>) -> Result<Self> {
         let repository = Git::new(&root.environment, folder).offline();
         let top = PathBuf::from(repository.text(&["rev-parse", "--show-toplevel"]).map_err(|error| {
             Error::invalid(format!("{} is in no git repository: {error}", folder.display()))

@@ -60,10 +60,10 @@ impl Workspace {
     fn patches_for(&self, db: &Db, reader: &Party) -> Result<Vec<(MessageId, ObjectId)>> {
         let mut patches = vec![];
         for patch in self.sent.get(&reader.label()).into_iter().flatten() {
-            match Carrier::of(db, patch.0)? {
-                Carrier::Failed => break,
-                Carrier::Arrived => patches = vec![patch.clone()],
-                Carrier::Waiting => patches.push(patch.clone()),
+            match PatchState::of(db, patch.0)? {
+                PatchState::Failed => break,
+                PatchState::Arrived => patches = vec![patch.clone()],
+                PatchState::Waiting => patches.push(patch.clone()),
             }
         }
         Ok(patches)
@@ -72,17 +72,17 @@ impl Workspace {
 
 /// The state of a message that carries a patch.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Carrier {
+pub(crate) enum PatchState {
     Waiting,
     /// The message has reached its reader's node.
     Arrived,
     Failed,
 }
 
-impl Carrier {
+impl PatchState {
     pub(crate) fn of(db: &Db, id: MessageId) -> Result<Self> {
         Ok(match db.message(id)? {
-            Some(stored) if stored.life.status.is_bad_news() && stored.life.status.method.is_none() => Self::Failed,
+            Some(stored) if stored.life.status.is_failure() && stored.life.status.method.is_none() => Self::Failed,
             Some(stored) if stored.envelope.is_for_peer() && stored.life.phase == Phase::Waiting => Self::Waiting,
             _ => Self::Arrived,
         })

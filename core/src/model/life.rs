@@ -302,7 +302,7 @@ impl Life {
                 return Some(Effect::Record(Record::Retried));
             }
             (Waiting | Doubted | Unread | Kept, Event::Abandoned(cause)) => self.give_up(&cause),
-            (AtPeer, Event::Abandoned(cause)) if self.status.is_at_work() && !self.status.is_open() => {
+            (AtPeer, Event::Abandoned(cause)) if self.status.has_running_turn() && !self.status.is_open() => {
                 self.stop_following(envelope, &cause);
             }
             (Claimed | Queued | AtPeer | Cancelling, Event::Abandoned(cause)) => self.lose_track(&cause),
@@ -355,7 +355,7 @@ impl Life {
 
     /// Whether the message counts as accepted although only a window's memory has it, so that it could still be lost.
     pub fn is_provisional(&self) -> bool {
-        !self.status.is_open() && !self.status.is_at_work() && matches!(self.phase, Phase::Queued | Phase::AtPeer)
+        !self.status.is_open() && !self.status.has_running_turn() && matches!(self.phase, Phase::Queued | Phase::AtPeer)
     }
 
     /// Whether a peer has or may have the message, and has reported neither that a provider has it nor that none ever
@@ -390,7 +390,7 @@ impl Life {
         self.cancelled = false;
         self.notified = false;
         // A hub passes every retry on, because otherwise the next node's reports would carry the old retry number.
-        if envelope.is_for_peer() || self.status.is_bad_news() {
+        if envelope.is_for_peer() || self.status.is_failure() {
             self.may_have_gone = match self.status.state {
                 State::Failed => false,
                 state => state == State::Unknown || (self.may_have_gone && envelope.is_for_peer()),
@@ -431,7 +431,7 @@ impl Life {
         let is_undecided = still_asks && reported.may_wait_on_a_peer(envelope) && report.revision.is_some();
         // A message that is being cancelled stays so until the peer's report decides the matter.
         if self.phase != Phase::Cancelling || !is_undecided {
-            let goes_on = reported.status.is_open() || reported.status.is_at_work() || report.provisional;
+            let goes_on = reported.status.is_open() || reported.status.has_running_turn() || report.provisional;
             self.phase = if goes_on { Phase::AtPeer } else { Phase::Done };
             self.status = reported.status;
         }
@@ -496,7 +496,7 @@ impl Life {
     /// it has not run. If that is unclear, it is looked for in the chat's record, as after a crash.
     fn resolve_doubt(&mut self, outcome: Option<Status>) {
         match outcome {
-            Some(theirs) if !theirs.is_open() && !theirs.is_at_work() => {
+            Some(theirs) if !theirs.is_open() && !theirs.has_running_turn() => {
                 self.settle(Status { held_by: None, ..theirs })
             }
             Some(theirs) if theirs.method.is_none() => {

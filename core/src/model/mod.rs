@@ -28,7 +28,7 @@ pub use limits::Limits;
 pub(crate) use message::MAILBOX;
 pub use message::{Chain, Destination, Envelope, Identity, Message, Party};
 pub use names::{AgentKey, AgentName, MessageId, NodeName, NodeNames};
-pub use reading::{Listed, Query, Search, Sheet, Summary};
+pub use reading::{Listed, Query, QueryPage, Search, Summary};
 pub(crate) use receipt::is_zero;
 pub use receipt::{Reason, Receipt, Report, State, Status};
 pub use request::{AgentChange, Create, Feature, Request};

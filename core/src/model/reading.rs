@@ -32,7 +32,7 @@ pub enum Query {
 /// One page of a query's result: as much as fits in a frame.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sheet {
+pub struct QueryPage {
     pub listed: Vec<(Receipt, Summary)>,
     pub messages: Vec<Message>,
     /// The query for the rest, if there is any.

@@ -138,13 +138,13 @@ impl Status {
     }
 
     /// Whether the message's turn is still going on, so that a further status will follow.
-    pub(crate) fn is_at_work(&self) -> bool {
+    pub(crate) fn has_running_turn(&self) -> bool {
         matches!(self.turn, Some(Turn::Running | Turn::Blocked))
     }
 
     /// Whether the sender is owed a notice in place of an answer.
     pub(crate) fn leaves_no_answer(&self) -> bool {
-        self.is_bad_news() || self.unanswered.is_some()
+        self.is_failure() || self.unanswered.is_some()
     }
 
     /// Whether the message waits only because the chat is busy or idle until its next turn, which is not a fault.
@@ -153,7 +153,7 @@ impl Status {
     }
 
     /// Whether the sender should stop expecting an answer.
-    pub fn is_bad_news(&self) -> bool {
+    pub fn is_failure(&self) -> bool {
         !self.is_open() && self.state != State::AcceptedByProvider
     }
 }
@@ -180,7 +180,7 @@ impl Receipt {
     /// Whether the message failed for good, before or after it reached the chat.
     pub fn has_failed(&self) -> bool {
         let status = Status { state: self.state, reason: self.reason, ..Status::STORED };
-        status.is_bad_news() && self.state != State::Unknown
+        status.is_failure() && self.state != State::Unknown
     }
 }
 

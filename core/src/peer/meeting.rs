@@ -33,7 +33,7 @@ impl Peers<'_> {
 
     /// Records which store calls as `peer`, and refuses a clone. An unknown store is taken for the replacement of the
     /// known one. If the replaced store calls again, both exist, and the newer one is marked as a clone.
-    pub fn meet(&self, peer: &NodeName, instance: &str, boot: &str) -> Result<()> {
+    pub fn check_instance(&self, peer: &NodeName, instance: &str, boot: &str) -> Result<()> {
         let queue = Destination::Peer(peer.clone());
         let instance = text::excerpt(instance, 64);
         let current = Standing::Current(text::excerpt(boot, 64));

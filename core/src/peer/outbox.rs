@@ -109,7 +109,7 @@ impl Peers<'_> {
     /// Starts a worker for the peer unless a process already serves its queue. The worker dials the peer if it can.
     pub fn bring_up(&self, peer: &NodeName) {
         let queue = Destination::Peer(peer.clone());
-        if !self.0.root.is_heard(&Topic::Queue(queue.clone())) {
+        if !self.0.root.has_listener(&Topic::Queue(queue.clone())) {
             self.0.root.wake(&queue);
         }
     }
@@ -302,15 +302,15 @@ impl Outbox {
     }
 
     /// Marks the queue as idle if it has no work, and returns whether it is idle.
-    pub fn rest(&self) -> Result<bool> {
-        self.mail.store.rest(&self.queue)
+    pub fn mark_idle(&self) -> Result<bool> {
+        self.mail.store.mark_idle(&self.queue)
     }
 
     /// While there is no connection: expires the old messages, and records on the others why they wait.
     /// `retry` is how soon we dial again, if we do.
     pub fn hold(&mut self, why: &Error, retry: Option<Duration>) -> Result<Idle> {
         self.expire(true)?;
-        if self.rest()? {
+        if self.mark_idle()? {
             return Ok(Idle::Nothing);
         }
         let store = &self.mail.store;

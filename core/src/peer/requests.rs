@@ -5,7 +5,7 @@ use crate::{
     delivery::{Chats, Creator, PeerAnswer},
     directory::{AgentRow, Caller, Grants, Namer, in_parallel},
     mail::{Mail, only_a_person_gives_full_access},
-    model::{Access, AgentChange, AgentKey, Create, Error, Query, Reason, Request, Result, Sheet, names},
+    model::{Access, AgentChange, AgentKey, Create, Error, Query, QueryPage, Reason, Request, Result, names},
     store::Mark,
 };
 
@@ -15,7 +15,7 @@ impl Peers<'_> {
         &self,
         caller: &Caller,
         request: &Request,
-        read: impl Fn(&Query) -> Result<Sheet>,
+        read: impl Fn(&Query) -> Result<QueryPage>,
     ) -> Result<PeerAnswer> {
         let grants = self.0.directory.grants(caller, None)?;
         let granted = |key| self.granted_agent(caller, &grants, key);

@@ -175,13 +175,13 @@ impl Host<'_> {
 
     /// Must be called before a program is started. While `limits.programs` already run, it fails with an error that
     /// leads to a retry.
-    pub fn make_room(&self) -> Result<()> {
+    pub fn acquire_slot(&self) -> Result<()> {
         self.admission.map_or(Ok(()), |admit| admit())
     }
 
     /// The vendor's program, to be started: the recorded one or, if that has gone, the first on a new terminal's PATH.
     pub fn program(&self) -> Result<PathBuf> {
-        self.make_room()?;
+        self.acquire_slot()?;
         let recorded = self.recorded_program();
         let variables = self.providers.terminal_variables();
         let mut candidates = recorded.into_iter().chain([self.program_name().as_ref()]);

@@ -58,7 +58,7 @@ impl Root {
         let take = |id: MessageId| {
             let path = self.call_folder(peer).join(id.to_string());
             let question = fs_err::read(&path).unwrap_or_default();
-            let is_ours = fs_err::remove_file(path).is_ok() && self.is_heard(&Topic::Call(id));
+            let is_ours = fs_err::remove_file(path).is_ok() && self.has_listener(&Topic::Call(id));
             let request = serde_json::from_slice(&question).ok()?;
             is_ours.then_some((id, request))
         };

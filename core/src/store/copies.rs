@@ -13,7 +13,7 @@ use crate::{
 impl Store {
     /// Checks whether the store is a copy. Every transaction begins with that check, so an empty one is enough, and it
     /// costs no sync if nothing changes.
-    pub(crate) fn notice_copy(&self) -> Result<()> {
+    pub(crate) fn detect_copy(&self) -> Result<()> {
         self.write(|_| Ok(()))
     }
 

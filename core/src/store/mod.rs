@@ -67,7 +67,7 @@ impl Store {
                 failpoint::step!("database made");
                 store.root.mark_current()?;
                 failpoint::step!("format written");
-                store.notice_copy()?;
+                store.detect_copy()?;
             }
         }
         Ok(store)
@@ -86,7 +86,7 @@ impl Store {
         if let Some(fault) = verdict.filter(|verdict| verdict != "ok") {
             return Err(database::damaged(&self.root, &fault));
         }
-        self.notice_copy()?;
+        self.detect_copy()?;
         Ok(db.value("SELECT count(*) FROM messages", [])?.unwrap_or_default())
     }
 

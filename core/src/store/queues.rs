@@ -148,7 +148,7 @@ impl Store {
     }
 
     /// Marks a queue as idle unless it has work. Returns whether it is idle.
-    pub(crate) fn rest(&self, queue: &Destination) -> Result<bool> {
+    pub(crate) fn mark_idle(&self, queue: &Destination) -> Result<bool> {
         let db = self.read()?;
         if db.has_work(queue)? {
             return Ok(false);

@@ -88,7 +88,7 @@ impl Store {
     }
 
     /// Moves the write-ahead log into the database's own file, unless someone is reading.
-    pub(crate) fn empty_log(&self) -> Result<()> {
+    pub(crate) fn checkpoint(&self) -> Result<()> {
         let _one_writer = self.root.lock("store")?;
         self.read().map(|db| db.checkpoint())
     }

@@ -87,7 +87,7 @@ impl Root {
         topic.ring(&self.listeners(), signal)
     }
 
-    pub(crate) fn is_heard(&self, topic: &Topic) -> bool {
+    pub(crate) fn has_listener(&self, topic: &Topic) -> bool {
         self.ring(topic, Signal::Probe)
     }
 
@@ -158,7 +158,7 @@ impl Root {
     }
 
     pub(crate) fn start_worker(&self, arguments: &[&str]) {
-        if self.is_heard(&Topic::Shutdown) {
+        if self.has_listener(&Topic::Shutdown) {
             return;
         }
         let mut command = self.environment.worker();

@@ -93,7 +93,7 @@ impl Store {
 impl Tx<'_> {
     /// Makes the commit sync even if it changes nothing. Call this before acknowledging a message that was already
     /// stored: the writer that stored it may have died between writing and syncing.
-    pub(crate) fn vouch(&mut self) {
+    pub(crate) fn force_sync(&mut self) {
         self.must_sync = true;
     }
 

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long a notifier may take.
-pub const NOTIFIER_PATIENCE: Duration = Duration::from_secs(15);
+pub const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(15);
 /// The most items that one notification lists.
 const MOST_ITEMS: usize = 20;
 
@@ -70,7 +70,7 @@ impl Item {
 impl Views<'_> {
     /// What waits for the person. The windows are as of the last discovery. In an agent's shell the result is empty.
     pub fn attention(&self) -> Result<Attention> {
-        if !self.0.directory.is_persons() {
+        if !self.0.directory.is_run_by_person() {
             return Ok(Attention::default());
         }
         let (unread, _) = self.0.store.read()?.size(&self.0.directory.route(&Party::me())?)?;
@@ -138,7 +138,8 @@ impl Views<'_> {
             let stored = stored?;
             let envelope = &stored.envelope;
             after = stored.position;
-            let is_awaited = stored.is_being_read() || Gate::new(self.0, &db, &queue, false)?.stops(&stored).is_some();
+            let is_awaited =
+                stored.is_being_read() || Gate::new(self.0, &db, &queue, false)?.skip_reason(&stored).is_some();
             if is_awaited || envelope.manner.kind == Kind::Progress {
                 continue;
             }
@@ -167,7 +168,7 @@ impl Views<'_> {
         let host = self.0.providers.host(self.0.providers.get(MAILBOX)?);
         let mut child = Child::spawn(&mut host.command(&host.find(program).unwrap_or_else(|| program.into())))?;
         child.write(serde_json::to_string(notification)? + "\n");
-        match child.finish(time::deadline(NOTIFIER_PATIENCE)) {
+        match child.finish(time::deadline(NOTIFIER_TIMEOUT)) {
             Some(exit) if exit.success() => Ok(()),
             Some(exit) => Err(Error::invalid(format!("{} ended with {exit}", program.display()))),
             None => Err(Error::invalid(format!("{} hung, and was ended", program.display()))),

@@ -22,7 +22,7 @@ pub struct MessageFilter {
 }
 
 /// A cursor for [`Views::changed`]: the store's clock up to which changes have been returned.
-pub struct Changes(i64);
+pub struct ChangeCursor(i64);
 
 impl Views<'_> {
     pub fn message_filter(&self, search: &Search) -> Result<MessageFilter> {
@@ -99,12 +99,12 @@ impl Views<'_> {
     }
 
     /// Starts to follow changes. The bell rings when a message, an agent or a link changes.
-    pub fn watch(&self) -> Result<(Bell, Changes)> {
-        Ok((self.0.root.listen(&Topic::Watchers)?, Changes(self.0.store.read()?.clock()?)))
+    pub fn watch(&self) -> Result<(Bell, ChangeCursor)> {
+        Ok((self.0.root.listen(&Topic::Watchers)?, ChangeCursor(self.0.store.read()?.clock()?)))
     }
 
     /// The matching messages that have changed since the last call.
-    pub fn changed(&self, changes: &mut Changes, filter: &MessageFilter) -> Result<Vec<Listed>> {
+    pub fn changed(&self, changes: &mut ChangeCursor, filter: &MessageFilter) -> Result<Vec<Listed>> {
         let db = self.0.store.read()?;
         let mut listed = vec![];
         let since = std::mem::replace(&mut changes.0, db.clock()?);

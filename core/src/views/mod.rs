@@ -8,8 +8,8 @@ mod trace;
 
 use crate::mail::Mail;
 
-pub use attention::{Attention, NOTIFIER_PATIENCE, Notification};
-pub use history::{Changes, MessageFilter};
+pub use attention::{Attention, NOTIFIER_TIMEOUT, Notification};
+pub use history::{ChangeCursor, MessageFilter};
 pub use overview::{LinkState, NodeSummary, Overview, QueueSummary};
 pub use trace::{Milestone, Trace};
 

@@ -135,7 +135,7 @@ impl Views<'_> {
             },
         };
         let stopped = due.as_ref().and_then(|_| root.stopped_listener(&topic));
-        let worker = due.is_some() && stopped.is_none() && root.is_heard(&topic);
+        let worker = due.is_some() && stopped.is_none() && root.has_listener(&topic);
         let why = due.as_ref().and_then(|due| due.why.as_ref());
         Ok(QueueSummary {
             destination: party.as_ref().map_or_else(|| queue.to_string(), |it| it.address(&root.names)),

@@ -1,11 +1,11 @@
-//! Reading whole messages and threads, on this node or on a peer. A peer answers in pages, each called a [`Sheet`].
+//! Reading whole messages and threads, on this node or on a peer. A peer answers in pages, each called a [`QueryPage`].
 
 use std::{collections::BTreeSet, path::Path};
 
 use super::Views;
 use crate::{
     delivery::Chats,
-    model::{Error, Listed, Message, NodeName, Query, Reason, Request, Result, Search, Sheet},
+    model::{Error, Listed, Message, NodeName, Query, QueryPage, Reason, Request, Result, Search},
     store::{Db, Stored},
 };
 
@@ -57,7 +57,7 @@ impl Views<'_> {
     }
 
     /// Sends a query to a peer, and calls `take` for each sheet of the answer.
-    fn read_peer(&self, peer: &NodeName, query: Query, mut take: impl FnMut(Sheet) -> Result<()>) -> Result<()> {
+    fn read_peer(&self, peer: &NodeName, query: Query, mut take: impl FnMut(QueryPage) -> Result<()>) -> Result<()> {
         self.0.directory.require_person("read another node's mail")?;
         let limits = self.0.root.limits();
         let mut next = Some(query);
@@ -72,8 +72,8 @@ impl Views<'_> {
     }
 
     /// Answers a peer's query.
-    pub fn sheet(&self, query: &Query) -> Result<Sheet> {
-        let mut sheet = Sheet::default();
+    pub fn sheet(&self, query: &Query) -> Result<QueryPage> {
+        let mut sheet = QueryPage::default();
         match query {
             Query::List { search, limit, before } => {
                 let found =

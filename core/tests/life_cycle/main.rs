@@ -126,7 +126,7 @@ fn check_at_rest(mesh: &Mesh) {
     for (message, row) in &mesh.nodes[ORIGIN] {
         let (status, arrivals) = (&row.life.status, mesh.chat.arrivals(*message));
         let is_told = row.notices == 1 || (row.life.cancelled && status.reason == Some(Reason::Cancelled));
-        assert!(is_told || !status.is_bad_news(), "nobody was told: {:?}", row.life);
+        assert!(is_told || !status.is_failure(), "nobody was told: {:?}", row.life);
         // Rules 1 and 2.
         match status.state {
             State::AcceptedByProvider | State::Degraded => assert!(arrivals > 0, "lost: {:?}", row.life),

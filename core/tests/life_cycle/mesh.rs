@@ -119,7 +119,7 @@ impl Mesh {
     }
 
     pub(crate) fn retry(&mut self, message: usize) {
-        if let Some(row) = self.nodes[ORIGIN].get(&message).filter(|row| row.life.status.is_bad_news()) {
+        if let Some(row) = self.nodes[ORIGIN].get(&message).filter(|row| row.life.status.is_failure()) {
             self.apply(ORIGIN, message, Event::Retried(row.life.retry + 1));
         }
     }

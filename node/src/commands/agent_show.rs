@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use axiowl_core::{Agent, AgentName, AllowedCommand, InHand, Look, Node, Result, time};
+use axiowl_core::{Agent, AgentName, AllowedCommand, ChatDetails, CurrentRequest, Node, Result, time};
 use serde::Serialize;
 
 use crate::{
@@ -18,7 +18,7 @@ pub(crate) struct Shown {
     #[serde(flatten)]
     pub agent: Agent,
     #[serde(flatten)]
-    pub look: Look,
+    pub look: ChatDetails,
 }
 
 /// A label, and what follows it.
@@ -51,7 +51,7 @@ fn joined<'a>(items: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn facts(Shown { agent, look }: &Shown) -> Vec<Field> {
-    let running = |request: &InHand| time::span(Duration::from_secs(request.running_ms / 1000));
+    let running = |request: &CurrentRequest| time::span(Duration::from_secs(request.running_ms / 1000));
     vec![
         ("address", agent.address.clone()),
         ("name", agent.name.to_string()),

@@ -22,7 +22,7 @@ use crate::kit::summaries::{self, Summary};
 struct Opening(Option<String>);
 
 impl Summary for Opening {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         if let Some(Said::Prompt { text, .. }) = history::said(line) {
             // A message of ours begins with a header line, which would make a poor title.
             let header_lines = usize::from(envelope::header_id(&text).is_some());

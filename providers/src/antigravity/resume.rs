@@ -130,7 +130,7 @@ impl Report for Turn<'_> {
         match event["event"].as_str()? {
             "init" => {
                 let other = event["conversation_id"].as_str().filter(|id| *id != self.conversation.id)?;
-                Some(Sign::Astray(errors::other_chat(other)))
+                Some(Sign::WrongChat(errors::other_chat(other)))
             }
             "step_update" => self.read_step(&event["step_update"]),
             "result" => self.read_result(&event["result"]),

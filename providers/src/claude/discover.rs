@@ -36,7 +36,7 @@ struct Summary {
 }
 
 impl summaries::Summary for Summary {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         let is_short = line.len() <= LONGEST_TITLE_ROW;
         let may_be_title_or_folder = is_short && (line.contains("-title\"") || line.contains(r#""relocated""#));
         let may_be_prompt = line.contains(r#""type":"user""#) && !line.contains(r#""type":"tool_result""#);
@@ -157,7 +157,7 @@ pub(super) fn has_moved(host: &Host, chat: &Chat) -> Result<bool> {
     let Some(path) = Home::of(host).transcript(&id)?.filter(|_| !is_open) else { return Ok(false) };
     let mut summary = Summary::default();
     lines::forwards(&path, 0, |line| {
-        summaries::Summary::take_in(&mut summary, line);
+        summaries::Summary::add_line(&mut summary, line);
         ControlFlow::Continue(())
     })?;
     Ok(summary.cwd != chat.cwd || chat.unstarted)
@@ -182,7 +182,7 @@ mod tests {
             (json!({"type": "custom-title", "customTitle": "mine"}), Some(Title::Chosen("mine".into()))),
             (json!({"type": "ai-title", "aiTitle": "Another"}), Some(Title::Chosen("mine".into()))),
         ] {
-            summary.take_in(&row.to_string());
+            summary.add_line(&row.to_string());
             assert_eq!(summary.clone().title(), title);
         }
         assert_eq!(summary.cwd, Some("/start".into()));

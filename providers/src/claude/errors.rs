@@ -97,8 +97,8 @@ pub(super) fn no_trace() -> Error {
         .hint("look for its id in the chat, and for `crossSessionInbound` in the project's settings")
 }
 
-pub(super) fn cut_short() -> Error {
-    errors::cut_short("open the chat to see how far it got")
+pub(super) fn interrupted() -> Error {
+    errors::interrupted("open the chat to see how far it got")
 }
 
 #[cfg(test)]

@@ -77,7 +77,9 @@ impl Progress {
         match (&self.stage, presence) {
             (Some(Row::TurnEnded), _) => Verdict::Ended(Ok(())),
             (Some(Row::TurnFailed(message)), _) => Verdict::Ended(Err(errors::explain(message))),
-            (Some(Row::TurnInterrupted), _) | (Some(Row::InHistory), None) => Verdict::Ended(Err(errors::cut_short())),
+            (Some(Row::TurnInterrupted), _) | (Some(Row::InHistory), None) => {
+                Verdict::Ended(Err(errors::interrupted()))
+            }
             (Some(Row::TurnedAway(why)), _) if is_given_up => {
                 Verdict::TurnedAway(Error::new(Reason::TargetBusy, text::excerpt(why, 200)))
             }

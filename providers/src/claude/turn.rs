@@ -219,7 +219,7 @@ impl Report for Turn<'_> {
             }
             "system" if event["subtype"] == "api_retry" => {
                 self.is_retrying = true;
-                return Some(Sign::Struggling(errors::retrying(event["error_status"].as_u64())));
+                return Some(Sign::Retrying(errors::retrying(event["error_status"].as_u64())));
             }
             "assistant" if event["error"].is_null() => {
                 for call in tools::calls(content) {

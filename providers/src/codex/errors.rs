@@ -92,7 +92,7 @@ pub(super) fn daemon_lost(error: io::Error) -> Error {
 }
 
 pub(super) fn interrupted(thread: &str) -> Error {
-    errors::cut_short(format!("`codex resume {thread}` shows how far it got"))
+    errors::interrupted(format!("`codex resume {thread}` shows how far it got"))
 }
 
 pub(super) fn overran() -> Error {

@@ -134,13 +134,13 @@ impl Follower<'_> {
 
     /// Keeps our private server alive until it has nothing left to run, since its exit interrupts any turn.
     fn host_turn(&mut self, mut server: Server) -> Result<(), Undelivered> {
-        let cut_short = self.run_queue(&mut server).err();
+        let interrupted = self.run_queue(&mut server).err();
         // A message that is about to be reported as failed must not stay queued, or it would run at the next resume.
         let withdrawn = if self.progress.in_history { Ok(false) } else { self.withdraw(&mut server) };
         let ended_by_itself = self.progress.end.is_some();
         server.close();
         self.progress.catch_up();
-        match (cut_short, withdrawn) {
+        match (interrupted, withdrawn) {
             (Some(cause), _) if self.progress.in_history && !ended_by_itself => self.turn_failed(cause),
             _ if self.progress.in_history => self.outcome(),
             (cause, Ok(_)) => self.fail(cause.unwrap_or_else(|| self.progress.why_lost())),

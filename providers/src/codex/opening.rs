@@ -22,7 +22,7 @@ pub(super) struct Opening {
 }
 
 impl Summary for Opening {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         // A fork repeats its parent's `session_meta` after its own.
         if self.cwd.is_none()
             && let Some(meta) = record(line, &["session_meta"])
@@ -68,7 +68,7 @@ mod tests {
             let mut opening = Opening::default();
             for line in [meta, user(None, prompt), user(None, "later")] {
                 if !opening.is_complete() {
-                    opening.take_in(&line);
+                    opening.add_line(&line);
                 }
             }
             assert_eq!(opening.cwd, Some("/srv".into()));

@@ -60,7 +60,7 @@ pub(super) fn not_logged_in() -> Error {
 }
 
 pub(super) fn interrupted() -> Error {
-    errors::cut_short("`copilot --resume` shows how far it got")
+    errors::interrupted("`copilot --resume` shows how far it got")
 }
 
 #[cfg(test)]

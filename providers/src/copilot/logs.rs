@@ -29,7 +29,7 @@ pub(super) struct Log {
 }
 
 impl Summary for Sessions {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         let Some((time, said)) = line.split_once(' ') else { return };
         let id_after = |words: &str| Some(said.strip_prefix("[INFO] ")?.strip_prefix(words)?.get(..36)?.to_owned());
         let shown = id_after("Registering foreground session: ");
@@ -109,7 +109,7 @@ mod tests {
         let created_at = |id: &str| at(id.as_bytes()[0] - b'a').parse().ok();
         let mut sessions = Sessions::default();
         let mut log = |minute: u8, said: String| {
-            sessions.take_in(&format!("{} {said}", at(minute)));
+            sessions.add_line(&format!("{} {said}", at(minute)));
             (sessions.open.clone(), sessions.replaced(created_at))
         };
         let show = |id: &str| format!("[INFO] Registering foreground session: {id}");

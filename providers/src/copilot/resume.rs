@@ -40,7 +40,7 @@ pub(super) fn run(host: &Host, delivery: &Delivery, session: &Session) -> Result
     access::limit(host, &mut command, &folder, chat)?;
     let mut output =
         Output { delivery, turn: Turn::upcoming(session, delivery.id), calls: HashMap::new(), error: None };
-    approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), "resume", &mut output)
+    approvals::run_turn(host, delivery, &mut command, delivery.text.clone(), "resume", &mut output)
 }
 
 struct Output<'a> {

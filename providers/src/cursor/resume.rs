@@ -131,7 +131,7 @@ impl Report for Turn<'_> {
         match (event["type"].as_str()?, event["session_id"].as_str()?) {
             ("system", other) if other != self.id && event["subtype"] == "init" => {
                 let cause = Error::new(Reason::StaleTarget, "Cursor CLI did not load the chat, and began another");
-                return Some(Sign::Astray(
+                return Some(Sign::WrongChat(
                     cause.hint("that one may hold the message; `axiowl list agents` shows both"),
                 ));
             }

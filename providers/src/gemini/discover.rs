@@ -27,7 +27,7 @@ struct Opening {
 }
 
 impl Summary for Opening {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         let record = history::record(line);
         if self.session_id.is_none() {
             self.session_id = record["sessionId"].as_str().and_then(|id| checked_id(id).ok()).map(Into::into);
@@ -99,7 +99,7 @@ mod tests {
             r#"{"type":"gemini","content":"done"}"#,
         ] {
             assert!(!opening.is_complete());
-            opening.take_in(line);
+            opening.add_line(line);
         }
         assert!(opening.is_complete());
         assert_eq!((opening.session_id.as_deref(), opening.title.as_deref()), (Some("abc"), Some("fix the build")));

@@ -63,7 +63,7 @@ pub(super) enum PromptState {
 }
 
 impl PromptState {
-    fn take_in(&mut self, line: &str, id: MessageId, id_text: &str) {
+    fn add_line(&mut self, line: &str, id: MessageId, id_text: &str) {
         if *self == Self::Answered || (*self == Self::Absent && !line.contains(id_text)) {
             return;
         }
@@ -97,7 +97,7 @@ pub(super) fn prompt_state(host: &Host, session_id: &str, id: MessageId) -> io::
     let id_text = id.to_string();
     for path in home::transcripts_of(host, session_id)? {
         lines::forwards(&path, 0, |line| {
-            state.take_in(line, id, &id_text);
+            state.add_line(line, id, &id_text);
             if state == PromptState::Answered { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         if state != PromptState::Absent {
@@ -175,7 +175,7 @@ mod tests {
         let (rewind, removal) = (json!({"$rewindTo": "p"}), json!({"$patch": {"removeIds": ["i", "p"]}}));
         let after = |records: &[&Value]| {
             let mut state = PromptState::Absent;
-            records.iter().for_each(|record| state.take_in(&record.to_string(), id, &id.to_string()));
+            records.iter().for_each(|record| state.add_line(&record.to_string(), id, &id.to_string()));
             state
         };
         assert_eq!(after(&[&shown, &quoted, &answer]), PromptState::Absent);

@@ -40,7 +40,7 @@ pub(crate) fn held(cause: &str, hint: &str) -> Undelivered {
     Undelivered::Hold(Error::new(Reason::AwaitingNextTurn, cause).hint(hint))
 }
 
-pub(crate) fn cut_short(hint: impl Into<String>) -> Error {
+pub(crate) fn interrupted(hint: impl Into<String>) -> Error {
     Error::new(Reason::Interrupted, "the turn was interrupted before it finished").hint(hint)
 }
 

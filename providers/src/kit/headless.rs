@@ -25,12 +25,12 @@ pub(crate) enum Sign {
     /// The message is in the chat's history.
     Accepted,
     /// The turn goes on despite a problem with the model, which the receipt should mention.
-    Struggling(Error),
+    Retrying(Error),
     Finished,
     /// The turn has failed. If no `Accepted` came first, the message is not in the history.
     Failed(Error),
     /// The program has opened a different chat from the one that it was given, and is ended at once.
-    Astray(Error),
+    WrongChat(Error),
 }
 
 /// Interprets one vendor's output during a turn.
@@ -138,7 +138,7 @@ pub(crate) fn follow(
                 deadline = delivery.finish_by;
                 delivery.accepted(method);
             }
-            Some(Sign::Struggling(trouble)) if accepted => delivery.accepted_despite(method, &trouble),
+            Some(Sign::Retrying(trouble)) if accepted => delivery.accepted_despite(method, &trouble),
             Some(Sign::Finished) => {
                 // A failure that was reported earlier still counts.
                 ending = ending.or(Some(Ok(())));
@@ -148,7 +148,7 @@ pub(crate) fn follow(
                 ending = Some(Err(error));
                 deadline = time::deadline(EXIT_TIMEOUT);
             }
-            Some(Sign::Astray(error)) => return Err(Undelivered::Rejected(error)),
+            Some(Sign::WrongChat(error)) => return Err(Undelivered::Rejected(error)),
             _ => {}
         }
     };

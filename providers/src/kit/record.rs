@@ -24,7 +24,7 @@ pub(crate) fn read_back(transcript: Option<PathBuf>, said: fn(&str) -> Option<Sa
 pub(crate) fn read_back_by_turn(
     transcript: Option<PathBuf>,
     said: fn(&str) -> Option<Said>,
-    parts_turns: fn(&str) -> bool,
+    is_turn_boundary: fn(&str) -> bool,
     reader: Reader,
 ) -> Result<()> {
     let Some(path) = transcript else { return Ok(()) };
@@ -40,7 +40,7 @@ pub(crate) fn read_back_by_turn(
     lines::backwards(&path, |line| {
         let said = said(line).filter(|it| !is_blank(it));
         let is_prompt = matches!(said, Some(Said::Prompt { .. }));
-        let is_boundary = parts_turns(line);
+        let is_boundary = is_turn_boundary(line);
         if is_prompt || is_boundary {
             flow = release(&mut held, !is_boundary);
         }

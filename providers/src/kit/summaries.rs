@@ -14,7 +14,7 @@ use super::{files, lines};
 
 /// What a vendor gathers from a transcript, one line at a time.
 pub(crate) trait Summary: Clone + Default + Serialize + DeserializeOwned {
-    fn take_in(&mut self, line: &str);
+    fn add_line(&mut self, line: &str);
 
     /// Whether no later line could change the summary, so that reading may stop.
     fn is_complete(&self) -> bool;
@@ -51,7 +51,7 @@ pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcr
         entry.length = metadata.len();
         if has_grown && !entry.summary.is_complete() {
             let read_to = lines::forwards(&path, entry.read_to, |line| {
-                entry.summary.take_in(line);
+                entry.summary.add_line(line);
                 if entry.summary.is_complete() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
             match read_to {
@@ -85,7 +85,7 @@ mod tests {
     struct FirstThree(Vec<String>);
 
     impl Summary for FirstThree {
-        fn take_in(&mut self, line: &str) {
+        fn add_line(&mut self, line: &str) {
             self.0.push(line.into());
         }
 

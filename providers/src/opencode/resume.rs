@@ -46,7 +46,7 @@ pub(super) fn deliver(
     access::limit(host, &mut command, &session.folder, &delivery.chat, session.agent.as_deref().unwrap_or("build"))?;
 
     let mut run = Run { host, database, session, delivery, since: time::now().as_millisecond(), error: None };
-    let outcome = approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), METHOD, &mut run);
+    let outcome = approvals::run_turn(host, delivery, &mut command, delivery.text.clone(), METHOD, &mut run);
     // The database decides, since `run` exits with 1 after an error that it recovered from, and with 0 after a turn
     // that it cut short.
     match (run.stored_at().map(|time| database.ending(&session.id, time)), outcome) {

@@ -32,7 +32,7 @@ pub(super) fn outcome_of(turn: &Turn) -> Result<()> {
     match turn.last_answer.as_ref().filter(|answer| answer["stopReason"] == "error") {
         _ if turn.has_ended_well() => Ok(()),
         Some(failure) => Err(explain(failure["errorMessage"].as_str().unwrap_or_default())),
-        None => Err(errors::cut_short("open the chat to see how far it got")),
+        None => Err(errors::interrupted("open the chat to see how far it got")),
     }
 }
 

@@ -55,7 +55,7 @@ pub(super) fn run(host: &Host, delivery: &Delivery, turn: Turn) -> Result<(), Un
         Access::Full => &mut command,
     };
     let mut output = Output { delivery, turn, calls: HashMap::new() };
-    approvals::run_turn(host, delivery, (&mut command, delivery.text.clone()), "print_resume", &mut output)
+    approvals::run_turn(host, delivery, &mut command, delivery.text.clone(), "print_resume", &mut output)
 }
 
 /// Reads the events that Pi prints during a turn.

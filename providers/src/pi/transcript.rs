@@ -99,7 +99,7 @@ struct Summary {
 }
 
 impl summaries::Summary for Summary {
-    fn take_in(&mut self, line: &str) {
+    fn add_line(&mut self, line: &str) {
         let is_about_session = line.starts_with(r#"{"type":"session"#);
         let entry: Value = if is_about_session { serde_json::from_str(line).unwrap_or_default() } else { Value::Null };
         match entry["type"].as_str() {

@@ -80,7 +80,7 @@ impl Enrolment<'_> {
     fn send_pair(&self, authorize: bool) -> Result<Introduction, DialError> {
         let key = node_key::public_key(self.node).map_err(Step::Pairing.failed())?;
         let pair = Pair { key, name: Some(self.name.clone()), authorize, replace: self.request.replace };
-        self.connection.meet(self.node, |id| Frame::Pair { id, pair }).map_err(Step::Pairing.failed())
+        self.connection.ask_introduction(self.node, |id| Frame::Pair { id, pair }).map_err(Step::Pairing.failed())
     }
 
     /// Logs in with this node's own key. If that is no restricted login, returns why.
@@ -90,7 +90,8 @@ impl Enrolment<'_> {
         match login.and_then(|login| Connection::open(Box::new(login), node, self.program.as_deref(), &self.hello)) {
             // We asked for the owner's session, so only the forced command of the key's line can have made it a peer's.
             Ok(second) => {
-                let met = second.meet(node, |id| Frame::Introduce { id }).map_err(Step::Pairing.failed())?;
+                let met =
+                    second.ask_introduction(node, |id| Frame::Introduce { id }).map_err(Step::Pairing.failed())?;
                 Ok(met.owner.then_some(NotPaired::Unrestricted))
             }
             Err(failure) if matches!(failure.step, Step::Login | Step::Binary) => Ok(Some(NotPaired::KeyIgnored)),

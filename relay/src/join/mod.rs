@@ -121,7 +121,7 @@ impl Join {
         let program = installed.as_ref().map(|it| it.program.clone()).or(known_program);
         let hello = Hello::to(node, known.as_ref(), true).map_err(Step::Protocol.failed())?;
         let connection = Connection::open(machine, node, program.as_deref(), &hello)?;
-        let met = connection.meet(node, |id| Frame::Introduce { id }).map_err(Step::Protocol.failed())?;
+        let met = connection.ask_introduction(node, |id| Frame::Introduce { id }).map_err(Step::Protocol.failed())?;
         let (name, key) = naming::identify(node, self, &met).map_err(Step::Identity.failed())?;
 
         // From here on a peer knows us by this name, whatever becomes of the host name.
@@ -162,6 +162,6 @@ impl Join {
         let address = self.address().filter(|_| !failure.is_distrusted && self.host_keys.is_empty())?;
         let left = || node.limits().connect.checked_sub(began.elapsed());
         let ssh = left().and_then(|_| Launcher::of_ssh(node, address, self.identity.as_deref()).ok())?;
-        ssh.gets_in(left()?).then_some(ssh)
+        ssh.can_log_in(left()?).then_some(ssh)
     }
 }

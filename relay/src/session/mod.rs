@@ -119,7 +119,11 @@ impl<'a> Session<'a> {
     /// Refuses a clone of the peer's store. A visit is not checked, since it carries no mail.
     fn check_instance(&self) -> Result<()> {
         let Hello { instance, boot, visit, .. } = &self.theirs;
-        if *visit || instance.is_empty() { Ok(()) } else { self.node.peers().meet(&self.caller.peer, instance, boot) }
+        if *visit || instance.is_empty() {
+            Ok(())
+        } else {
+            self.node.peers().check_instance(&self.caller.peer, instance, boot)
+        }
     }
 
     fn start(&mut self, outbox: Option<Outbox>) -> Result<()> {

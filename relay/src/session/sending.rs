@@ -87,7 +87,7 @@ impl Sending {
                 .hint("see whether it was done before you try again");
             self.outbox.finish_call(id, &Err(cut)).ok();
         }
-        self.outbox.rest().ok();
+        self.outbox.mark_idle().ok();
         self.outbox
     }
 
@@ -126,7 +126,7 @@ impl Sending {
         self.batch_until = is_stream.then(|| time::deadline(BATCH_DELAY));
         if self.until_idle().is_some_and(|wait| wait.is_zero()) {
             self.quiet_since = None;
-            self.outbox.rest()?;
+            self.outbox.mark_idle()?;
         }
         Ok(has_offered)
     }

@@ -152,7 +152,7 @@ pub(super) fn pin(node: &Node, name: &str, key: Option<&PublicKey>) -> Result<()
     let before = text::read(&pins(node))?;
     let others = before.lines().filter(|line| line.split_whitespace().next() != Some(name)).map(String::from);
     let after: String =
-        others.chain(key.map(|key| format!("{name} {}", node_key::spelled(key)))).map(|line| line + "\n").collect();
+        others.chain(key.map(|key| format!("{name} {}", node_key::to_line(key)))).map(|line| line + "\n").collect();
     if after != before {
         os::replace(&pins(node), after.as_bytes())?;
     }

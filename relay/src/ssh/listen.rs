@@ -106,7 +106,7 @@ impl Visitor {
     /// The trusted peer that has this key. The registry is read each time, so that `node trust` and `node remove` take
     /// effect at once.
     fn peer_with(&self, key: &PublicKey) -> Option<NodeName> {
-        let key = Some(node_key::spelled(key));
+        let key = Some(node_key::to_line(key));
         self.node
             .directory()
             .node_rows()

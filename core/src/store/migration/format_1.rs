@@ -176,7 +176,7 @@ impl MessageFile {
             _ if self.is_claimed => Phase::Claimed,
             _ if is_cancelling && self.life.may_wait_on_a_peer(&self.envelope) => Phase::Cancelling,
             _ if status.held_by.is_some() && status.is_open() => Phase::AtPeer,
-            _ if status.held_by.is_some() || status.is_bad_news() => Phase::Done,
+            _ if status.held_by.is_some() || status.is_failure() => Phase::Done,
             None => Phase::Waiting,
             Some(_) if status.is_open() || (is_queued && status.captured.is_none()) => Phase::Running,
             Some(_) => Phase::Done,

@@ -133,11 +133,11 @@ impl Spool {
         let MessageFile { envelope, body, head, mut life, trace, .. } = file;
         // A failed message that is still in its queue may be there because its worker died before it stored the notice.
         let lacks_notice = is_queued
-            && life.status.is_bad_news()
+            && life.status.is_failure()
             && !life.notified
             && envelope.came_from.is_none()
             && envelope.notice_of.is_none();
-        life.notified = life.status.is_bad_news() && !life.cancelled;
+        life.notified = life.status.is_failure() && !life.cancelled;
         life.claim = life.claim.filter(|_| matches!(phase, Phase::Claimed | Phase::Running));
         life.phase = phase;
         let changes = trace.iter().filter(|(_, it)| matches!(it.record, Record::Status | Record::Retried));

@@ -42,7 +42,8 @@ pub(crate) fn are_asked(chat: &Chat) -> bool {
 pub(crate) fn run_turn(
     host: &Host,
     delivery: &Delivery,
-    (command, input): (&mut Command, String),
+    command: &mut Command,
+    input: String,
     method: &str,
     report: &mut impl Report,
 ) -> Result<(), Undelivered> {
