@@ -34,7 +34,7 @@ mod resting;
 fn main() {
     #[cfg(unix)]
     {
-        let parts: [(&str, fn()); 12] = [
+        let parts: [(&str, fn()); 14] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
             ("history", history::a_million_against_a_thousand),
@@ -46,7 +46,9 @@ fn main() {
             ("backlog", remote::backlog_against_the_last_release),
             ("files", files::against_scp),
             ("idle", resting::idle),
-            ("hub", resting::hub),
+            ("windows", resting::ten_chats),
+            ("hub-50", resting::hub::<50>),
+            ("hub-200", resting::hub::<200>),
         ];
         let word = std::env::args().nth(1).unwrap_or_default();
         parts.iter().filter(|(name, _)| name.contains(&word)).for_each(|(_, run)| run());

@@ -7,8 +7,10 @@ use crate::{
         Machine,
         mcp::Mcp,
         sshd::{Sshd, give_access, join},
+        until,
     },
     measure::{cpu_time, mebibytes, median, memory, report, time, time_one},
+    providers::{claude::Claude, rig::Rig},
 };
 
 /// Two pings each way fall into it.
@@ -40,9 +42,25 @@ pub(crate) fn idle() {
     watch("Rss", groups);
 }
 
+/// Ten Claude Code windows are open, and each has sent a message through its MCP server.
+pub(crate) fn ten_chats() {
+    let rig = Rig::<Claude>::new();
+    let names = Vec::from_iter((0..10).map(|number| format!("chat{number}")));
+    let _windows = Vec::from_iter(names.iter().map(|name| rig.open_chat(name)));
+    for name in &names {
+        rig.machine.send(name, r#"CALL axiowl_send_message {"to": "me", "kind": "note", "body": "hello"}"#);
+    }
+    rig.machine.mail(names.len());
+    until("the turns are over", || rig.machine.processes("delivery-worker").is_empty());
+    let groups = [
+        ("ten open chats: our MCP servers", rig.machine.processes("mcp-server")),
+        ("ten open chats: Claude Code itself", rig.machine.processes("claude")),
+    ];
+    watch("Pss", groups);
+}
+
 /// Each peer dials the hub, and writes through it to the next one.
-pub(crate) fn hub() {
-    const PEERS: usize = 50;
+pub(crate) fn hub<const PEERS: usize>() {
     let (hub, name) = (Machine::named("hub"), |number: usize| format!("peer{}", number % PEERS));
     let sshd = Sshd::start(&hub);
     let peers: Vec<Machine> = (0..PEERS).map(|number| Machine::named(&name(number))).collect();
@@ -66,7 +84,7 @@ pub(crate) fn hub() {
             (0..PEERS).for_each(|number| drop(scope.spawn(move || (0..20).map(|_| pass(number)).max())))
         });
     });
-    report("hub: 50 peers pass 20 messages each, at once", format!("{all_at_once:.2?}"));
+    report(&format!("hub: {PEERS} peers pass 20 messages each, at once"), format!("{all_at_once:.2?}"));
     report("hub: one send --wait through it", format!("{:.2?}", median((0..PEERS).map(pass).collect())));
     watch("Pss", [("hub: its idle sessions together", hub.processes("relay-session"))]);
 }
