@@ -34,7 +34,8 @@ fn program() -> Result<PathBuf> {
 
 pub(crate) fn environment(state_dir: Option<PathBuf>) -> Result<Environment> {
     // On Windows the library asks the system and not these variables, which a user may have set on purpose.
-    let (folders, override_on_windows) = (BaseDirs::new(), |name| variable(name).filter(|_| cfg!(windows)));
+    let folders = BaseDirs::new();
+    let override_on_windows = |name| variable(name).filter(|_| cfg!(windows));
     let home = override_on_windows("USERPROFILE").or_else(|| Some(folders.as_ref()?.home_dir().into()));
     let home = home.filter(|home| home.is_absolute());
     let home =

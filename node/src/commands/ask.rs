@@ -1,6 +1,7 @@
 //! `axiowl ask`: sending a message, waiting for the replies, and printing them.
 
 use std::{
+    path::{Path, PathBuf},
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering},
@@ -43,6 +44,9 @@ pub(crate) struct Args {
     /// How long to wait for the replies
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     timeout: Duration,
+    /// Copy the answer's attachments into this folder, overwriting nothing
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
     #[command(flatten)]
     draft: DraftOptions,
     /// Make a chat of this provider for this one question, and remove it afterwards
@@ -70,7 +74,8 @@ impl Args {
 
     fn ask(self, node: &Node, output: &Output) -> Result<Exit> {
         let Some(draft) = self.draft.read(node, output)? else { return Ok(Exit::Usage) };
-        let Some(provider) = self.new else { return ask_all(node, output, &draft, self.timeout) };
+        let save_in = self.save.as_deref();
+        let Some(provider) = self.new else { return ask_all(node, output, &draft, self.timeout, save_in) };
         let sender = node.directory().sender(&draft.from)?;
         node.mail().check_body(&draft.body)?;
         let name: AgentName = format!("ask-{}", MessageId::fresh().short()).parse()?;
@@ -80,7 +85,7 @@ impl Args {
         let chat = node.chats().create(self.chat.node.as_ref(), create, &sender, &printer)?;
         let draft =
             Draft { to: vec![chat.address.clone()], from: Author::Known(sender.clone()), one_off: true, ..draft };
-        let exit = ask_all(node, output, &draft, self.timeout);
+        let exit = ask_all(node, output, &draft, self.timeout, save_in);
         if let Err(error) = node.chats().remove_own(&chat.address, &sender) {
             let left = Error { detail: format!("{} is still there: {}", chat.address, error.detail), ..error };
             output.warn(&left.hint(format!("run `axiowl agent remove {}`", chat.address)));
@@ -89,14 +94,16 @@ impl Args {
     }
 }
 
-fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration) -> Result<Exit> {
+fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration, save_in: Option<&Path>) -> Result<Exit> {
     let questions = node.mail().ask(draft, timeout)?;
     let printer = Printer::new(output, draft, timeout);
     thread::scope(|scope| {
         for question in questions {
             let printer = &printer;
             scope.spawn(move || {
-                let printed = question.wait(node.mail(), printer).and_then(|(answer, handout)| {
+                let printed = question.wait(node.mail(), printer).and_then(|(mut answer, handout)| {
+                    // Under the lock, so that two answers with a file of one name cannot both find its place free.
+                    printer.with_lock(|| Ok(save_attachments(node, output, &mut answer, save_in)))?;
                     printer.report(&answer)?;
                     handout.shown()
                 });
@@ -107,6 +114,25 @@ fn ask_all(node: &Node, output: &Output, draft: &Draft, timeout: Duration) -> Re
         }
     });
     Ok(printer.exit.into_inner().unwrap_or(Exit::Failed))
+}
+
+/// Gives the answer the paths of the copies. If they cannot be made, it keeps those of AxiOwl's own, so nothing is lost.
+fn save_attachments(node: &Node, output: &Output, answer: &mut Answer, folder: Option<&Path>) -> Exit {
+    let reply = answer.reply.as_mut().filter(|reply| !reply.attachments.is_empty());
+    let Some((reply, folder)) = reply.zip(folder) else { return Exit::Done };
+    match node.views().save(&reply.id.to_string(), folder) {
+        Ok(saved) => {
+            reply.attachments = saved.attachments;
+            Exit::Done
+        }
+        Err(error) => {
+            output.complain(
+                "error",
+                &error.hint(format!("run `axiowl show {} --save DIR` with another folder", reply.id.short())),
+            );
+            Exit::Failed
+        }
+    }
 }
 
 #[derive(Serialize)]

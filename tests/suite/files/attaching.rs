@@ -159,3 +159,22 @@ fn the_sweep_takes_files_with_their_last_message() {
         [sizes_in(&machine, "attachments"), sizes_in(&machine, "received")] == [[3], [3]]
     });
 }
+
+#[test]
+fn ask_saves_the_answers_files_and_overwrites_none() {
+    let machine = Machine::named("laptop");
+    machine.command_agent(
+        "bot",
+        "echo $AXIOWL_MESSAGE_ID > id; axiowl send --reply-to $AXIOWL_MESSAGE_ID --body done --attach id",
+    );
+    let ask = || machine.json(&["ask", "--to", "bot", "--body", "x", "--save", "out"]);
+    let answer = ask().ok().one();
+    assert_eq!(machine.read("out/id").trim_end(), answer["reply_to"]);
+    assert_eq!(machine.home.join(path_of(&answer, "id")), machine.home.join("out/id"));
+
+    let refused = ask().exits(1);
+    let second = refused.one();
+    assert!(refused.stderr.contains("out/id exists") && second["body"] == "done", "{refused:#?}");
+    assert_eq!(machine.read("out/id").trim_end(), answer["reply_to"]);
+    assert_eq!(machine.read(path_of(&second, "id")).trim_end(), second["reply_to"]);
+}

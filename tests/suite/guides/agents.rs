@@ -101,11 +101,10 @@ fn a_job_comes_back_as_a_patch() {
     with_a_commit(&laptop);
     let mut reader = Reader::new(&[("laptop", &laptop)]);
 
-    let asked = reader.begin("Hand over a job, and get a patch back").step().ok();
+    reader.begin("Hand over a job, and get a patch back").step().ok();
     Codex::clean_up(&laptop);
     assert_eq!(laptop.read("api/main.rs"), "fn main() {}\n");
-    let attached = asked.stderr.lines().find_map(|line| line.strip_prefix("Attached: ")).unwrap();
-    reader.replace("PATCH", attached.rsplit_once(" (").unwrap().0).step().ok();
+    reader.step().ok();
     assert_eq!(laptop.read("api/main.rs"), "fn main() {}\n// mended\n");
 }
 

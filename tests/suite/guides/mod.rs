@@ -11,7 +11,7 @@ use crate::harness::{
     sshd::{Sshd, give_access},
 };
 
-fn repository() -> PathBuf {
+pub(crate) fn repository() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
 }
 
@@ -117,7 +117,7 @@ fn short(id: &str) -> &str {
 }
 
 /// Makes `ssh NAME` on the client reach the server.
-fn serve_as(name: &str, client: &Machine, server: &Machine) -> Sshd {
+pub(crate) fn serve_as(name: &str, client: &Machine, server: &Machine) -> Sshd {
     let sshd = Sshd::start(server);
     give_access(client, server, &sshd);
     let entry = format!("Host {name}\n  HostName 127.0.0.1\n  User dev\n  Port {}\n", sshd.port);
@@ -126,7 +126,7 @@ fn serve_as(name: &str, client: &Machine, server: &Machine) -> Sshd {
 }
 
 /// A machine that has no name, and no AxiOwl.
-fn bare_machine() -> Machine {
+pub(crate) fn bare_machine() -> Machine {
     let machine = Machine::unnamed();
     fs::remove_file(machine.home.join("bin/axiowl")).unwrap();
     machine

@@ -1,7 +1,7 @@
 //! Each vendor's real program, against the scripted model.
 
-pub(crate) mod acp;
 pub(crate) mod access;
+pub(crate) mod acp;
 mod antigravity;
 mod approvals;
 pub(crate) mod claude;

@@ -28,7 +28,10 @@ fn desk_with<V: Vendor>(variable: &str) -> (Machine, Model) {
     let programs = std::env::var(variable).expect("`tests/run windows` installs it");
     desk.env.insert("WINEPATH".into(), windows_path(programs.as_ref()));
     let program = V::HEADLESS[0];
-    desk.script(program, &format!("WINEPREFIX='{}' WINEDEBUG=-all exec wine {program} \"$@\"", wine::prefix().display()));
+    desk.script(
+        program,
+        &format!("WINEPREFIX='{}' WINEDEBUG=-all exec wine {program} \"$@\"", wine::prefix().display()),
+    );
     let model = Model::start(V::WIRE);
     V::configure(&mut desk, &model);
 
