@@ -1,6 +1,10 @@
 //! What earlier versions stored and said is still understood. tests/fixtures/README.md describes the files.
 
-use std::{fs, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
@@ -9,10 +13,12 @@ use crate::{
     relay::session,
 };
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1");
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(path)
+}
 
-fn script(name: &str) -> Vec<(char, String)> {
-    let text = fs::read_to_string(Path::new(FIXTURES).join(name)).unwrap();
+fn script(path: &str) -> Vec<(char, String)> {
+    let text = fs::read_to_string(fixture(path)).unwrap();
     text.lines().map(|line| (line.chars().next().unwrap(), line[2..].into())).collect()
 }
 
@@ -35,16 +41,18 @@ fn copy(node: &Machine, from: &Path, to: &Path) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() {
             copy(node, &from, &to);
+        } else if let Ok(text) = fs::read_to_string(&from) {
+            node.write(to, text.replace("/home/dev", node.home.to_str().unwrap()));
         } else {
-            node.write(to, fs::read_to_string(from).unwrap().replace("/home/dev", node.home.to_str().unwrap()));
+            node.write(to, fs::read(from).unwrap());
         }
     }
 }
 
 fn with_format_1() -> Machine {
     let node = Machine::unnamed();
-    copy(&node, &Path::new(FIXTURES).join("root"), &node.state(""));
-    copy(&node, &Path::new(FIXTURES).join("gemini"), Path::new(".gemini"));
+    copy(&node, &fixture("format-1/root"), &node.state(""));
+    copy(&node, &fixture("format-1/gemini"), Path::new(".gemini"));
     node
 }
 
@@ -85,15 +93,18 @@ fn id(number: u8) -> String {
     format!("00000000-0000-4000-8000-{number:012}")
 }
 
-fn assert_is_whole(node: &Machine) {
-    node.receipt_with(&id(10), "state", "accepted_by_provider");
-
-    for part in script("answers.txt").chunk_by(|_, (mark, _)| *mark == '<') {
+fn assert_answers(node: &Machine, answers: &str) {
+    for part in script(answers).chunk_by(|_, (mark, _)| *mark == '<') {
         let (command, answers) =
             (&part[0].1, part[1..].iter().map(|(_, line)| serde_json::from_str::<Value>(line).unwrap()));
         let printed = Value::from(node.json(&command.split(' ').collect::<Vec<_>>()).ok().lines());
         assert!(covers(&printed, &answers.collect()), "{command}: {printed:#}");
     }
+}
+
+fn assert_is_whole(node: &Machine) {
+    node.receipt_with(&id(10), "state", "accepted_by_provider");
+    assert_answers(node, "format-1/answers.txt");
     let mut laptop = session(node, &["--peer", "laptop"], "laptop");
     assert_eq!([laptop.hear()["id"].take(), laptop.hear()["id"].take()], [id(3), id(7)]);
     node.axiowl(&["uninstall"]).ok();
@@ -102,14 +113,43 @@ fn assert_is_whole(node: &Machine) {
 }
 
 #[test]
-fn a_session_of_protocol_1_goes_as_it_did() {
+fn a_root_of_format_2_opens_whole() {
+    let node = Machine::unnamed();
+    copy(&node, &fixture("format-2/root"), &node.state(""));
+    assert_answers(&node, "format-2/answers.txt");
+    node.axiowl(&["show", &id(1), "--save", "saved"]).ok();
+    assert_eq!(node.read("saved/logs/train.log"), "loss 0.25, Grüße\n");
+    // The laptop is still owed the results that it never acknowledged, and the message that it never took.
+    let mut laptop = session(&node, &["--peer", "laptop"], "laptop");
+    let mut owed = BTreeSet::from([id(3), id(7)]);
+    while !owed.is_empty() {
+        owed.remove(laptop.hear()["id"].as_str().unwrap_or_default());
+    }
+    assert_eq!(node.json(&["status"]).ok().one()["problems"], serde_json::json!([]));
+}
+
+#[test]
+fn a_session_with_version_0_1_goes_as_it_did() {
+    replay("format-1/relay.txt");
+}
+
+#[test]
+fn a_session_with_version_0_2_goes_as_it_did() {
+    replay("format-2/relay.txt");
+}
+
+fn replay(transcript: &str) {
     let (node, mut talk, mut heard) = (Machine::unnamed(), None, Vec::<Value>::new());
-    for (mark, line) in script("relay.txt") {
+    for (mark, line) in script(transcript) {
         if mark == '$' {
             node.axiowl(&line.split(' ').collect::<Vec<_>>()).ok();
             continue;
         }
         let talk = talk.get_or_insert_with(|| Talk::start(&mut node.axiowl_command(&["relay-session", "--stdio"])));
+        if mark == '=' {
+            talk.write(format!("{line}\n").as_bytes()).unwrap();
+            continue;
+        }
         let frame: Value = serde_json::from_str(&line).unwrap();
         if mark == '>' {
             talk.say(frame);
