@@ -8,17 +8,13 @@ use axiowl_core::{
 use serde_json::Value;
 
 use super::{errors, home::Home};
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 /// An older Claude Code ignores `client_composed`, and would read any file that a message mentions.
 const OLDEST: [u32; 3] = [2, 1, 248];
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    vec![
-        Check { what: "version", outcome: version(host) },
-        Check { what: "login", outcome: login(host) },
-        Check { what: "integration", outcome: integration(host) },
-    ]
+    Checkup { version, login, integration }.run_all(host)
 }
 
 pub(super) fn version(host: &Host) -> Result<String> {

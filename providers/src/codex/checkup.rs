@@ -8,16 +8,12 @@ use axiowl_core::{
 use serde_json::{Value, json};
 
 use super::{errors, server::Server};
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 const OLDEST: &str = "0.130.0";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    vec![
-        Check { what: "version", outcome: version(host) },
-        Check { what: "login", outcome: login(host) },
-        Check { what: "integration", outcome: integration(host) },
-    ]
+    Checkup { version, login, integration }.run_all(host)
 }
 
 pub(super) fn version(host: &Host) -> Result<String> {

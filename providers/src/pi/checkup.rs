@@ -6,17 +6,13 @@ use axiowl_core::{
 };
 
 use super::setup::ACCESS_FLAG;
-use crate::kit::program;
+use crate::kit::{checkup::Checkup, program};
 
 /// A `read` chat needs `--no-mcp`, which 1.0.3 lacks.
 const OLDEST: &str = "1.3.0";
 
 pub(super) fn all(host: &Host) -> Vec<Check> {
-    vec![
-        Check { what: "version", outcome: version(host) },
-        Check { what: "login", outcome: login(host) },
-        Check { what: "integration", outcome: integration(host) },
-    ]
+    Checkup { version, login, integration }.run_all(host)
 }
 
 pub(super) fn version(host: &Host) -> Result<String> {
