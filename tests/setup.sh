@@ -28,6 +28,8 @@ need_npm() {
   local folder=$cache/npm/${name//[\/ ]/-} settings=${npm_config_userconfig:-$HOME/.npmrc}
   if [[ ! -e $folder/installed ]]; then
     command -v npm >/dev/null || need_debian nodejs npm
+    [[ $(node -p 'parseInt(process.versions.node)') -ge 20 ]] ||
+      { say "$1 needs Node.js 20 or later, and this is $(node --version); put a newer one first on the PATH"; return 1; }
     say "installing $1"
     mkdir -p "$folder/home"
     # Install scripts may run the program, which must not see the real home.
