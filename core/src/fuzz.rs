@@ -1,6 +1,6 @@
 //! What must hold for any bytes. A check panics or returns an error if it does not.
 
-pub use crate::{directory::registry::fuzz::table, store::migration::message_file};
+pub use crate::{directory::registry::fuzz::table, model::fuzz::words, store::migration::message_file};
 
 /// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` override these.
 #[cfg(test)]

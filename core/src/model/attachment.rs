@@ -77,7 +77,7 @@ fn sanitize_part(part: &str) -> String {
 
 impl FileName {
     /// The valid name that is nearest to a local relative path.
-    pub(crate) fn harmless(path: &Path) -> Result<Self> {
+    pub(crate) fn sanitized(path: &Path) -> Result<Self> {
         Vec::from_iter(path.iter().map(|part| sanitize_part(&part.to_string_lossy()))).join("/").parse()
     }
 

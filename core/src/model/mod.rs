@@ -4,6 +4,8 @@ pub(crate) mod attachment;
 mod chat;
 pub mod envelope;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod kind;
 pub mod life;
 mod limits;

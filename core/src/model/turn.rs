@@ -52,7 +52,7 @@ impl Denial {
     }
 
     /// Sanitizes a list that came from a peer, by cutting it and its texts to what a receipt may hold.
-    pub(crate) fn harmless(denials: &[Self]) -> Vec<Self> {
+    pub(crate) fn sanitized(denials: &[Self]) -> Vec<Self> {
         denials.iter().take(MOST_DENIALS).map(|it| Self::new(&it.action, it.allow.as_deref())).collect()
     }
 }

@@ -229,7 +229,7 @@ fn sanitized(status: Status) -> Status {
         detail: status.detail.map(|detail| text::excerpt(&detail, 2000)),
         captured: status.captured.map(|words| text::cut(words, LONGEST_OUTPUT)),
         unanswered: status.unanswered.map(|why| text::excerpt(&why, 2000)),
-        denied: Denial::harmless(&status.denied),
+        denied: Denial::sanitized(&status.denied),
         ..status
     }
 }

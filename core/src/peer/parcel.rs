@@ -122,7 +122,7 @@ impl Parcel {
             urgent: self.urgent,
             one_off: self.one_off,
             captured: self.captured && self.reply_to.is_some() && self.kind == Some(Kind::Answer),
-            denied: Denial::harmless(&self.denied),
+            denied: Denial::sanitized(&self.denied),
             approval: self.approval,
             is_seed: self.seed,
             is_unmarked: self.kind.is_none(),

@@ -51,7 +51,7 @@ impl Staging {
     /// Copies a file in. If its name is taken by other content, it gets a number; the same file a second time is
     /// skipped.
     pub(crate) fn add(&mut self, name: &Path, executable: bool, content: impl Read) -> Result<()> {
-        let wanted = FileName::harmless(name)?;
+        let wanted = FileName::sanitized(name)?;
         let draft = self.folder.path().join("new");
         let mut hasher = Sha256::default();
         let room = self.root.limits().attachment_bytes.saturating_sub(self.bytes);
