@@ -42,15 +42,19 @@ pub(crate) fn pair(node: &Node, caller: &Caller, request: &Pair) -> Result<(Node
     if peer != caller.peer {
         node.directory().note_name(&peer, &caller.peer)?;
     }
+    let has_paired = node.directory().has_paired(&peer)?;
     node.directory().upsert_peer(&peer, |row| {
-        // Pairing again must not undo what the user has revoked since.
-        if row.public_key.as_ref() != Some(&key) || (row.has_address() && row.allow.is_empty() && !row.allow_create) {
+        // Pairing again must not undo what the user has revoked since. A node that we added is known by its key, but
+        // has no grants until it adds us in turn.
+        let adds_us_in_turn = !has_paired && row.has_address() && row.allow.is_empty() && !row.allow_create;
+        if row.public_key.as_ref() != Some(&key) || adds_us_in_turn {
             row.grant_everything();
         }
         row.public_key = Some(key.clone());
         row.via = None;
         Ok(())
     })?;
+    node.directory().note_paired(&peer)?;
     Ok((node, peer))
 }
 

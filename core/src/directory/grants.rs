@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::{AgentRow, Directory, Namer, NodeRow};
 use crate::{
-    model::{AgentKey, Destination, Envelope, Error, NodeName, Party, Reason, Result, names, text},
+    model::{AgentKey, Destination, Envelope, Error, Kind, NodeName, Party, Reason, Result, names, text},
     os::time,
     store::{Mark, Tx},
 };
@@ -189,18 +189,33 @@ impl Directory {
         Ok(rows.iter().filter(|row| row.is_local()).filter_map(writer).collect())
     }
 
+    /// The agents to which a peer may write because they have created an agent there.
+    pub fn leads(&self, peer: &NodeName) -> Result<Vec<String>> {
+        let marks = self.store.read()?.marks::<AgentKey>(Mark::Lead, peer.as_str())?;
+        let rows = self.agent_rows()?;
+        let is_lead = |row: &&AgentRow| row.is_local() && marks.values().any(|(lead, _)| *lead == row.key());
+        Ok(rows.iter().filter(is_lead).map(|row| row.party_among(&rows).address(&self.root.names)).collect())
+    }
+
+    /// Ends the rights that a peer has because an agent wrote to it, or created an agent there.
     fn revoke_writers(&self, peer: &NodeName, change: &GrantChange) -> Result<()> {
         let rows = self.agent_rows()?;
         let patterns = compile(&change.patterns);
         // Revoking is safe, so here a pattern may match any of an agent's names.
         let is_named =
             |row: &&AgentRow| row.names().any(|name| patterns.iter().any(|it| it.matches(&names::fold(name.as_str()))));
-        let mut named = rows.iter().filter(|row| row.is_local()).filter(is_named);
-        self.store.write(|tx| match change.writers {
-            true => {
-                [Mark::PeerWriter, Mark::Lead].into_iter().try_for_each(|kind| tx.unmark(kind, peer.as_str(), None))
+        let named = Vec::from_iter(rows.iter().filter(|row| row.is_local()).filter(is_named).map(AgentRow::key));
+        let peer = peer.as_str();
+        self.store.write(|tx| {
+            if change.writers {
+                return [Mark::PeerWriter, Mark::Lead].into_iter().try_for_each(|kind| tx.unmark(kind, peer, None));
             }
-            false => named.try_for_each(|row| tx.unmark(Mark::PeerWriter, peer.as_str(), Some(row.key().as_str()))),
+            for (worker, (lead, _)) in tx.marks::<AgentKey>(Mark::Lead, peer)? {
+                if named.contains(&lead) {
+                    tx.unmark(Mark::Lead, peer, Some(&worker))?;
+                }
+            }
+            named.iter().try_for_each(|agent| tx.unmark(Mark::PeerWriter, peer, Some(agent.as_str())))
         })?;
         self.root.registry_changed();
         Ok(())
@@ -223,7 +238,10 @@ impl Directory {
             return Ok(false);
         };
         tx.set_mark(Mark::Contact, hop.as_str(), "", ())?;
-        let Some(agent) = envelope.from.key.as_ref().filter(|_| envelope.from.node.is_none()) else { return Ok(false) };
+        // An answer gives no right. A peer could otherwise renew one that was revoked, by asking again in an old thread.
+        let is_answer = envelope.reply_to.is_some() && envelope.manner.kind != Kind::Request;
+        let agent = envelope.from.key.as_ref().filter(|_| envelope.from.node.is_none() && !is_answer);
+        let Some(agent) = agent else { return Ok(false) };
         let last = tx.marked_at(Mark::PeerWriter, node.as_str(), agent.as_str())?;
         tx.set_mark(Mark::PeerWriter, node.as_str(), agent.as_str(), ())?;
         Ok(last.is_none_or(|at| time::since(at) >= WRITE_BACK_PERIOD))

@@ -71,6 +71,14 @@ impl Directory {
         self.upsert_peer(name, |_| Ok(()))
     }
 
+    pub fn has_paired(&self, peer: &NodeName) -> Result<bool> {
+        Ok(self.store.read()?.marked_at(Mark::Paired, peer.as_str(), "")?.is_some())
+    }
+
+    pub fn note_paired(&self, peer: &NodeName) -> Result<()> {
+        self.store.write(|tx| tx.set_mark(Mark::Paired, peer.as_str(), "", ()))
+    }
+
     /// The socket of the ssh-agent that the user's last command had, for a worker whose environment has none.
     pub fn last_ssh_agent(&self) -> Option<PathBuf> {
         self.root.last_ssh_agent()
@@ -223,7 +231,15 @@ impl Directory {
             tx.abandon(&Destination::Peer(row.next_hop().clone()), &cause, |envelope| is_gone(&envelope.to.node))?;
             // Another machine may take the name, and must inherit nothing.
             gone.iter().try_for_each(|node| {
-                let kinds = [Mark::PeerWriter, Mark::Contact, Mark::Seen, Mark::Instance, Mark::Hello, Mark::Lead];
+                let kinds = [
+                    Mark::PeerWriter,
+                    Mark::Contact,
+                    Mark::Seen,
+                    Mark::Instance,
+                    Mark::Hello,
+                    Mark::Lead,
+                    Mark::Paired,
+                ];
                 kinds.into_iter().try_for_each(|kind| tx.unmark(kind, node.as_str(), None))?;
                 tx.forget_results(node)
             })

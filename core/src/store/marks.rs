@@ -23,6 +23,8 @@ pub(crate) enum Mark {
     PeerWriter,
     /// A peer was removed, and is not registered again just because it calls. Owner: the peer.
     Removed,
+    /// Of a peer: it has paired with this node, and got its first grants then.
+    Paired,
     /// A peer cancelled a message that has not arrived yet. Owner: the peer. Key: `ID.RETRY`.
     Cancelled,
     /// A store that has called under a peer's name. Owner: the peer. Key: the store's instance id.

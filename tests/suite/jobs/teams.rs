@@ -63,6 +63,11 @@ fn a_worker_may_write_to_its_lead_and_to_nobody_else_by_that_right() {
     for hidden in ["other@laptop", "nobody@laptop"] {
         send("w1", hidden).refused("unknown_target", &["grants", "axiowl node allow gpu"]);
     }
+
+    let leads = |more: &[&str]| laptop.json(&[&["node", "allow", "gpu"], more].concat()).ok().one()["leads"].take();
+    assert_eq!(leads(&["other", "--revoke"]), json!(["lead@laptop"]));
+    assert_eq!(leads(&["lead", "--revoke"]), json!([]));
+    send("w1", "lead@laptop").exits(1);
 }
 
 #[test]

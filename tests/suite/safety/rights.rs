@@ -46,7 +46,10 @@ fn a_peers_right_lapses_or_is_revoked_and_its_replies_still_come() {
         end();
         assert_eq!(writers(), json!([]));
         gpu.send_and_wait("planner@laptop", "too late").exits(1);
-        gpu.axiowl(&["send", "--reply-to", &question, "--body", "the answer", "--wait"]).ok();
+        let again = ["send", "--reply-to", &question, "--kind", "request", "--body", "and?", "--wait"];
+        let again = gpu.json(&again).ok().one();
+        laptop.axiowl(&["send", "--from", "planner", "--reply-to", again["id"].as_str().unwrap(), "--body", "x"]).ok();
+        assert_eq!(writers(), json!([]), "an answer renewed the right");
     }
     let create = ["create", "--provider", "mailbox", "--name", "x", "--node", "gpu", "--access", "full"];
     laptop.json(&create).refused("not_allowed", &["own node"]);
@@ -74,4 +77,16 @@ fn a_server_that_asks_for_no_key_is_not_called_restricted() {
     assert!(added.one()["paired"] == false && added.stderr.contains("no restriction"), "{added:#?}");
     assert!(!gpu.read(".ssh/authorized_keys").contains("relay-session"));
     laptop.send_and_wait("me@gpu", "it still works").ok();
+}
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn joining_again_restores_no_grant_that_was_revoked() {
+    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
+    let _laptops = sshd::join(&gpu, &laptop, "laptop");
+    let server = sshd::join(&laptop, &gpu, "gpu");
+    let grants = |more: &[&str]| gpu.json(&[&["node", "allow", "laptop"], more].concat()).ok().one()["allow"].take();
+    assert_eq!([grants(&[]), grants(&["--revoke"])], [json!(["*"]), json!([])]);
+    laptop.axiowl(&["node", "add", &server.destination()]).ok();
+    assert_eq!(grants(&[]), json!([]));
 }

@@ -62,18 +62,22 @@ struct Shown {
     #[serde(flatten)]
     peer: NodeSummary,
     writers: Vec<Writer>,
+    leads: Vec<String>,
 }
 
 /// Prints all that a peer may do here.
 pub(super) fn show(node: &Node, row: NodeRow, output: &Output) -> Result<()> {
-    let shown = Shown { writers: node.directory().writers(&row.node_id)?, peer: node.views().summarise(row) };
+    let writers = node.directory().writers(&row.node_id)?;
+    let leads = node.directory().leads(&row.node_id)?;
+    let shown = Shown { writers, leads, peer: node.views().summarise(row) };
     output.item(&shown, || {
-        let Shown { peer, writers } = &shown;
+        let Shown { peer, writers, leads } = &shown;
         let mut lines = vec![format!("{} may write to: me, and answer what it was sent", peer.name)];
         lines.extend(peer.allow.iter().map(|pattern| format!("  and to: {pattern}")));
         lines.extend(
             writers.iter().map(|it| format!("  and to: {}, which wrote to it, until {:.0}", it.agent, it.until)),
         );
+        lines.extend(leads.iter().map(|lead| format!("  and to: {lead}, from the agents that it created there")));
         lines.extend(peer.allow_create.then(|| "  and create agents".into()));
         lines.extend(peer.forward.iter().map(|beyond| format!("  and reach {beyond} through this node")));
         lines.join("\n")
