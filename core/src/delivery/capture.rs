@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use crate::{
     directory::AgentRow,
     mail::{Mail, job_of},
-    model::{Envelope, LONGEST_OUTPUT, MessageId, envelope, text},
+    model::{Envelope, LONGEST_OUTPUT, MessageId, Party, envelope, text},
     provider::Said,
 };
 
@@ -67,9 +67,12 @@ pub(super) fn last_words(mail: &Mail, message: &Envelope, row: &AgentRow, is_hos
         Some(job.map_or_else(|| message.from.clone(), |job| job.envelope.from))
     };
     let reader = owner(message)?;
+    // A question back from a worker is part of its lead's job, but the words go to that worker too.
+    let second_reader = Some(&message.from).filter(|sender| message.needs_result() && !sender.is_same(&reader));
     let is_companion = |id| {
         let other = db.message(id).ok().flatten().map(|it| it.envelope).filter(|it| it.to.is_same(&message.to));
-        other.is_some_and(|other| !other.manner.kind.wakes() || owner(&other).is_some_and(|it| it.is_same(&reader)))
+        other
+            .is_some_and(|other| !other.manner.kind.wakes() || is_theirs(&other, owner(&other), &reader, second_reader))
     };
     let mut capture = Capture::new(message.id, is_hosted, is_companion);
     let mut captured = None;
@@ -77,9 +80,15 @@ pub(super) fn last_words(mail: &Mail, message: &Envelope, row: &AgentRow, is_hos
     captured.map(|words| text::cut(words, LONGEST_OUTPUT.min(mail.root.limits().body_bytes)))
 }
 
+/// Whether everyone who would get a turn's last words may know of `other`, a message whose job `owner` gave.
+fn is_theirs(other: &Envelope, owner: Option<Party>, reader: &Party, second_reader: Option<&Party>) -> bool {
+    owner.is_some_and(|owner| owner.is_same(reader)) && second_reader.is_none_or(|reader| other.from.is_same(reader))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{AgentKey, Destination};
 
     /// In a record, `M` is the message, `C` another of its sender's, `S` a stranger's and `U` the user's prompt; in lower
     /// case they joined a turn. A digit is an answer.
@@ -98,6 +107,19 @@ mod tests {
             Said::Prompt { text, at: None, joined: item.is_lowercase() }
         });
         said.map(|said| capture.take(said)).find_map(ControlFlow::break_value).flatten()
+    }
+
+    #[test]
+    fn a_worker_that_asks_back_gets_no_words_of_a_turn_that_its_leads_owner_joined() {
+        let named = |name: &str| Party { key: Some(AgentKey::of("p", name)), ..Party::named(name.parse().unwrap()) };
+        let [owner, worker, lead] = ["owner", "worker", "lead"].map(named);
+        let queue = Destination::Chat(AgentKey::of("p", "lead"));
+        let from = |sender: &Party| {
+            Envelope::plain(MessageId::fresh(), sender.clone(), lead.clone(), queue.clone(), crate::os::time::now())
+        };
+        let may_join = |sender, second_reader| is_theirs(&from(sender), Some(owner.clone()), &owner, second_reader);
+        assert!(may_join(&owner, None) && may_join(&worker, None) && may_join(&worker, Some(&worker)));
+        assert!(!may_join(&owner, Some(&worker)));
     }
 
     #[test]

@@ -42,6 +42,12 @@ impl Views<'_> {
         self.0.directory.acts_for(&envelope.from) || self.0.directory.acts_for(&envelope.to)
     }
 
+    /// Another agent's receipt comes without the fields that may quote its turn's commands.
+    pub(super) fn receipt(&self, db: &Db, stored: &Stored) -> Result<Receipt> {
+        let receipt = db.receipt(stored)?;
+        Ok(if self.may_read(stored) { receipt } else { Receipt { detail: None, denied: vec![], ..receipt } })
+    }
+
     pub(super) fn listed(&self, db: &Db, stored: &Stored) -> Result<Listed> {
         let envelope = &stored.envelope;
         let body = self.may_read(stored).then(|| db.body(stored)).transpose()?.flatten();
@@ -52,7 +58,7 @@ impl Views<'_> {
             excerpt: text::excerpt(&body.unwrap_or_default(), 200),
             answered: envelope.manner.kind == Kind::Request && db.answer_to(envelope)?.is_some(),
         };
-        Ok(Listed { receipt: db.receipt(stored)?, summary })
+        Ok(Listed { receipt: self.receipt(db, stored)?, summary })
     }
 
     fn admits(&self, db: &Db, filter: &MessageFilter, stored: &Stored) -> Result<bool> {

@@ -64,7 +64,7 @@ impl Views<'_> {
     pub fn trace(&self, id: MessageId) -> Result<Trace> {
         let db = self.0.store.read()?;
         let stored = db.known(id)?;
-        let receipt = db.receipt(&stored)?;
+        let receipt = self.receipt(&db, &stored)?;
         let events = self.milestones(&db, &stored, &receipt)?;
         let envelope = &stored.envelope;
         let chain = envelope.chain.as_ref().map_or(1, |chain| chain.length);
@@ -97,7 +97,7 @@ impl Views<'_> {
                     state: Some(status.state),
                     method: status.method,
                     reason: status.reason,
-                    detail: status.detail.or(status.unanswered),
+                    detail: status.detail.or(status.unanswered).filter(|_| self.may_read(stored)),
                     ..plain(at, if status.captured.is_some() { "captured" } else { "status" })
                 },
                 (_, _, Some(id)) if replies.contains(&id) => {

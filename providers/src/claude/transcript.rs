@@ -58,6 +58,11 @@ pub(super) fn parse(line: &str, id: MessageId) -> Option<Row> {
     })
 }
 
+/// How the rows begin that Claude Code adds as if they were prompts. Any other row counts as the user's, even one that
+/// begins with a tag, so that its turn stays private.
+const ADDED_BY_CLAUDE: [&str; 5] =
+    ["<task-notification>", "<local-command-", "<system-reminder>", "<tick>", "[Request interrupted"];
+
 pub(super) fn said(line: &str) -> Option<Said> {
     let row: Value = serde_json::from_str(line).ok().filter(|row: &Value| row["isSidechain"] != true)?;
     let text = match row["type"].as_str()? {
@@ -71,10 +76,7 @@ pub(super) fn said(line: &str) -> Option<Said> {
         "attachment" if row["attachment"]["type"] == "queued_command" => text_of(&row["attachment"]["prompt"]),
         _ => return None,
     };
-    // Claude Code adds rows of its own in tags, for a command's output or a background task's report. Only
-    // `<command-…>` holds something that the user typed.
-    let is_added =
-        (text.starts_with('<') && !text.starts_with("<command-")) || text.starts_with("[Request interrupted");
+    let is_added = ADDED_BY_CLAUDE.iter().any(|start| text.starts_with(start));
     let is_typed = row["isMeta"] != true && row["isCompactSummary"] != true && !is_added;
     (is_typed || envelope::is_mail(&text)).then(|| Said::Prompt {
         text,
@@ -138,6 +140,13 @@ mod tests {
         let said = |call: Value| super::said(&json!({"type": "assistant", "message": {"content": [call]}}).to_string());
         let call = json!({"type": "tool_use", "name": "Bash", "input": {"description": "Test", "command": "npm test"}});
         assert_eq!(said(call), Some(Said::Tool("Bash npm test".into())));
+    }
+
+    #[test]
+    fn a_prompt_that_begins_with_a_tag_is_still_the_users() {
+        let is_prompt = |text: &str| said(&json!({"type": "user", "message": {"content": text}}).to_string()).is_some();
+        assert!(["<log>secret</log> what is this?", "<bash-input>ls", "<command-name>/x"].into_iter().all(is_prompt));
+        assert!(!["<task-notification>\n<task-id>", "<local-command-stdout>"].into_iter().any(is_prompt));
     }
 
     #[test]

@@ -69,3 +69,16 @@ fn an_agents_shell_reads_its_own_mail_and_not_the_persons() {
     let mut own = node.axiowl_command(&["--json", "inbox"]);
     assert_eq!(crate::harness::Run::of(own.env("AXIOWL_AGENT", "box"), b"").ok().one()["body"], "its own");
 }
+
+#[test]
+fn an_agents_shell_sees_no_command_of_anothers_turn() {
+    let node = Machine::named("laptop").with_shell_chats();
+    let session = chat_that_began(&node, "first");
+    node.shell_chat("worker", &[]);
+    let job = node.send("worker", "? echo hunter2");
+    assert!(node.receipt_with(&job, "turn", "ended").to_string().contains("hunter2"));
+    for command in [&["list", "messages"][..], &["trace", &job]] {
+        let shown = in_shell_of(&node, &session, command).ok().stdout;
+        assert!(shown.contains(&job) && !shown.contains("hunter2"), "{shown}");
+    }
+}
