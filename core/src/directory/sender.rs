@@ -43,7 +43,7 @@ impl Directory {
                 [] => self.claimed("me"),
                 [agent] if agent == UNNAMED_CHAT => {
                     Err(Error::new(Reason::UnknownSender, "this shell belongs to a chat, and does not say to which")
-                        .hint("use the AxiOwl MCP tools; a person can pass `--from me`"))
+                        .hint("use the AxiOwl MCP tools; a person can use a terminal that no agent started"))
                 }
                 [agent] => self.claimed(agent).map_err(|error| Error {
                     detail: format!("this shell belongs to an agent, but {}", error.detail),
@@ -58,6 +58,13 @@ impl Directory {
     /// A chat speaks only as itself. A program may also speak as another agent, but never as the person, whom the loop
     /// guard exempts.
     fn check_not_posing(&self, sender: Sender) -> Result<Sender> {
+        // A variable that names no known agent may be a leftover, but an unnamed or disabled chat is still a chat.
+        let is_unnamed_or_disabled = |agent: &String| {
+            agent == UNNAMED_CHAT || self.claimed(agent).is_err_and(|it| it.reason == Reason::NotAllowed)
+        };
+        if sender.party.is_person() && self.shell_agents().iter().any(is_unnamed_or_disabled) {
+            self.require_person("speak as `me`")?;
+        }
         let owners: Vec<Party> = self
             .shell_agents()
             .iter()

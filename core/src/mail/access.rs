@@ -47,7 +47,8 @@ impl Mail {
     /// `folder` is the new chat's folder, or `None` if the chat is to be created on another node.
     pub(crate) fn check_may_create(&self, by: &Sender, create: &Create, folder: Option<&Path>) -> Result<()> {
         let refusal = |cause: String, hint: &str| Err(Error::new(Reason::NotAllowed, cause).hint(hint));
-        if create.access == Some(Access::Full) && !(by.party.is_person() && folder.is_some()) {
+        let is_person = || by.party.is_person() && self.directory.is_run_by_person();
+        if create.access == Some(Access::Full) && !(is_person() && folder.is_some()) {
             return Err(only_a_person_gives_full_access());
         }
         let Some(bounds) = by.bounds.as_ref().filter(|_| !create.provider.eq_ignore_ascii_case(MAILBOX)) else {

@@ -61,7 +61,12 @@ fn a_chats_shell_speaks_only_as_that_chat() {
     for marker in ["GEMINI_CLI", "COPILOT_AGENT", "CURSOR_AGENT"] {
         let mut send = node.axiowl_command(&["--json", "send", "--to", "me", "--body", "x"]);
         Run::of(send.env(marker, "1"), b"").refused("unknown_sender", &["belongs to a chat"]);
+        Run::of(send.args(["--from", "me"]), b"").refused("not_allowed", &["only a person"]);
     }
+    node.axiowl(&["agent", "disable", "one"]).ok();
+    send_as("me").refused("not_allowed", &["only a person"]);
+    let full = ["ask", "--new", "claude", "--from", "me", "--access", "full", "--body", "x"];
+    in_shell_of(&node, &new_id(), &full).refused("not_allowed", &["only a person gives full"]);
 }
 
 #[test]
