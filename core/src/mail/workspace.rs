@@ -84,6 +84,7 @@ impl PatchState {
         Ok(match db.message(id)? {
             Some(stored) if stored.life.status.is_failure() && stored.life.status.method.is_none() => Self::Failed,
             Some(stored) if stored.envelope.is_for_peer() && stored.life.phase == Phase::Waiting => Self::Waiting,
+            // The sweep spares a failed one, so one that is gone had arrived.
             _ => Self::Arrived,
         })
     }
@@ -140,6 +141,7 @@ impl Mail {
         os::optional(fs_err::remove_file(workspace.ledger_path(&self.root).join("index.lock")))?;
         let ledger = workspace.ledger(&self.root);
         let mut staging = Staging::new(&self.root)?;
+        add_tracked_despite_ignore(&ledger)?;
         let recorded = record_tree(&ledger, &["."])?;
         let earlier = workspace.patches_for(&self.store.read()?, reader)?;
         let trees = [earlier.last().map_or(&workspace.given, |(_, tree)| tree), &recorded.tree];
@@ -160,6 +162,23 @@ impl Mail {
         };
         Ok(Some((staging, changes)))
     }
+}
+
+/// Adds to the ledger the ignored files that the chat tracks all the same, as after `git mv` or `git add -f`. Only the
+/// chat's index is read, with the ledger's configuration.
+fn add_tracked_despite_ignore(ledger: &Git) -> Result<()> {
+    let index = ledger.folder().join(".git/index");
+    if !index.is_file() {
+        return Ok(());
+    }
+    let chats = ledger.clone().with("GIT_INDEX_FILE", index);
+    let tracked = chats.text(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])?;
+    let is_file = |path: &&str| ledger.folder().join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+    let paths = String::from_iter(tracked.split_terminator('\0').filter(is_file).map(|path| format!("{path}\0")));
+    if !paths.is_empty() {
+        ledger.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], paths.as_bytes())?;
+    }
+    Ok(())
 }
 
 /// Stages the binary files that are new in the second tree. One that does not fit is skipped, since the patch has it

@@ -39,7 +39,9 @@ impl Store {
         let Some(_lock) = Lock::attempt(&self.root.lock_path("sweep"))? else { return Ok(()) };
         let untouched = time::ago(self.root.limits().history).as_millisecond();
         let expired = time::ago(RESEND_MARGIN).as_millisecond();
-        let is_old = "position IS NULL AND touched_at < ?2 AND expires_at < ?3";
+        // A workspace learns from a failed message that the patch in it has to be sent again.
+        let is_old = "position IS NULL AND touched_at < ?2 AND expires_at < ?3 AND NOT (state IN ('failed', 'unknown')
+            AND EXISTS (SELECT 1 FROM marks WHERE kind = 'workspace' AND instr(value, messages.id)))";
         let mut after = 0;
         let mut pruned = 0;
         // Find each batch of messages before taking the write lock, so that senders never wait for long.

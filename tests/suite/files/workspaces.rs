@@ -189,6 +189,8 @@ fn a_patch_that_is_refused_or_goes_to_another_is_not_lost_to_the_creator() {
         "{words:#}"
     );
     laptop.write(&config, &usual);
+    link.gpu.alter("UPDATE messages SET expires_at = 0, touched_at = 0 WHERE state = 'failed'");
+    link.gpu.axiowl(&["delivery-worker", "--sweep"]).ok();
     apply(laptop, &job(laptop, "worker", "echo nothing more"));
     assert_eq!([laptop.read("api/first.csv"), laptop.read("api/code")], ["1\n", "1\n2\n3\n4\n"]);
 
@@ -197,4 +199,17 @@ fn a_patch_that_is_refused_or_goes_to_another_is_not_lost_to_the_creator() {
     laptop.axiowl(&["agent", "remove", "worker"]).ok();
     let note = eventually("it is told", || laptop.json(&["inbox"]).ok().lines().pop());
     assert!(note["body"].as_str().unwrap().contains("has not arrived") && folder.join("unsent").exists(), "{note:#}");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn an_ignored_file_that_the_chat_tracks_comes_back() {
+    let machine = Machine::named("desk").with_shell_chats();
+    project(&machine);
+    sh(&machine, "api", "echo kept > old.log; git add -f old.log; git commit -qm log").ok();
+    create(&machine, "worker", "desk");
+    let line = "git mv old.log moved.log; echo 1 | tee added.log > run.log; git add -f added.log; echo done";
+    apply(&machine, &job(&machine, "worker", line));
+    assert_eq!([machine.read("api/moved.log"), machine.read("api/added.log")], ["kept\n", "1\n"]);
+    assert!(!machine.home.join("api/run.log").exists() && !machine.home.join("api/old.log").exists());
 }
