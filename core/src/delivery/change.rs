@@ -2,7 +2,7 @@
 
 use super::{Chats, closing::close_workspace};
 use crate::{
-    directory::{Agent, AgentRow, Namer, Resolved, Sender, Source},
+    directory::{Agent, AgentRow, Namer, Resolved, Sender},
     model::{Access, AgentChange, Approvals, Error, MOST_ALLOWED, Presence, Reason, Request, Result, Settings},
     provider::Provider,
 };
@@ -41,8 +41,7 @@ impl Chats<'_> {
         // Some changes to a peer's agent concern only our own row for it, and its node is not asked.
         let is_only_ours = match change {
             AgentChange::AddAlias(_) | AgentChange::RemoveAlias(_) | AgentChange::Enable(_) => true,
-            // Its node no longer lists it, or never did.
-            AgentChange::Remove => row.source != Source::Peer || !row.sendable,
+            AgentChange::Remove => !row.is_listed_by_its_node(),
             AgentChange::Rename(_) | AgentChange::Set(_) => false,
         };
         if is_only_ours || party.is_person() {

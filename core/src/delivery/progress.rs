@@ -256,6 +256,13 @@ impl Progress for Tracker<'_> {
         let turn = HostedTurn { process, bounds, message: self.batch.first().map(Stored::id) };
         os::overwrite(&self.marker(), &serde_json::to_vec(&turn)?)?;
         self.is_marked.set(true);
+        // Removal changes the row and then looks for the marker, so one of us sees the other.
+        let directory = &self.mail.directory;
+        let chat = self.row.party(|_| false);
+        if directory.local_row(&chat)?.is_none() {
+            directory.check_not_mistyped::<AgentRow>(&[&self.row.provider_session_id])?;
+            return Err(directory.removed(&chat));
+        }
         Ok(())
     }
 

@@ -89,7 +89,9 @@ impl<'a> Ending<'a> {
             return Ok(());
         }
         for (id, words) in &self.messages {
-            let job = job_of(tx, &tx.known(*id)?.envelope)?.filter(|job| job != id);
+            // A note or a progress report only rides along, so its turn may be about something else.
+            let message = tx.known(*id)?.envelope;
+            let job = job_of(tx, &message)?.filter(|job| job != id && message.manner.kind.wakes());
             let job = job.map(|job| tx.message(job)).transpose()?.flatten();
             if let Some(job) = job.filter(|job| job.life.phase == Phase::Delegated) {
                 let Status { method, mut denied, .. } = job.life.status.clone();

@@ -166,6 +166,17 @@ fn overlay(ours: &mut AgentRow, theirs: AgentRow) {
     }
 }
 
+fn no_longer_listed(node: &NodeName) -> String {
+    format!("{node} no longer lists it")
+}
+
+impl AgentRow {
+    /// Whether it is a peer's agent that was in that peer's last directory.
+    pub(crate) fn is_listed_by_its_node(&self) -> bool {
+        self.source == Source::Peer && self.last_error != self.node_id.as_ref().map(no_longer_listed)
+    }
+}
+
 impl Directory {
     pub(crate) fn listing(&self, row: &AgentRow, reader: &Grants) -> Listing {
         let name = if reader.show_titles() { &row.display_name } else { row.public_name() };
@@ -278,7 +289,7 @@ impl Directory {
                 }
                 if row.source == Source::Peer {
                     row.sendable = false;
-                    row.last_error = Some(format!("{node} no longer lists it"));
+                    row.last_error = Some(no_longer_listed(node));
                     // Its names now have the weakest claim, so that they catch no mail for another agent.
                     row.peer_aliases = vec![];
                     row.title = Some(row.display_name.clone());

@@ -76,6 +76,25 @@ fn a_job_goes_on_while_its_chat_waits_on_requests_of_its_own() {
 }
 
 #[test]
+fn a_job_outlives_a_stopped_turn_that_only_carried_its_progress_report() {
+    let desk = desk_with(&["middle"]);
+    let (mut helper, mut other) = (mailbox(&desk, "helper"), mailbox(&desk, "other"));
+    let id = desk.send("middle", "$ axiowl send --to helper --body part >&2; echo handed on");
+    let part = desk.json(&["inbox", "helper", "--wait", "--timeout", "120s"]).ok().one();
+    rests(&desk);
+    helper.call(SEND, json!({"reply_to": part["id"], "kind": "progress", "body": "on it"}));
+    let unrelated = id_of(&other.call(SEND, json!({"to": "middle", "body": HOLD})));
+    desk.receipt_with(&unrelated, "turn", "running");
+    desk.axiowl(&["agent", "stop", "middle"]).ok();
+    rests(&desk);
+    assert!(desk.prompts("middle")[1].contains("on it"));
+
+    helper.call(SEND, json!({"reply_to": part["id"], "body": "$ echo all of it"}));
+    let result = desk.mail(1).remove(0);
+    assert_eq!([&result["reply_to"], &result["body"]], [&id, "all of it"]);
+}
+
+#[test]
 fn a_job_whose_own_request_is_never_answered_ends_in_a_notice() {
     let desk = Machine::named("desk");
     desk.limits("expiry = '3s'");

@@ -113,3 +113,29 @@ fn a_worker_gives_no_command_that_it_lacks_and_a_bad_one_is_refused_by_name() {
     create(&["--provider", "mailbox", "--allow", "ls"]).refused("unsupported", &["no chat"]);
     assert!(!desk.json(&["list", "agents"]).ok().stdout.contains("w3"));
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn an_agent_that_is_disabled_on_its_node_is_removed_there() {
+    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu").with_shell_chats());
+    gpu.shell_chat("w1", &[]);
+    gpu.axiowl(&["agent", "disable", "w1"]).ok();
+    let _sshd = join(&laptop, &gpu, "gpu");
+    laptop.axiowl(&["agent", "remove", "w1@gpu"]).ok();
+    gpu.json(&["agent", "show", "w1"]).refused("unknown_target", &[]);
+}
+
+#[test]
+fn a_chat_that_is_removed_while_its_turn_starts_runs_none() {
+    let desk = Machine::named("desk");
+    desk.limits("shell = '120s'");
+    let desk = desk.with_shell_chats();
+    desk.shell_chat("worker", &[]);
+    desk.write(".profile", "touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done");
+    let id = desk.send("worker", "$ touch ~/ran");
+    crate::harness::until("its worker asks the shell", || desk.home.join("starting").exists());
+    desk.axiowl(&["agent", "remove", "worker"]).ok();
+    desk.write("go", "");
+    assert_eq!(desk.receipt_with(&id, "state", "failed")["reason"], "stale_target");
+    assert!(!desk.home.join("ran").exists());
+}
