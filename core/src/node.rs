@@ -37,6 +37,12 @@ impl Node {
         Self(Mail::new(self.0.store, self.0.providers.built, Shell::new(true)))
     }
 
+    /// The same node, with only the variables that a worker would have.
+    pub fn as_a_worker(&self) -> Result<Self> {
+        let environment = self.environment();
+        Self::open(environment.with_variables(environment.kept_by_workers()).into(), self.0.providers.built)
+    }
+
     /// Names this node, and returns it under that name.
     pub fn set_name(&self, name: &NodeName) -> Result<Self> {
         self.0.directory.set_name(name).and_then(|()| self.reopen())

@@ -1,6 +1,12 @@
 //! Reaching another machine by running a local program: the user's `--command`, or `ssh` itself.
 
-use std::{ffi::OsString, fmt, path::PathBuf, process::Command, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    fmt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use axiowl_core::{
     Error, Node, Result,
@@ -39,7 +45,7 @@ impl Launcher {
     }
 
     /// Runs `ssh` in batch mode, in which it asks no questions.
-    pub(crate) fn of_ssh(node: &Node, address: &Address, identity: Option<&std::path::Path>) -> Result<Self> {
+    pub(crate) fn of_ssh(node: &Node, address: &Address, identity: Option<&Path>) -> Result<Self> {
         let by_hand = format!("ssh {}", text::shell_word(&address.to_string()));
         Ok(Self {
             is_ssh: true,
@@ -55,7 +61,12 @@ impl Launcher {
         if environment.variable("SSH_AUTH_SOCK").is_none() {
             kept.extend(node.directory().last_ssh_agent().map(|agent| ("SSH_AUTH_SOCK".into(), agent.into())));
         }
-        let variables = terminal::on_top_of(kept, node.providers().terminal_variables());
+        let mut terminals = node.providers().terminal_variables();
+        // A start-up file that finds no ssh-agent often starts one, which has none of the user's keys.
+        if kept.get(OsStr::new("SSH_AUTH_SOCK")).is_some_and(|socket| Path::new(socket).exists()) {
+            terminals.remove(OsStr::new("SSH_AUTH_SOCK"));
+        }
+        let variables = terminal::on_top_of(kept, terminals);
         Self { program, arguments, by_hand, is_ssh: false, variables, home: environment.home.clone() }
     }
 

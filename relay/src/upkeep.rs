@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use axiowl_core::{Error, Node, NodeName, NodeRow, Reason, Result};
+use axiowl_core::{Error, Node, NodeName, NodeRow, Reason, Result, os};
 
 use crate::{
     failure::{DialError, Step},
@@ -54,8 +54,10 @@ pub fn upgrade(
     terminal: Option<&dyn Terminal>,
 ) -> Result<Upgraded> {
     let failed = |failure: DialError| failure.about(row).naming_step(&format!("upgrading {}", row.name()));
+    // The peer reports the new version as soon as its program is replaced, although its set-up may then have failed.
+    let unfinished = node.path("runtime/upgrading").join(row.node_id.as_str());
     match checked.map(Upgraded::if_current) {
-        Ok(Some(current)) => return Ok(current),
+        Ok(Some(current)) if !unfinished.exists() => return Ok(current),
         // The user's own access may get past a login, and a new program past a broken one.
         Err(failure) if !matches!(failure.step, Step::Login | Step::Binary | Step::Protocol) => {
             return Err(failed(failure));
@@ -73,6 +75,7 @@ pub fn upgrade(
     };
     let mut dialler = Dialler::new(node, terminal);
     let (machine, _) = request.reach(&mut dialler).map_err(failed)?;
+    os::overwrite(&unfinished, b"")?;
     let installed = install.run(node, &*machine, row.program.as_deref(), Providers::AlreadySetUp).map_err(failed)?;
     let row = node.directory().upsert_peer(&row.node_id, |row| {
         row.program = Some(installed.program);
@@ -90,6 +93,7 @@ pub fn upgrade(
     }
     node.directory().dialled_peer(&row.node_id, None, false)?;
     node.directory().resume_peer(&row.node_id)?;
+    fs_err::remove_file(unfinished)?;
     Ok(Upgraded { version, was_older: true })
 }
 

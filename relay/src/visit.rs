@@ -28,7 +28,9 @@ impl Connection {
         let mut directories = vec![];
         loop {
             match self.wire.events.recv_timeout(time::left(deadline)) {
-                Ok(Event::Frame(Frame::Error { error, .. }) | Event::Closed(Some(error))) => return Err(error),
+                // An error with another id is about an earlier question, for which we stopped waiting.
+                Ok(Event::Frame(Frame::Error { id, error })) if id.is_none_or(|id| id == asked) => return Err(error),
+                Ok(Event::Closed(Some(error))) => return Err(error),
                 Ok(Event::Bad(bad)) => return Err(bad.error),
                 Ok(Event::Frame(Frame::Ping)) => self.wire.send(&Frame::Pong)?,
                 Ok(Event::Frame(Frame::Directory(directory))) if directories.len() < 256 => directories.push(directory),

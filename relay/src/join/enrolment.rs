@@ -140,9 +140,10 @@ impl Enrolment<'_> {
     }
 }
 
-/// A worker has no terminal at which it could ask for anything.
+/// A worker has no terminal at which it could ask for anything, and few of this shell's variables.
 fn dial_as_a_worker(node: &Node, row: &NodeRow) -> Result<(), DialError> {
-    Dialler::new(node, None).dial(row, true).map(drop)
+    let worker = node.as_a_worker().map_err(Step::Pairing.failed())?;
+    Dialler::new(&worker, None).dial(row, true).map(drop)
 }
 
 fn finish(node: &Node, name: &NodeName, failure: Option<&DialError>) -> Result<NodeRow> {

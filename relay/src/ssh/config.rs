@@ -88,11 +88,12 @@ impl Host {
     /// The socket or pipe of the ssh-agent to use: the one that `IdentityAgent` names, or else the user's usual one.
     pub(super) fn agent(&self, node: &Node) -> Option<PathBuf> {
         let variable = |name: &str| node.environment().variable(name).map(PathBuf::from);
+        let of_terminal =
+            |name: &str| node.providers().terminal_variables().remove(OsStr::new(name)).map(PathBuf::from);
         match self.settings.get("identityagent").and_then(|values| values.first()).map(String::as_str) {
             Some("none") => None,
             None | Some("SSH_AUTH_SOCK") if cfg!(windows) => {
-                let terminals =
-                    || node.providers().terminal_variables().remove(OsStr::new("SSH_AUTH_SOCK")).map(Into::into);
+                let terminals = || of_terminal("SSH_AUTH_SOCK");
                 // Git Bash sets it to a socket of its own, which no Windows program can use.
                 let pipe = variable("SSH_AUTH_SOCK").or_else(terminals).filter(|path| path.starts_with(r"\\.\pipe"));
                 pipe.or_else(|| Some(r"\\.\pipe\openssh-ssh-agent".into()))
@@ -100,7 +101,11 @@ impl Host {
             None | Some("SSH_AUTH_SOCK") => {
                 variable("SSH_AUTH_SOCK").filter(|socket| socket.exists()).or_else(|| node.directory().last_ssh_agent())
             }
-            Some(named) if named.starts_with('$') => variable(named.trim_matches(['$', '{', '}'])),
+            // A worker has none of the user's own variables.
+            Some(named) if named.starts_with('$') => {
+                let name = named.trim_matches(['$', '{', '}']);
+                variable(name).or_else(|| of_terminal(name))
+            }
             Some(path) => Some(self.path(self.expand(path).as_ref())),
         }
     }

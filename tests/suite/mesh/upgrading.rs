@@ -49,3 +49,19 @@ fn every_node_that_can_be_is_upgraded_and_the_others_are_named() {
     assert_eq!(gpu.bodies("me"), ["before", "after"]);
     assert_eq!(laptop.json(&["node", "upgrade", "gpu"]).ok().one()["upgraded"], false);
 }
+
+#[test]
+#[ignore = "needs OpenSSH and the last release"]
+fn an_upgrade_whose_set_up_failed_is_finished_by_the_next() {
+    let (laptop, gpu) = (Machine::named("laptop"), Machine::released("gpu"));
+    gpu.script("codex", "exit 1");
+    gpu.axiowl(&["install", "--provider", "codex_cli"]).ok();
+    let _sshd = join(&laptop, &gpu, "gpu");
+    let old = gpu.read(".codex/config.toml");
+    gpu.write(".codex/config.toml", "not [ toml");
+    laptop.json(&["node", "upgrade"]).exits(1);
+    gpu.write(".codex/config.toml", &old);
+    assert_eq!(laptop.json(&["node", "upgrade"]).ok().one()["upgraded"], true);
+    assert_ne!(gpu.read(".codex/config.toml"), old);
+    assert_eq!(laptop.json(&["node", "upgrade"]).ok().one()["upgraded"], false);
+}
