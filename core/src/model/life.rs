@@ -20,7 +20,7 @@ pub enum Phase {
     Unread,
     /// A note or a progress report, which waits to be delivered with the chat's next message.
     Kept,
-    /// A worker or a hook is handing the message to the chat.
+    /// A worker, a hook or a reader is handing the message to the chat.
     Claimed,
     /// In the memory of the chat's window, and not yet in its history.
     Queued,

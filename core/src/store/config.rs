@@ -66,7 +66,7 @@ pub(crate) struct ProviderSettings {
     pub program: Option<PathBuf>,
     pub path: Option<String>,
     pub env: BTreeMap<String, String>,
-    /// Further accounts, each under a name of the user's choice. An account's location variables replace those in
+    /// Further accounts, each under a name that `install` or the user chose. An account's location variables replace those in
     /// `env`.
     pub profiles: BTreeMap<String, BTreeMap<String, String>>,
 }

@@ -11,8 +11,8 @@ use std::{
 };
 
 use axiowl_core::{
-    AgentName, Answer, Asker, Author, Draft, Error, Message, MessageId, Node, Outcome, Receipt, Result, Turn, envelope,
-    time,
+    AgentName, Answer, Asker, Author, Draft, Error, Message, MessageId, Node, Outcome, Reason, Receipt, Result, Turn,
+    envelope, time,
 };
 use serde::Serialize;
 
@@ -125,11 +125,12 @@ fn save_attachments(node: &Node, output: &Output, answer: &mut Answer, folder: O
             reply.attachments = saved.attachments;
             Exit::Done
         }
-        Err(error) => {
-            output.complain(
-                "error",
-                &error.hint(format!("run `axiowl show {} --save DIR` with another folder", reply.id.short())),
-            );
+        Err(mut error) => {
+            // Asking again would run the job again.
+            if error.reason == Reason::InvalidInput {
+                error = error.hint(format!("run `axiowl show {} --save DIR` with another folder", reply.id.short()));
+            }
+            output.complain("error", &error);
             Exit::Failed
         }
     }
