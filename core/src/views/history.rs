@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Views;
 use crate::{
-    model::{Error, Kind, Listed, Result, Search, Summary, text},
+    model::{Error, Kind, Listed, Receipt, Result, Search, Summary, text},
     os::{Bell, time},
     store::{Db, Selection, Stored, Topic, has_words},
 };

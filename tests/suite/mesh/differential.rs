@@ -225,3 +225,22 @@ fn login_shells() {
         assert!(added["providers"].as_array().unwrap().contains(&"codex_cli".into()), "{shell}: {added}");
     }
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_link_finds_the_agent_that_has_the_users_key() {
+    let named_by_a_variable = |pair: &mut Pair| {
+        start_agent(&mut pair.laptop, &[".ssh/id_ed25519"]);
+        let socket = pair.laptop.env.remove("SSH_AUTH_SOCK").unwrap();
+        pair.laptop.env.insert("MY_AGENT".into(), socket);
+    };
+    let pair = compare("", "IdentityAgent $MY_AGENT", named_by_a_variable, Paired);
+    assert_eq!(pair.laptop.json(&["node", "add", "box", "--no-pair"]).ok().one()["unattended"], true);
+    pair.laptop.send_and_wait("me@gpu", "hello").ok();
+
+    let displaced_at_start_up = |pair: &mut Pair| {
+        start_agent(&mut pair.laptop, &[".ssh/id_ed25519"]);
+        pair.laptop.write(".profile", "export SSH_AUTH_SOCK=~/empty-agent\n");
+    };
+    compare("KexAlgorithms sntrup761x25519-sha512@openssh.com", "", displaced_at_start_up, ByProgram);
+}
