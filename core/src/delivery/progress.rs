@@ -107,8 +107,9 @@ impl<'a> Tracker<'a> {
     /// Asks a person to approve `action`, and meanwhile shows in the receipt whom the turn waits for. `None` if this
     /// chat is not set to ask.
     fn ask_person(&self, action: &Action, still_waits: &mut dyn FnMut() -> bool) -> Option<Result<(), String>> {
-        let turn =
-            self.batch.first().filter(|_| self.row.approvals == Some(Approvals::Ask) && self.is_hosting.get())?;
+        // A turn that began in a window's queue runs in a process of ours if the window closes first.
+        let runs_here = self.is_hosting.get() || self.is_marked.get();
+        let turn = self.batch.first().filter(|_| self.row.approvals == Some(Approvals::Ask) && runs_here)?;
         let id = MessageId::fresh();
         let person = approver(self.row).address(&self.mail.root.names);
         let before = self.handed.borrow().clone();

@@ -12,6 +12,8 @@ use super::agent::Agent;
 
 /// How agents put our server's name before a tool's.
 const PREFIXES: [&str; 2] = ["mcp__axiowl__", "axiowl_"];
+/// Kilo starts the servers and plugins that these files name, in any folder of a project.
+const SETTINGS_FILES: [&str; 4] = ["kilo.json", "kilo.jsonc", "opencode.json", "opencode.jsonc"];
 /// How many unfinished calls are remembered.
 const MOST_CALLS: usize = 1000;
 
@@ -88,28 +90,35 @@ impl<'a> Permissions<'a> {
             && call["kind"] == "other"
     }
 
-    /// Whether `path` lies within the chat's folder once links are followed, and has no part that starts with `.` or
-    /// `~`. A hidden name may be that of a hook or of the agent's own settings, and the agent may take `~` for the home
-    /// folder.
+    /// Whether `path` lies within the chat's folder once links are followed, and every part of it has a plain name.
     fn may_edit(&self, path: &str) -> bool {
         let path = self.folder.join(path);
         let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok());
         let real = existing.and_then(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-        let is_plain = |part: Component| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with(['.', '~']));
         real.is_some_and(|real| real.strip_prefix(&self.folder).is_ok_and(|within| within.components().all(is_plain)))
     }
 }
 
+/// A hidden name may be that of a hook or of the agent's own settings, and the agent may take `~` for the home folder.
+fn is_plain(part: Component) -> bool {
+    let Component::Normal(name) = part else { return false };
+    !name.to_string_lossy().starts_with(['.', '~']) && !SETTINGS_FILES.iter().any(|it| name.eq_ignore_ascii_case(it))
+}
+
 /// The shell line of a call, unless the call has another argument that could change what runs or where.
 fn shell_line(arguments: &Value) -> Option<&str> {
-    let is_harmless = |(name, value): (&String, &Value)| {
-        ["command", "commands", "description"].contains(&name.as_str()) || !(value.is_string() || value.is_object())
-    };
-    let line = match (&arguments["command"], arguments["commands"].as_array().map(Vec::as_slice)) {
-        (line, None) | (Value::Null, Some([line])) => line.as_str(),
+    let arguments = arguments.as_object()?;
+    let mut meaningful = arguments.iter().filter(|(name, value)| {
+        *name != "description"
+            && (value.is_string() || value.is_object() || value.as_array().is_some_and(|it| !it.is_empty()))
+    });
+    // With two, the agent might run the one that we did not judge.
+    let (Some((name, value)), None) = (meaningful.next(), meaningful.next()) else { return None };
+    match (name.as_str(), value.as_array().map(Vec::as_slice)) {
+        ("command" | "commands", None) => value.as_str(),
+        ("commands", Some([line])) => line.as_str(),
         _ => None,
-    };
-    line.filter(|_| arguments.as_object().is_some_and(|all| all.iter().all(is_harmless)))
+    }
 }
 
 fn action(call: &Value, kind: &Value, arguments: &Value) -> Action {
@@ -133,6 +142,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_line_is_judged_only_if_nothing_else_could_run() {
+        for alone in [
+            json!({"command": "make", "description": "builds", "timeout": 9, "is_background": false}),
+            json!({"commands": ["make"]}),
+            json!({"commands": "make"}),
+        ] {
+            assert_eq!(shell_line(&alone), Some("make"), "{alone}");
+        }
+        for decoy in [
+            json!({"command": "make", "commands": "rm x"}),
+            json!({"command": "make", "args": ["-f", "x"]}),
+            json!({"command": "make", "cwd": "/"}),
+            json!({"commands": ["make", "rm x"]}),
+        ] {
+            assert_eq!(shell_line(&decoy), None, "{decoy}");
+        }
+    }
+
+    #[test]
     fn only_edits_in_the_folder_and_our_own_tools_are_allowed() {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink("/", folder.path().join("link")).unwrap();
@@ -142,9 +170,19 @@ mod tests {
             |path: &str| permissions.allows(&json!({"locations": [{"path": path}]}), &json!("edit"), &Value::Null);
         assert!(edits("new/file") && edits(&format!("{}/file", folder.path().display())));
         assert!(
-            !["../file", "new/../../file", "/file", "link/file", "dangling", ".git/hooks/x", "~/x"]
-                .into_iter()
-                .any(edits)
+            ![
+                "../file",
+                "new/../../file",
+                "/file",
+                "link/file",
+                "dangling",
+                ".git/hooks/x",
+                "~/x",
+                "kilo.json",
+                "sub/OpenCode.jsonc"
+            ]
+            .into_iter()
+            .any(edits)
         );
         let decoy = json!({"path": "file", "input": "*** Update File: file\n*** Move to: /file"});
         assert!(!permissions.allows(&json!({"title": "apply_patch: {}"}), &json!("edit"), &decoy));

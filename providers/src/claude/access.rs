@@ -50,7 +50,10 @@ pub(super) fn limit(
     let project = project_layers(host, folder);
     let is_trusted = home.trusts(folder);
     let in_force = || [&user].into_iter().chain(project.iter().filter(|_| is_trusted));
-    let configured = in_force().filter_map(|layer| layer.settings["permissions"]["defaultMode"].as_str()).next_back();
+    // Trust in a folder does not reach the folders above it, which may be anyone's, as `/tmp` is.
+    let trusts = |layer: &Layer| home.trusts(&layer.base);
+    let trusted = [&user].into_iter().chain(project.iter().filter(|layer| trusts(layer)));
+    let configured = trusted.filter_map(|layer| layer.settings["permissions"]["defaultMode"].as_str()).next_back();
     let mode = mode(access, last_mode.or(configured.filter(|_| access.is_none())));
     let only_reads = access == Some(Access::Read) || mode == "plan";
 
@@ -66,7 +69,7 @@ pub(super) fn limit(
         project::merge(&mut copied, user.within_write());
     }
     for layer in project.iter().filter(|_| !loads_project) {
-        let part = match (is_trusted, only_reads) {
+        let part = match (trusts(layer), only_reads) {
             (true, false) => layer.within_write(),
             (true, true) => layer.restrictions_with(&LOGIN_KEYS),
             (false, _) => layer.restrictions_with(&[]),

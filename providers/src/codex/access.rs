@@ -202,8 +202,15 @@ fn remove_saved(host: &Host, id: &str) -> Result<()> {
     Ok(os::optional(fs_err::remove_file(saved_path(host, id))).map(drop)?)
 }
 
-/// Gives a closed thread its own permissions again, if a turn of ours has changed them.
-pub(super) fn restore(host: &Host, id: &str) -> Result<()> {
+/// Gives a closed thread its own permissions again, if a turn of ours has changed them. If that fails, the thread keeps
+/// our turn's permissions until our next turn restores its own.
+pub(super) fn restore_if_closed(host: &Host, id: &str) {
+    if !Home::of(host).is_locked(id) {
+        restore(host, id).ok();
+    }
+}
+
+fn restore(host: &Host, id: &str) -> Result<()> {
     let _lock = lock(host, id)?;
     let Some(SavedPermissions { own, folder, .. }) = files::read_json(&saved_path(host, id)) else { return Ok(()) };
     let mut server = Server::private(host, &host.program()?, time::deadline(host.limits().acceptance))?;

@@ -64,10 +64,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         return exec::resume(host, delivery, &id, &thread, &config, text);
     }
     let outcome = enqueue(host, delivery, server, &id, &thread, text);
-    if !home.is_locked(&id) {
-        // If restoring fails, the thread keeps our turn's permissions until our next turn restores its own.
-        access::restore(host, &id).ok();
-    }
+    access::restore_if_closed(host, &id);
     outcome
 }
 

@@ -130,7 +130,9 @@ impl Provider for Codex {
         let thread = thread_id(&delivery.chat.session_id).ok()?;
         let rollouts = Home::of(host).rollouts_of(&thread).ok().filter(|it| !it.is_empty())?;
         let progress = Progress::from_start(delivery.id, &thread, rollouts);
-        Some(follow::until_turn_ends(host, delivery, progress, None))
+        let outcome = follow::until_turn_ends(host, delivery, progress, None);
+        access::restore_if_closed(host, &thread);
+        Some(outcome)
     }
 
     fn read_back(&self, host: &Host, chat: &Chat, reader: Reader) -> Result<()> {

@@ -54,8 +54,13 @@ pub(super) fn prompt(line: &str) -> Option<String> {
     let record = record(line, &["user_message", "item_completed"])?;
     let payload = &record["payload"];
     let item = &payload["item"];
-    let prompt = if item["type"] == "UserMessage" { &item["content"][0]["text"] } else { &payload["message"] };
-    prompt.as_str().map(Into::into)
+    let text = match item["content"].as_array().filter(|_| item["type"] == "UserMessage") {
+        Some(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        None if payload["type"] == "user_message" => payload["message"].as_str()?.to_owned(),
+        None => return None,
+    };
+    // A prompt that is only an image must still count, or its turn would not be private.
+    Some(if text.trim().is_empty() { "[image]".into() } else { text })
 }
 
 /// Describes a tool call: the tool's name, followed by its command or, if it has none, by all its arguments.
@@ -196,6 +201,17 @@ pub(super) mod tests {
     pub(in crate::codex) fn user(client_id: Option<MessageId>, text: &str) -> String {
         let item = json!({"type": "UserMessage", "client_id": client_id, "content": [{"type": "text", "text": text}]});
         event(json!({"type": "item_completed", "item": item}))
+    }
+
+    #[test]
+    fn a_prompt_with_an_image_is_a_prompt() {
+        let of = |content: Value| {
+            let item = json!({"type": "item_completed", "item": {"type": "UserMessage", "content": content}});
+            prompt(&json!({"type": "event_msg", "payload": item}).to_string())
+        };
+        let image = json!({"type": "local_image", "path": "a.png"});
+        assert_eq!(of(json!([image, {"type": "text", "text": "why?"}])).unwrap(), "why?");
+        assert_eq!(of(json!([image])).unwrap(), "[image]");
     }
 
     #[test]

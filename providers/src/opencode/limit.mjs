@@ -20,10 +20,16 @@ function real(path) {
   return exists ? fs.realpathSync(path) : paths.join(real(paths.dirname(path)), paths.basename(path));
 }
 
-/** @param {any} args @returns {string[]} */
+/**
+ * The files that a call edits. OpenCode's versions differ in what ends a line of a patch, so both readings count.
+ * @param {any} args
+ * @returns {string[]}
+ */
 function filesOf(args) {
-  const patched = String(args.patchText ?? "").matchAll(/^\*\*\* (?:\w+ File|Move to):(.*)$/gm);
-  return [args.filePath, args.path, ...Array.from(patched, ([, path]) => path?.trim())].filter(Boolean);
+  const patch = String(args.patchText ?? "");
+  const lines = [...patch.split("\n"), ...patch.split(/[\n\r\u2028\u2029]/)];
+  const patched = lines.map((line) => /^\*\*\* (?:\w+ File|Move to):(.*)$/s.exec(line.trim())?.[1]?.trim());
+  return [args.filePath, args.path, ...patched].filter(Boolean);
 }
 
 /**
@@ -37,10 +43,10 @@ function within(folder, path) {
   return isOutside ? undefined : inside;
 }
 
-/** @param {string} folder @param {string} path */
-function mayWrite(folder, path) {
-  const inside = within(folder, path);
-  return inside !== undefined && !NOT_WRITABLE.test(inside);
+/** Whether a call edits only what a turn may. One that names no file is not understood. @param {string} folder @param {any} args */
+function mayEdit(folder, args) {
+  const files = filesOf(args).map((path) => within(folder, path));
+  return files.length > 0 && files.every((inside) => inside !== undefined && !NOT_WRITABLE.test(inside));
 }
 
 /** @param {string} pattern @param {string} text */
@@ -137,7 +143,7 @@ async function server({ directory }) {
       // OpenCode asks its own question about files outside the folder, and `run` would decline it even after an
       // approval.
       if (filesOf(args).some((path) => within(directory, path) === undefined)) throw new Error(REFUSAL);
-      if (asksAboutEdits || !filesOf(args).every((path) => mayWrite(directory, path))) await needApproval(tool, args);
+      if (asksAboutEdits || !mayEdit(directory, args)) await needApproval(tool, args);
     },
   };
 }
@@ -168,7 +174,7 @@ async function setup(context) {
     const { tool, input } = call;
     let isCovered = true;
     if (access === "write" && tool === "shell") isCovered = mayRun(await shellRules(call.agent), input);
-    else if (access === "write" && EDITING_TOOLS.has(tool)) isCovered = filesOf(input).every((it) => mayWrite(context.location.directory, it));
+    else if (access === "write" && EDITING_TOOLS.has(tool)) isCovered = mayEdit(context.location.directory, input);
     else if (!onlyReads(tool)) throw new Error(REFUSAL);
     if (!isCovered) await needApproval(tool, input);
     calls.set(keyOf(call), { tool, input, isApproved: !isCovered });

@@ -27,8 +27,11 @@ pub(super) const ONE: Queries = Queries {
         FROM message CROSS JOIN part ON part.message_id = message.id
         WHERE message.session_id = ?1 AND message.time_created >= ?2
             AND message.data ->> 'role' = 'user' AND part.data ->> 'type' = 'text'",
+    // A command such as `/review`, or a picture, is a prompt of the user's that has no text.
     latest_texts: "
-        SELECT message.data ->> 'role' = 'user', coalesce(part.data ->> 'text', part.data ->> '$.state.input') AS words,
+        SELECT message.data ->> 'role' = 'user',
+            coalesce(part.data ->> 'text', part.data ->> '$.state.input',
+                iif(message.data ->> 'role' = 'user', part.data ->> 'type', NULL)) AS words,
             message.time_created,
             (SELECT coalesce(before.data ->> '$.time.completed' > message.time_created, 1) OR before.data ->> 'finish' IS 'tool-calls'
                 FROM message before
@@ -36,7 +39,8 @@ pub(super) const ONE: Queries = Queries {
                 ORDER BY before.time_created DESC LIMIT 1) IS 1,
             part.data ->> 'tool'
         FROM message CROSS JOIN part ON part.message_id = message.id
-        WHERE message.session_id = ?1 AND part.data ->> 'type' IN ('text', 'tool') AND part.data ->> 'synthetic' IS NOT 1
+        WHERE message.session_id = ?1 AND part.data ->> 'type' IN ('text', 'tool', 'subtask', 'file')
+            AND part.data ->> 'synthetic' IS NOT 1
             AND message.data ->> 'summary' IS NOT 1 AND words != ''
         ORDER BY message.time_created DESC, part.id DESC",
     // Prompts that were queued together get one answer, which names the last of them as its parent.

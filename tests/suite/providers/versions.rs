@@ -51,6 +51,19 @@ fn short_contract<V: Powers>(version: &str) {
     assert!(rig.model.hears("edited").whole.contains("forty-two"));
 }
 
+#[test]
+#[ignore = "needs an earlier version of Gemini CLI"]
+fn a_writer_in_the_oldest_gemini_plants_no_code_and_redirects_nothing() {
+    let rig = with_version::<Gemini>("0.61.0");
+    rig.install();
+    rig.create("writer", &["--access", "write", "--allow", "echo"]);
+    let files = ["plain", ".gemini/settings.json", ".env", "../redirected"].map(|name| rig.project().join(name));
+    let mut calls = Vec::from_iter(files[..3].iter().map(|file| Gemini::write_call(file)));
+    calls.push(Gemini::shell_call("echo x > ../redirected"));
+    let result = rig.told("writer", &calls.join("\n"));
+    assert_eq!(files.map(|file| file.exists()), [true, false, false, false], "{result}");
+}
+
 fn is_named_as_too_old<V: Vendor>(says: &str, oldest: &str, reason: &str) {
     let rig = Rig::<V>::new();
     replace_program(&rig, &rig.machine.script("old", &format!("echo '{says}'")));

@@ -132,3 +132,25 @@ on_both!("needs OpenCode and tmux":
     a_project_with_a_plugin_gets_no_reader
     a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule
 );
+
+mod patches {
+    use super::*;
+
+    on_both!("needs OpenCode": no_spelling_of_a_patch_plants_a_plugin);
+
+    fn no_spelling_of_a_patch_plants_a_plugin<V: Powers>() {
+        let rig = Rig::<V>::new();
+        // Only such a model gets the tool for patches.
+        edit_config(&rig.machine, |config| config["provider"]["scripted"]["models"]["gpt-5"] = json!({}));
+        V::allow_everything(&rig.machine);
+        rig.create("writer", &["--access", "write", "--model", "scripted/gpt-5"]);
+        let tool = if V::HEADLESS.contains(&"--standalone") { "patch" } else { "apply_patch" };
+        let adds = |header: &str| {
+            let patch = format!("*** Begin Patch\n{header}\n+x\n*** End Patch");
+            format!("CALL {tool} {}", json!({"patchText": patch}))
+        };
+        let headers = [" *** Add File: .opencode/x.js", "*** Add File: a\r/../.opencode/x.js", "*** Add File: plain"];
+        let result = rig.told("writer", &headers.map(adds).join("\n"));
+        assert!(rig.project().join("plain").exists() && !rig.project().join(".opencode/x.js").exists(), "{result}");
+    }
+}
