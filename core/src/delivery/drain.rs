@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail};
+use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail, requeue_if_unread};
 use crate::{
     mail::{Gate, Mail, POLL, Skip},
     model::{Claim, Claimer, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
@@ -184,6 +184,8 @@ impl Drain {
                     return Ok(true);
                 }
                 Phase::Claimed => confirm_claim(&mail, &stored)?,
+                // This is not left to a thread, or its sender's next message could go first.
+                _ if requeue_if_unread(&mail, &stored)? => {}
                 _ => self.spawn(vec![stored], |mail, batch, _| {
                     batch.iter().try_for_each(|it| follow_again(mail, it)).map(|()| None)
                 }),

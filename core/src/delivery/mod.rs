@@ -24,6 +24,6 @@ pub use chats::{ChatDetails, Chats, CurrentRequest, PeerAnswer, WaitingWindow};
 pub(crate) use create::Creator;
 pub(crate) use hooks::answer_hook;
 pub(crate) use progress::{Tracker, requeued, turn_failed};
-pub(crate) use recover::{confirm_claim, follow_again};
+pub(crate) use recover::{confirm_claim, follow_again, requeue_if_unread};
 pub(crate) use slots::Slot;
 pub use workers::Workers;

@@ -151,7 +151,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// The status that `outcome` leaves, given how far the provider got. `None` if the message was not ours to deliver.
+    /// The status that `outcome` leaves, given how far the provider got. `None` if there is nothing to record.
     pub(super) fn verdict(&self, outcome: Result<(), Undelivered>) -> Option<Status> {
         self.judge(outcome).map(|status| Status { denied: self.denied.borrow().clone(), ..status })
     }
@@ -173,6 +173,8 @@ impl<'a> Tracker<'a> {
                 Status::because(State::Failed, &error)
             }
             (Some((_, handed)), Err(Rejected(error))) => turn_failed(handed.method, error),
+            // Only the window's memory has it, which is no outcome. It stays queued, and the worker follows it again.
+            (Some((Stage::InMemory, _)), _) => return None,
             (Some((_, handed)), _) => handed,
             (None, Err(Withdrawn)) => return None,
             (None, Err(Retry(error))) => Status::waiting(&error),

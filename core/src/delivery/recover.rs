@@ -69,6 +69,19 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
     mail.store.apply(stored.id(), event).map(drop)
 }
 
+/// Puts a message back in its queue if only a window's memory had it, and that window has closed. Says whether it did.
+pub(crate) fn requeue_if_unread(mail: &Mail, stored: &Stored) -> Result<bool> {
+    let Some(claim) = stored.life.claim.as_ref().filter(|_| stored.life.phase == Phase::Queued) else {
+        return Ok(false);
+    };
+    let Ok((row, provider)) = recipient(mail, stored) else { return Ok(false) };
+    let is_unread = fate(mail, stored, &row, provider, claim).is_ok_and(|fate| fate == Fate::Unread);
+    if is_unread {
+        mail.store.apply(stored.id(), Event::Settled(Some(claim.clone()), requeued()))?;
+    }
+    Ok(is_unread)
+}
+
 /// Follows a message that the provider has, until its turn ends or `limits.turn` has passed.
 pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
     let _span = tracing::info_span!("follow", id = %stored.id()).entered();

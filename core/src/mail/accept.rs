@@ -56,8 +56,7 @@ pub(crate) struct Prepared {
 impl Mail {
     /// Validates a submission and builds its envelope.
     ///
-    /// A repeat of a stored message keeps the stored parties and does not call `resolve`, because an agent may have
-    /// been renamed in between.
+    /// A repeat of a stored message keeps the stored parties, because an agent may have been renamed in between.
     pub(crate) fn prepare(
         &self,
         submission: Submission,
@@ -66,8 +65,13 @@ impl Mail {
         let id = submission.id;
         let peer = submission.came_from.as_ref().map(NodeName::as_str);
         let _span = tracing::info_span!("message", %id, peer).entered();
-        let envelope = match self.store.message(id)?.map(|stored| stored.envelope) {
-            Some(first) if first.asked == submission.asked => {
+        let envelope = match self.store.message(id)? {
+            Some(Stored { envelope: first, life, .. }) if first.asked == submission.asked => {
+                // A retry makes the message go again, so it needs the grants that its peer has now.
+                let goes_again = submission.retry > life.retry && (life.status.is_failure() || first.is_for_peer());
+                if goes_again && submission.came_from.is_some() {
+                    resolve()?;
+                }
                 Envelope { came_from: submission.came_from.clone(), reply_to: submission.reply_to, ..first }
             }
             // The same id with other names: `accept` compares the resolved parties with the stored ones.

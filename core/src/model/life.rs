@@ -457,7 +457,7 @@ impl Life {
     /// Adjusts an open message after the store has turned out to be a copy, since the original may have delivered it.
     fn restore(&mut self, envelope: &Envelope, went_back: bool) -> Option<Effect> {
         self.restored = envelope.came_from.is_some() && !envelope.is_for_peer();
-        if self.phase == Phase::Waiting {
+        if matches!(self.phase, Phase::Waiting | Phase::Kept) {
             self.may_have_gone = true;
             if self.restored {
                 let cause = "this node was restored from a backup, and first asks the sender's node whether it has run";

@@ -12,8 +12,8 @@ use crate::{
     directory::Caller,
     mail::{Mail, Prepared, cancelled},
     model::{
-        Denial, Destination, Envelope, Error, Event, Kind, LONGEST_OUTPUT, Life, MessageId, NodeName, Reason, Report,
-        Result, State, Status, text,
+        Denial, Destination, Envelope, Error, Event, Kind, LONGEST_OUTPUT, Life, MessageId, NodeName, Phase, Reason,
+        Report, Result, State, Status, text,
     },
     os::time,
     store::{Mark, Stored, Tx},
@@ -152,7 +152,7 @@ impl Intake {
                     return Ok(no_longer_known(id, retry, &Error::new(Reason::Interrupted, cause)));
                 };
                 tx.apply(&mut stored, Event::Inquired { revision })?;
-                Ok(Taken::Result(stored.report()))
+                report_in_order(tx, &stored)
             }
             Work::Other(Inbound::Ack(Ack { id, revision, outcome })) => {
                 if let Some(mut stored) = self.message_from_peer(tx, id)? {
@@ -209,8 +209,21 @@ impl Intake {
         if let Some(full) = accepted.as_ref().err().filter(|error| error.reason == Reason::QueueFull) {
             self.full.insert(to, (round, full.clone()));
         }
-        accepted.map_or_else(|error| refuse(id, retry, error), |stored| Ok(Taken::Result(stored.report())))
+        accepted.map_or_else(|error| refuse(id, retry, error), |stored| report_in_order(tx, &stored))
     }
+}
+
+/// Answers with the message's state. A failure must not overtake a reply that has yet to leave, so it is then left to
+/// the outbox, which keeps that order.
+fn report_in_order(tx: &mut Tx, stored: &Stored) -> Result<Taken> {
+    if stored.life.status.is_failure() {
+        for number in tx.children(stored.id())? {
+            if tx.numbered(number)?.is_some_and(|it| it.life.phase == Phase::Waiting && it.envelope.is_for_peer()) {
+                return tx.owe_result(stored).map(|()| Taken::Nothing);
+            }
+        }
+    }
+    Ok(Taken::Result(stored.report()))
 }
 
 /// Refuses the peer's message. An I/O error is this node's fault and must not fail the message, so it ends the session.

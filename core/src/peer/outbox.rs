@@ -289,6 +289,8 @@ impl Outbox {
     /// Expires the messages that have waited too long. Leave `also_at_peer` unset for a peer that answers inquiries,
     /// because such a peer expires the messages that it holds and reports that.
     pub fn expire(&self, also_at_peer: bool) -> Result<()> {
+        // The origin of a job that we hold waits for us to expire it, and a link may be all that runs here.
+        self.mail.store.expire_unattended()?;
         self.mail.store.expire(&self.queue, also_at_peer)
     }
 

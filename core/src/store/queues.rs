@@ -140,7 +140,7 @@ impl Store {
     }
 
     /// Expires the messages that are kept or delegated. No worker waits for those, so none would see them expire.
-    fn expire_unattended(&self) -> Result<()> {
+    pub(crate) fn expire_unattended(&self) -> Result<()> {
         let query = "SELECT DISTINCT queue FROM messages INDEXED BY lapsing
             WHERE phase IN ('kept', 'delegated') AND deadline <= ?1";
         let names = self.read()?.rows(query, [time::now().as_millisecond()], |row| row.get::<_, String>(0))?;

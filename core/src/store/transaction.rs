@@ -261,7 +261,7 @@ impl Tx<'_> {
         }
     }
 
-    pub(super) fn owe_result(&mut self, stored: &Stored) -> Result<()> {
+    pub(crate) fn owe_result(&mut self, stored: &Stored) -> Result<()> {
         let clock = self.tick();
         self.execute("UPDATE messages SET owed = ?2 WHERE number = ?1", (stored.number, clock))?;
         stored.envelope.came_from.iter().try_for_each(|origin| self.wake(&Destination::Peer(origin.clone())))

@@ -159,3 +159,15 @@ fn an_older_origin_takes_no_last_words_for_a_reply() {
     assert_eq!(laptop.axiowl(&["ask", "--to", "worker@gpu", "--body", "$ echo words"]).exits(3).stdout, "words\n");
     assert_eq!(laptop.json(&["inbox"]).ok().stdout, "");
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_job_that_waits_on_an_idle_peer_expires_there() {
+    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
+    gpu.limits("expiry = '5s'\nlink_silence = '15s'");
+    let gpu = gpu.with_shell_chats();
+    gpu.shell_chat("middle", &[]);
+    let _sshd = join(&laptop, &gpu, "gpu");
+    let id = laptop.send("middle@gpu", "$ axiowl send --to me@laptop --body 'a question back'");
+    assert_eq!(laptop.mail(2)[1]["notice_of"], id);
+}

@@ -90,3 +90,15 @@ fn joining_again_restores_no_grant_that_was_revoked() {
     laptop.axiowl(&["node", "add", &server.destination()]).ok();
     assert_eq!(grants(&[]), json!([]));
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_retry_needs_the_grant_that_its_peer_has_now() {
+    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
+    gpu.command_agent("bot", "echo ran >> got; exit 1");
+    let _sshd = sshd::join(&laptop, &gpu, "gpu");
+    let id = laptop.send_and_wait("bot@gpu", "x").exits(1).one()["id"].take();
+    gpu.axiowl(&["node", "allow", "laptop", "--revoke"]).ok();
+    let retried = laptop.json(&["retry", id.as_str().unwrap(), "--wait"]).exits(1).one();
+    assert!(retried["reason"] != "provider_rejected" && gpu.read("got") == "ran\n", "{retried:#}");
+}

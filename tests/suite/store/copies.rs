@@ -136,3 +136,15 @@ fn a_successor_is_a_clone_once_the_original_returns() {
     }
     assert_is_refused_as_a_clone(&call(&gpu, "copy", "boot").hear());
 }
+
+#[test]
+fn a_restored_note_is_not_given_again() {
+    let node = Machine::named("laptop").with_shell_chats();
+    node.shell_chat("worker", &[]);
+    node.axiowl(&["send", "--to", "worker", "--kind", "note", "--body", "main was rebased"]).ok();
+    back_up(&node);
+    node.axiowl(&["ask", "--to", "worker", "--body", "$ echo first"]).exits(3);
+    restore(&node);
+    node.axiowl(&["ask", "--to", "worker", "--body", "$ echo second"]).exits(3);
+    assert_eq!(node.prompts("worker").concat().matches("main was rebased").count(), 1);
+}

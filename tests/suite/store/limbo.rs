@@ -59,3 +59,21 @@ fn after_a_reconnect_a_reply_comes_before_its_turns_failure() {
     let mut talk = session(&gpu, &[], "laptop");
     assert_eq!([talk.hear()["body"].take(), talk.hear()["state"].take()], ["done", "failed"]);
 }
+
+#[test]
+fn a_failure_that_is_asked_for_waits_for_the_files_of_its_reply() {
+    let gpu = Machine::named("gpu");
+    let reply = "echo 1 > file; axiowl send --reply-to $AXIOWL_MESSAGE_ID --body done --attach file";
+    gpu.command_agent("bot", &format!("{reply}; exit 1"));
+    let hello = serde_json::json!({"type": "hello", "protocol": 1, "node": "laptop", "features": ["attachments"]});
+    let (mut talk, id, unknown) = (crate::relay::session_after(&gpu, &[], hello), new_id(), new_id());
+    talk.say(deliver(&id, "bot", "x"));
+    while talk.hear()["type"] != "propose" {}
+    gpu.receipt_with(&id, "state", "failed");
+    // Inquiries are answered in order, so the second answer shows that none came for the first.
+    for id in [&id, &unknown] {
+        talk.say(serde_json::json!({"type": "inquire", "id": id, "retry": 0, "revision": 1}));
+    }
+    let mut results = std::iter::repeat_with(|| talk.hear()).filter(|frame| frame["state"] != "accepted_by_axiowl");
+    assert_eq!(results.next().unwrap()["id"], unknown);
+}
