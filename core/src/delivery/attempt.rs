@@ -36,6 +36,7 @@ pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'sta
     if !row.enabled {
         directory.check_sendable(&Resolved { party: to.clone(), row: row.clone() }).map_err(Undelivered::Retry)?;
     }
+    mail.check_confined(&row.key())?;
     let provider = mail.providers.get(&row.provider)?;
     Ok((row, provider))
 }

@@ -109,7 +109,12 @@ impl Chats<'_> {
     }
 
     pub fn stop_agent(&self, address: &str) -> Result<Agent> {
-        self.stop(self.0.directory.resolve(address)?)
+        let directory = &self.0.directory;
+        let found = directory.resolve(address)?;
+        if !directory.creator_of(&found.row)?.is_some_and(|creator| directory.acts_for(&creator)) {
+            directory.require_watched("stop the turn of another's agent")?;
+        }
+        self.stop(found)
     }
 
     /// Stops the turn of an agent that `by` has created.

@@ -75,6 +75,7 @@ impl Chats<'_> {
                 // A restricted creator may write to its new chat, which has no more access than the creator itself.
                 if by.bounds.is_some() {
                     tx.set_mark(Mark::ChatWriter, creator.as_str(), &party.label(), ())?;
+                    row.cwd.iter().try_for_each(|folder| self.0.confine(tx, &row.key(), folder))?;
                 }
                 tx.count_one(CREATIONS)
             })?;

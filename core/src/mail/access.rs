@@ -1,6 +1,6 @@
 //! What a chat's access means for the messages and chats that come from it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Mail;
 use crate::{
@@ -71,13 +71,33 @@ impl Mail {
             return refusal(cause, "leave it out of `allow`, or ask your user to create it");
         }
         let real = |folder: Option<&Path>| fs_err::canonicalize(folder?).ok();
+        let is_visible = |folder: &Path| self.reach_of(by).map(|scope| scope.is_none_or(|it| it.check(folder).is_ok()));
         match real(folder).zip(real(bounds.folder.as_deref())) {
-            Some((asked, own)) if asked.starts_with(&own) => Ok(()),
+            // The new chat could attach all that is in its folder, so that must not be a hidden one.
+            Some((asked, own)) if asked.starts_with(&own) && is_visible(&asked)? => Ok(()),
             _ => refusal(
-                format!("{creator} works with nobody watching, and can create chats only in its own folder"),
+                format!(
+                    "{creator} works with nobody watching, and can create chats only in its own folder, and not in a hidden one"
+                ),
                 "leave out `node` and `cwd`, or ask your user to create it",
             ),
         }
+    }
+
+    /// Notes where the folder of a chat lies that a hosted turn has created. That turn could replace it with a link.
+    pub(crate) fn confine(&self, tx: &Tx, chat: &AgentKey, folder: &Path) -> Result<()> {
+        tx.set_mark(Mark::Confined, chat.as_str(), "", (folder, fs_err::canonicalize(folder)?))
+    }
+
+    /// Refuses a confined chat whose folder now leads elsewhere.
+    pub(crate) fn check_confined(&self, chat: &AgentKey) -> Result<()> {
+        let mark = self.store.read()?.mark::<(PathBuf, PathBuf)>(Mark::Confined, chat.as_str(), "")?;
+        let Some(((folder, led_to), _)) = mark else { return Ok(()) };
+        if folder.canonicalize().is_ok_and(|leads_to| leads_to != led_to) {
+            let cause = format!("its folder, {}, has been replaced by a link", folder.display());
+            return Err(Error::new(Reason::NotAllowed, cause).hint("put the folder back, or create another chat"));
+        }
+        Ok(())
     }
 }
 

@@ -73,6 +73,7 @@ impl Mail {
         if !is_chat && !self.directory.shell.serves_a_model {
             return Ok(None);
         }
+        sender.party.key.iter().try_for_each(|chat| self.check_confined(chat))?;
         let own = self.directory.local_row(&sender.party)?.and_then(|row| row.cwd);
         let folder = sender.bounds.as_ref().and_then(|bounds| bounds.folder.clone()).or(own).ok_or_else(|| {
             Error::new(Reason::NotAllowed, format!("{} has no folder to send files from", sender.party.name))

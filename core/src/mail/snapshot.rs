@@ -56,7 +56,7 @@ impl Snapshot {
         let ours = scratch.path();
         let index = repository.path_of("index")?;
         let (git, paths) = if reach.is_some() {
-            check_self_contained(&repository, &top)?;
+            check_self_contained(&repository, folder, &top)?;
             // The model may have edited the repository's configuration, so git runs in a bare repository of ours.
             let id_length = repository.text(&["hash-object", "--stdin", "--no-filters"])?.len();
             Git::new(&root.environment, ours).init(&["--bare"], id_length)?;
@@ -98,11 +98,16 @@ impl Snapshot {
 
 /// Refuses a repository whose objects could be those of another. A model could otherwise read any repository by linking
 /// to it from its own.
-fn check_self_contained(repository: &Git, top: &Path) -> Result<()> {
+fn check_self_contained(repository: &Git, folder: &Path, top: &Path) -> Result<()> {
     let place = |option| fs_err::canonicalize(repository.folder().join(repository.text(&["rev-parse", option])?));
     let own = place("--git-dir")?;
     let common = place("--git-common-dir")?;
     let top = fs_err::canonicalize(top)?;
+    // The repository's settings may name any folder as its working tree.
+    if !fs_err::canonicalize(folder)?.starts_with(&top) {
+        let cause = format!("the repository of {} has its working tree elsewhere", folder.display());
+        return Err(Error::new(Reason::NotAllowed, cause).hint("attach the files, or ask your user to send it"));
+    }
     let leads_to_top =
         |path: Option<PathBuf>| path.and_then(|path| own.join(path).canonicalize().ok()).is_some_and(|it| it == top);
     let is_linked_worktree = own.parent() == Some(&common.join("worktrees"))

@@ -57,6 +57,8 @@ pub(crate) enum Mark {
     Unpacked,
     /// A chat's workspace. Owner: the chat.
     Workspace,
+    /// Of a chat that a hosted turn created: the folder that it was given, and where that path led then.
+    Confined,
     /// The key of the forgotten chat that once had a handle. Owner: the handle.
     Handle,
 }

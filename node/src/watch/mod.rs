@@ -4,12 +4,15 @@ mod entries;
 mod prompt;
 mod screen;
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::{io, sync::mpsc, thread, time::Duration};
 
 use axiowl_core::{MessageFilter, Node, Result, Search, time};
 use ratatui::{
     DefaultTerminal,
-    crossterm::event::{self, Event, KeyCode, KeyModifiers},
+    crossterm::{
+        event::{self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyModifiers},
+        execute,
+    },
 };
 
 use self::{
@@ -49,8 +52,11 @@ pub(crate) fn run(node: &Node, colour: bool) -> Result<()> {
     let mut desk = Desk { node, entries: vec![], selected: None, search: None, prompt: None, outcome: None, screen };
 
     let mut terminal = ratatui::try_init()?;
+    // Otherwise pasted text would be taken for keys, and could approve a command. Some terminals cannot mark a paste.
+    execute!(io::stdout(), EnableBracketedPaste).ok();
     thread::spawn(move || while sender.send(event::read().map(Some)).is_ok() {});
     let outcome = desk.run(&mut terminal, &events);
+    execute!(io::stdout(), DisableBracketedPaste).ok();
     ratatui::try_restore()?;
     outcome
 }
@@ -60,7 +66,7 @@ impl Desk<'_> {
     fn run(
         &mut self,
         terminal: &mut DefaultTerminal,
-        events: &mpsc::Receiver<std::io::Result<Option<Event>>>,
+        events: &mpsc::Receiver<io::Result<Option<Event>>>,
     ) -> Result<()> {
         let mut next_discovery = time::deadline(REFRESH);
         loop {
@@ -73,7 +79,11 @@ impl Desk<'_> {
                 thread::sleep(FRAME);
             }
             for event in first.into_iter().chain(events.try_iter()) {
-                let Some(key) = event?.and_then(|event| event.as_key_press_event()) else { continue };
+                let event = event?;
+                if let Some(Event::Paste(text)) = &event {
+                    self.paste(text);
+                }
+                let Some(key) = event.and_then(|event| event.as_key_press_event()) else { continue };
                 let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
                 if is_interrupt || (key.code == KeyCode::Char('q') && self.prompt.is_none()) {
                     return Ok(());
@@ -84,6 +94,13 @@ impl Desk<'_> {
                 self.node.directory().discover_in_background();
                 next_discovery = time::deadline(REFRESH);
             }
+        }
+    }
+
+    /// Adds pasted text to the open prompt, as one line. Without a prompt that takes text, it is dropped.
+    fn paste(&mut self, text: &str) {
+        if let Some((_, typed)) = self.prompt.as_mut().filter(|(prompt, _)| prompt.takes_text()) {
+            typed.push_str(&text.replace(char::is_control, " "));
         }
     }
 

@@ -39,3 +39,17 @@ fn one_writes_approves_denies_reads_searches_replies_and_stops() {
     answer("s", "Enter stops the turn of worker@desk", "");
     until("it is stopped", || desk.processes("sleep 1000").is_empty());
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn pasted_text_is_text_and_approves_nothing() {
+    let desk = with_an_asker("desk");
+    desk.send("worker", "? touch made");
+    let window = Window::small(&desk, &["axiowl", "watch"]);
+    window.shows("needs you");
+    window.press("w");
+    window.shows("To:");
+    window.write("me\nfine\nyes\n");
+    assert!(window.screen().contains("To: me fine yes"));
+    assert_eq!(desk.json(&["approvals"]).ok().lines().len(), 1);
+}

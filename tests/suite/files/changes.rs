@@ -103,7 +103,10 @@ fn a_models_repository_makes_git_run_nothing_and_leads_to_no_other() {
         "git clone -q ../origin .; rm -r .git/objects; ln -s ../../origin/.git/objects .git; echo 1 >> unstaged",
     )
     .ok();
+    machine.write("private/key", "secret");
+    sh(&machine, "pointer-to-files", "git init -q; git config core.worktree ~/private").ok();
     for (name, word) in [
+        ("pointer-to-files", "elsewhere"),
         ("api", "accepted"),
         ("linked", "accepted"),
         ("pointer", "elsewhere"),

@@ -139,3 +139,17 @@ fn a_chat_that_is_removed_while_its_turn_starts_runs_none() {
     assert_eq!(desk.receipt_with(&id, "state", "failed")["reason"], "stale_target");
     assert!(!desk.home.join("ran").exists());
 }
+
+#[test]
+fn a_hosted_turn_reaches_no_further_through_a_worker_than_by_itself() {
+    let desk = desk_with(&["lead", "stranger"]);
+    let runs = |line: &str| desk.axiowl(&["ask", "--to", "lead", "--body", &format!("$ {line} 2>&1")]).exits(3).stdout;
+    let create = "axiowl create --provider shell --name w --access write --cwd ~/lead";
+    let creates_in = |folder| runs(&format!("mkdir {folder}; {create}/{folder}"));
+    assert!(runs("axiowl agent stop stranger").contains("only a person"));
+    assert!(creates_in(".ssh").contains("not in a hidden one"));
+    assert!(creates_in("part").contains("created w@desk"));
+    runs("rmdir part; ln -s ~ part; echo done");
+    desk.send_and_wait("w", "$ touch escaped").refused("not_allowed", &["replaced by a link"]);
+    assert!(!desk.home.join("escaped").exists());
+}
