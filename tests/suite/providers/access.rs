@@ -77,9 +77,9 @@ impl<V: Vendor> Rig<V> {
     }
 }
 
-/// A folder that no vendor's sandbox counts as scratch space.
+/// A folder that no vendor's sandbox counts as scratch space. The build folder will not do, since it may be in `/tmp`.
 pub(super) fn outside() -> tempfile::TempDir {
-    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+    tempfile::tempdir_in("/var/tmp").unwrap()
 }
 
 fn call(tool: &str, arguments: Value) -> String {
