@@ -44,7 +44,8 @@ impl Root {
     }
 
     pub(super) fn mark_current(&self) -> Result<()> {
-        // On Windows, format 1 left the folder of the node's key with the permissions that it inherited.
+        // On Windows, format 1 left the root and the folder of the node's key with the permissions that they inherited.
+        os::make_private(self.path())?;
         os::optional(os::make_private(&self.join("keys")))?;
         os::touch(&self.sweep_stamp())?;
         Ok(os::replace(&self.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?)

@@ -28,6 +28,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(super) fn is_link(&self) -> bool {
+        matches!(self.queue, Some(Destination::Peer(_)))
+    }
+
     pub(crate) fn run(self, node: &Node) -> Result<Exit> {
         let queue = self.request.map(|file| node.workers().queue_named_in(&file)).transpose()?.or(self.queue);
         let done = match &queue {

@@ -122,7 +122,8 @@ impl Args {
             let outcome = act(provider);
             if !self.dry_run {
                 // The outcome is also logged, because nobody sees the output when the MSI runs this.
-                let failure = outcome.as_ref().err().map(Error::to_string);
+                // The hint is left out, since it may quote lines of the user's settings.
+                let failure = outcome.as_ref().err().map(|error| error.detail.as_str());
                 tracing::info!(target: "events", event, provider = provider.id(), ok = outcome.is_ok(), detail = failure);
             }
             match outcome {

@@ -93,7 +93,12 @@ impl Command {
 
     /// Whether the command acts on requests from other nodes.
     pub(crate) fn serves_peers(&self) -> bool {
-        matches!(self, Self::RelaySession(_)) || matches!(self, Self::Serve(args) if args.listen.is_some())
+        match self {
+            Self::RelaySession(_) => true,
+            Self::Serve(args) => args.listen.is_some(),
+            Self::DeliveryWorker(args) => args.is_link(),
+            _ => false,
+        }
     }
 
     pub(crate) fn run(self, environment: Environment, output: &Output) -> Result<Exit> {

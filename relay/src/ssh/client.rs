@@ -22,6 +22,8 @@ pub(super) struct Client {
     /// says.
     pub required: Vec<String>,
     pub banner: watch::Sender<String>,
+    /// Gets the fingerprint of the key that the server has shown.
+    pub shown: watch::Sender<String>,
 }
 
 #[derive(Debug)]
@@ -52,6 +54,7 @@ impl client::Handler for Client {
 
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, HandshakeError> {
         let key = host_keys::key_of(offered);
+        self.shown.send_replace(fingerprint(&key));
         match self.known.judge(offered) {
             Verdict::Trusted if self.required.is_empty() || self.required.contains(&fingerprint(&key)) => Ok(true),
             verdict => Err(HandshakeError::Untrusted(verdict, Box::new(key))),

@@ -25,6 +25,7 @@ pub(super) struct Host {
     pub port: u16,
     pub user: String,
     home: PathBuf,
+    program_data: Option<PathBuf>,
     settings: HashMap<String, Vec<String>>,
 }
 
@@ -59,6 +60,10 @@ impl Host {
 
     /// Makes a path from the SSH configuration absolute, under the home folder that this process was given.
     pub(super) fn path(&self, written: &Path) -> PathBuf {
+        // Windows' `ssh` leaves this word in the paths of the system's files.
+        if let Some((folder, rest)) = self.program_data.as_ref().zip(written.strip_prefix("__PROGRAMDATA__").ok()) {
+            return folder.join(rest);
+        }
         // `ssh` takes `~` from the account database, and we from the environment.
         let in_home = written.strip_prefix("~").ok().or_else(|| written.strip_prefix(os::account().1?).ok());
         match in_home.filter(|_| !written.starts_with(&self.home)) {
@@ -189,6 +194,7 @@ pub(super) fn resolve(node: &Node, address: &Address) -> Result<Host> {
         user: first("user").or_else(|| address.user.clone()).unwrap_or_else(|| os::account().0),
         address: address.clone(),
         home: node.environment().home.clone(),
+        program_data: node.environment().variable("ProgramData").map(PathBuf::from),
         settings,
     })
 }

@@ -33,14 +33,15 @@ impl Dialler<'_> {
         let mut hops = self.route(address).map_err(|error| DialError::new(Step::NameLookup, error))?;
         let runtime = Background::new().map_err(|error| DialError::new(Step::Tcp, error.into()))?;
         let target = hops.remove(0);
+        let mut vouched = self.host_keys.clone();
         let reached = runtime.handle.block_on(async {
             let mut earlier: Vec<Handle> = vec![];
             for bastion in hops.iter().rev() {
-                let (mut handle, banner) = self.handshake(bastion, earlier.last(), false).await?;
+                let (mut handle, banner) = self.handshake(bastion, earlier.last(), false, &mut vouched).await?;
                 self.authenticate(&mut handle, banner, bastion, &Keys::Users { first: None, then_ours: false }).await?;
                 earlier.push(handle);
             }
-            let (mut handle, banner) = self.handshake(&target, earlier.last(), true).await?;
+            let (mut handle, banner) = self.handshake(&target, earlier.last(), true, &mut vouched).await?;
             tracing::debug!(host = %target, "its host key is trusted");
             let used_our_key = self.authenticate(&mut handle, banner, &target, keys).await?;
             tracing::debug!(used_our_key, "logged in");
@@ -52,7 +53,7 @@ impl Dialler<'_> {
     }
 
     /// The machines on the way, from the destination back to the first bastion.
-    fn route(&self, address: &Address) -> axiowl_core::Result<Vec<Host>> {
+    pub(super) fn route(&self, address: &Address) -> axiowl_core::Result<Vec<Host>> {
         let mut hops = vec![config::resolve(self.node, address)?];
         // As with `ssh`, only the first host in a list of jumps may have a ProxyJump of its own.
         while let Some(jumps) = hops.last().map(Host::jumps).transpose()?.filter(|jumps| !jumps.is_empty()) {

@@ -17,11 +17,15 @@ use crate::failure::{DialError, Step};
 
 impl Dialler<'_> {
     /// Connects to `host`, by way of the bastion `through` if there is one. `is_target` is false for a bastion.
+    ///
+    /// `vouched` holds the fingerprints of `--host-key` that no earlier hop has used. Each counts for one machine, so that
+    /// a bastion cannot pass for the machine behind it.
     pub(super) async fn handshake(
         &self,
         host: &Host,
         through: Option<&Handle>,
         is_target: bool,
+        vouched: &mut Vec<String>,
     ) -> Result<(Handle, Banner), DialError> {
         if let Some(setting) = host.unsupported_setting() {
             let detail = format!("only the ssh program can honour {setting} for {host}, and it did not get in");
@@ -37,16 +41,22 @@ impl Dialler<'_> {
             config.keepalive_interval = Some(Duration::from_secs(30));
             config.inactivity_timeout = Some(Duration::from_mins(5));
             let (banner, said) = watch::channel(String::new());
-            let required = if is_target { self.host_keys.clone() } else { vec![] };
-            let handler = Client { known, required, banner };
+            let required = if is_target { vouched.clone() } else { vec![] };
+            let (shown, shown_key) = watch::channel(String::new());
+            let handler = Client { known, required, banner, shown };
             let stream = self.stream(host, through).await?;
             let cause = match timeout(self.patience(), client::connect_stream(Arc::new(config), stream, handler)).await
             {
-                Ok(Ok(handle)) => return Ok((handle, said)),
+                Ok(Ok(handle)) => {
+                    if let Some(used) = vouched.iter().position(|print| *print == *shown_key.borrow()) {
+                        vouched.remove(used);
+                    }
+                    return Ok((handle, said));
+                }
                 // The connection is closed before the user is asked about the key, so that no timeout runs while they
                 // think. We then connect again.
                 Ok(Err(HandshakeError::Untrusted(verdict, key))) if !pinned => {
-                    self.confirm_host_key(host, verdict, &key, is_target)?;
+                    self.confirm_host_key(host, verdict, &key, is_target, vouched)?;
                     host_keys::pin(self.node, &host.key_name(), Some(&key))
                         .map_err(|error| DialError::new(Step::HostKey, error))?;
                     pinned = true;
@@ -56,7 +66,8 @@ impl Dialler<'_> {
                 Ok(Err(HandshakeError::Ssh(error))) => error.to_string(),
                 Err(_) => format!("no answer came within {}", axiowl_core::time::span(self.patience())),
             };
-            let proxy = host.proxy_command().map(|command| format!(" through `{command}`")).unwrap_or_default();
+            // The command is not quoted, since it may hold a password, and this text goes into receipts.
+            let proxy = if host.proxy_command().is_some() { " through its ProxyCommand" } else { "" };
             let detail = format!("{host} did not complete an SSH handshake{proxy}: {cause}");
             return Err(DialError::at(
                 Step::Tcp,
@@ -74,6 +85,7 @@ impl Dialler<'_> {
         verdict: Verdict,
         key: &PublicKey,
         is_target: bool,
+        vouched: &[String],
     ) -> Result<(), DialError> {
         let print = fingerprint(key);
         let kind = key.algorithm();
@@ -89,8 +101,8 @@ impl Dialler<'_> {
                 format!("the host key of {host}, {print}, is revoked at {place}"),
                 "give that machine a new host key, then run `axiowl node add DESTINATION --host-key SHA256:…`".into(),
             ),
-            _ if self.host_keys.contains(&print) => return Ok(()),
-            _ if is_target && !self.host_keys.is_empty() => (
+            _ if vouched.contains(&print) => return Ok(()),
+            _ if is_target && !vouched.is_empty() => (
                 format!("the host key of {host} is {print} ({kind}), which is not what --host-key gave"),
                 format!("someone may be in between; {check}"),
             ),

@@ -31,16 +31,18 @@ pub use terminal::Terminal;
 
 pub use crate::address::Address;
 
-/// Deletes a peer's secrets from the keyring, and its pinned host key unless another peer is on the same machine.
+/// Deletes a peer's secrets from the keyring, and its pinned host key unless the way to another peer needs that.
 pub(crate) fn forget_host(node: &Node, row: &NodeRow) -> Result<()> {
-    let shared = node
-        .directory()
-        .node_rows()?
-        .iter()
-        .any(|other| other.node_id != row.node_id && (&other.host, other.port) == (&row.host, row.port));
-    match Address::of(row).and_then(|address| config::resolve(node, &address)) {
-        Ok(host) if !shared => host_keys::pin(node, &host.key_name(), None)?,
-        _ => {}
+    let dialler = Dialler::new(node, None);
+    let key_names = |row: &NodeRow| {
+        let route = Address::of(row).and_then(|address| dialler.route(&address)).unwrap_or_default();
+        Vec::from_iter(route.iter().map(config::Host::key_name))
+    };
+    if let Some(pinned) = key_names(row).first() {
+        let rows = node.directory().node_rows()?;
+        if !rows.iter().any(|other| other.node_id != row.node_id && key_names(other).contains(pinned)) {
+            host_keys::pin(node, pinned, None)?;
+        }
     }
     keyring::forget(node, &row.node_id)
 }

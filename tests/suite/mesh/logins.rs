@@ -252,6 +252,34 @@ fn an_alias_leads_through_a_bastion_or_a_proxy_command() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
+fn a_bastions_key_counts_for_the_bastion_alone_and_stays_while_a_link_needs_it() {
+    let (laptop, gate, gpu) = (Machine::named("laptop"), Machine::named("gate"), Machine::named("gpu"));
+    let [outer, inner] = [&gate, &gpu].map(Sshd::start);
+    crate::harness::sshd::give_access(&laptop, &gate, &outer);
+    crate::harness::sshd::give_access(&laptop, &gpu, &inner);
+    laptop.write(".ssh/known_hosts", format!("inner {}\n", inner.host_key));
+    let behind = |port| {
+        let hosts =
+            format!("Host gate\n Port {}\nHost box\n Port {port}\n HostKeyAlias inner\n ProxyJump gate\n", outer.port);
+        laptop.write(".ssh/config", hosts + "Match all\n HostName 127.0.0.1\n User dev\n")
+    };
+    let add = |name| laptop.json(&["node", "add", name, "--host-key", &outer.host_key]);
+    // The bastion answers the forwarded connection itself.
+    behind(outer.port);
+    add("box").refused("node_unreachable", &["has changed"]);
+    behind(inner.port);
+    add("box").ok();
+    add("gate").ok();
+    laptop.axiowl(&["node", "remove", "gate"]).ok();
+    laptop.axiowl(&["node", "verify", "gpu"]).ok();
+
+    laptop.write(".ssh/config", "Host far\n ProxyCommand true --password hunter2\n");
+    let refused = laptop.json(&["node", "add", "far"]).exits(1);
+    assert!(refused.stderr.contains("ProxyCommand") && !refused.stderr.contains("hunter2"), "{refused:#?}");
+}
+
+#[test]
 #[ignore = "needs OpenSSH and tmux"]
 fn a_bastion_that_needs_a_person_is_named() {
     let (pair, bastion) = (Pair::new(), Machine::unnamed());
