@@ -40,7 +40,9 @@ impl Chats<'_> {
         create.creator = by.party.key.clone();
         create.access = create.access.or(by_agent.then_some(Access::Read));
         let folder = node.is_none().then(|| self.working_folder(create.cwd.as_deref())).transpose()?;
-        self.0.check_may_create(by, &create, folder.as_deref())?;
+        let real_folder = folder.map(fs_err::canonicalize).transpose()?;
+        self.0.check_may_create(by, &create, real_folder.as_deref())?;
+        let confined_to = real_folder.filter(|_| !create.workspace);
         let source = create
             .workspace
             .then(|| self.read_seed(&self.working_folder(create.cwd.take().as_deref())?, by))
@@ -75,7 +77,9 @@ impl Chats<'_> {
                 // A restricted creator may write to its new chat, which has no more access than the creator itself.
                 if by.bounds.is_some() {
                     tx.set_mark(Mark::ChatWriter, creator.as_str(), &party.label(), ())?;
-                    row.cwd.iter().try_for_each(|folder| self.0.confine(tx, &row.key(), folder))?;
+                    if let Some((given, approved)) = row.cwd.as_ref().zip(confined_to.as_ref()) {
+                        self.0.confine(tx, &row.key(), given, approved)?;
+                    }
                 }
                 tx.count_one(CREATIONS)
             })?;

@@ -84,16 +84,18 @@ impl Mail {
         }
     }
 
-    /// Notes where the folder of a chat lies that a hosted turn has created. That turn could replace it with a link.
-    pub(crate) fn confine(&self, tx: &Tx, chat: &AgentKey, folder: &Path) -> Result<()> {
-        tx.set_mark(Mark::Confined, chat.as_str(), "", (folder, fs_err::canonicalize(folder)?))
+    /// Notes the real folder that was approved for a chat which a hosted turn has created. That turn could replace it,
+    /// or the path that it gave for it, with a link.
+    pub(crate) fn confine(&self, tx: &Tx, chat: &AgentKey, given: &Path, approved: &Path) -> Result<()> {
+        tx.set_mark(Mark::Confined, chat.as_str(), "", (given, approved))
     }
 
     /// Refuses a confined chat whose folder now leads elsewhere.
     pub(crate) fn check_confined(&self, chat: &AgentKey) -> Result<()> {
         let mark = self.store.read()?.mark::<(PathBuf, PathBuf)>(Mark::Confined, chat.as_str(), "")?;
-        let Some(((folder, led_to), _)) = mark else { return Ok(()) };
-        if folder.canonicalize().is_ok_and(|leads_to| leads_to != led_to) {
+        let Some(((given, approved), _)) = mark else { return Ok(()) };
+        let leads_elsewhere = |path: &&PathBuf| path.canonicalize().is_ok_and(|real| real != approved);
+        if let Some(folder) = [&given, &approved].into_iter().find(leads_elsewhere) {
             let cause = format!("its folder, {}, has been replaced by a link", folder.display());
             return Err(Error::new(Reason::NotAllowed, cause).hint("put the folder back, or create another chat"));
         }

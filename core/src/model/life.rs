@@ -462,7 +462,7 @@ impl Life {
             if self.restored {
                 let cause = "this node was restored from a backup, and first asks the sender's node whether it has run";
                 self.enter(Phase::Doubted, Status::waiting(&Error::new(Reason::Interrupted, cause)));
-            } else if went_back && !envelope.is_for_peer() {
+            } else if (went_back || self.phase == Phase::Kept) && !envelope.is_for_peer() {
                 // The worker looks for a claimed message in the chat's record, as after a crash, and does not send it
                 // again.
                 self.phase = Phase::Claimed;

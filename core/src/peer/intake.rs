@@ -183,7 +183,7 @@ impl Intake {
         if retry == stored.life.retry {
             tx.apply(&mut stored, Event::Cancelled(cancelled(&mail.root.name)))?;
         }
-        Ok(Taken::Result(stored.report()))
+        report_in_order(tx, &stored)
     }
 
     fn store(&mut self, mail: &Mail, tx: &mut Tx, to: Addressee, round: u32, message: Prepared) -> Result<Taken> {

@@ -57,7 +57,7 @@ pub(crate) enum Mark {
     Unpacked,
     /// A chat's workspace. Owner: the chat.
     Workspace,
-    /// Of a chat that a hosted turn created: the folder that it was given, and where that path led then.
+    /// Of a chat that a hosted turn created: the path that it was given, and the real folder that was approved.
     Confined,
     /// The key of the forgotten chat that once had a handle. Owner: the handle.
     Handle,

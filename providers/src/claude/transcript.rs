@@ -72,8 +72,8 @@ pub(super) fn said(line: &str) -> Option<Said> {
             let call = tools::calls(content).next().map(|call| Said::Tool(tools::summary(call)));
             return call.or_else(|| Some(Said::Answer(text_of(content))));
         }
-        "user" => text_of(&row["message"]["content"]),
-        "attachment" if row["attachment"]["type"] == "queued_command" => text_of(&row["attachment"]["prompt"]),
+        "user" => prompt_in(&row["message"]["content"])?,
+        "attachment" if row["attachment"]["type"] == "queued_command" => prompt_in(&row["attachment"]["prompt"])?,
         _ => return None,
     };
     let is_added = ADDED_BY_CLAUDE.iter().any(|start| text.starts_with(start));
@@ -83,6 +83,12 @@ pub(super) fn said(line: &str) -> Option<Said> {
         at: kit::timestamp(&row["timestamp"]),
         joined: row["type"] == "attachment",
     })
+}
+
+/// The text of a prompt, which is empty for a picture. A tool's result is no prompt.
+fn prompt_in(content: &Value) -> Option<String> {
+    let has_picture = content.as_array().is_some_and(|blocks| blocks.iter().any(|block| block["type"] == "image"));
+    Some(text_of(content)).filter(|text| has_picture || !text.trim().is_empty())
 }
 
 /// Whether the row ends a turn, or is a slash command, which may have had none.
@@ -147,6 +153,8 @@ mod tests {
         let is_prompt = |text: &str| said(&json!({"type": "user", "message": {"content": text}}).to_string()).is_some();
         assert!(["<log>secret</log> what is this?", "<bash-input>ls", "<command-name>/x"].into_iter().all(is_prompt));
         assert!(!["<task-notification>\n<task-id>", "<local-command-stdout>"].into_iter().any(is_prompt));
+        let with_block = |kind| said(&json!({"type": "user", "message": {"content": [{"type": kind}]}}).to_string());
+        assert!(with_block("image").is_some() && with_block("tool_result").is_none());
     }
 
     #[test]

@@ -54,13 +54,11 @@ pub(super) fn prompt(line: &str) -> Option<String> {
     let record = record(line, &["user_message", "item_completed"])?;
     let payload = &record["payload"];
     let item = &payload["item"];
-    let text = match item["content"].as_array().filter(|_| item["type"] == "UserMessage") {
-        Some(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        None if payload["type"] == "user_message" => payload["message"].as_str()?.to_owned(),
-        None => return None,
-    };
-    // A prompt that is only an image must still count, or its turn would not be private.
-    Some(if text.trim().is_empty() { "[image]".into() } else { text })
+    match item["content"].as_array().filter(|_| item["type"] == "UserMessage") {
+        // Pictures come before the text.
+        Some(parts) => Some(parts.iter().filter_map(|part| part["text"].as_str()).collect()),
+        None => payload["message"].as_str().filter(|_| payload["type"] == "user_message").map(Into::into),
+    }
 }
 
 /// Describes a tool call: the tool's name, followed by its command or, if it has none, by all its arguments.
@@ -211,7 +209,7 @@ pub(super) mod tests {
         };
         let image = json!({"type": "local_image", "path": "a.png"});
         assert_eq!(of(json!([image, {"type": "text", "text": "why?"}])).unwrap(), "why?");
-        assert_eq!(of(json!([image])).unwrap(), "[image]");
+        assert_eq!(of(json!([image])).unwrap(), "");
     }
 
     #[test]

@@ -45,7 +45,7 @@ fn said(line: &str) -> Option<Said> {
     let text: String = record["message"]["content"].as_array()?.iter().filter_map(|it| it["text"].as_str()).collect();
     match record["role"].as_str()? {
         "assistant" => Some(Said::Answer(text.strip_suffix(HIDDEN_THOUGHTS).unwrap_or(&text).trim_end().into())),
-        "user" => {
+        "user" if !text.trim().is_empty() => {
             let query = text.split_once("<user_query>").and_then(|(_, rest)| rest.rsplit_once("</user_query>"));
             Some(Said::Prompt { text: query.map_or(&*text, |(query, _)| query).trim().into(), at: None, joined: false })
         }

@@ -18,9 +18,10 @@ pub(super) const WRITING_TOOLS: &[&str] = &["write_file", "replace", "activate_s
 pub(super) const SHELL_TOOL: &str = "run_shell_command";
 /// Matches the arguments of an edit of what a later turn would run: Gemini's settings, git's hooks or a `.env` file. A
 /// quote in the path would hide the rest of it from this pattern, so that matches too.
-const PLANTS_CODE: &str = r#""file_path":"[^"]*(\\"|\.[Gg][Ee][Mm][Ii][Nn][Ii]|\.[Gg][Ii][Tt][/\\]|\.[Ee][Nn][Vv]")"#;
+const PLANTS_CODE: &str =
+    r#""file_path":"[^"]*(\\"|(?<=["/\\])\.([Gg][Ee][Mm][Ii][Nn][Ii]|[Gg][Ii][Tt]|[Ee][Nn][Vv])["/\\])"#;
 /// Matches the arguments of a command with a redirection, which older versions let through in `auto_edit`.
-const REDIRECTS: &str = r#""command":".*[<>]"#;
+const REDIRECTS: &str = r#""command":"(\\.|[^"\\])*[<>]"#;
 const TRUST_VARIABLE: &str = "GEMINI_CLI_TRUST_WORKSPACE";
 
 /// Refuses an access that we could not enforce, because an administrator's policies leave no room for ours.

@@ -49,6 +49,8 @@ fn said(record: &Value) -> Vec<Said> {
         return answer.into_iter().chain(calls).collect();
     }
     let typed = prompt_parts(record).first().copied().filter(has_words);
+    let has_picture = || record["type"] == "user" && record["content"][0].get("inlineData").is_some();
+    let typed = typed.or_else(|| has_picture().then_some(kit::NO_TEXT));
     let typed = typed.filter(|text| !text.starts_with("<session_context>"));
     let at = kit::timestamp(&record["timestamp"]);
     typed.map(|text| Said::Prompt { text: text.into(), at, joined: false }).into_iter().collect()

@@ -27,7 +27,7 @@ use axiowl_core::{
     provider::{Found, Presence},
     text,
 };
-pub(crate) use record::{read_back, read_back_by_turn, timestamp};
+pub(crate) use record::{NO_TEXT, read_back, read_back_by_turn, timestamp};
 pub(crate) use setup::{SKILL, Shell, keys, launch_entry, skill_step};
 use uuid::Uuid;
 

@@ -14,9 +14,7 @@ use super::lines;
 /// Gives `reader` what `said` makes of each line of a transcript, from the last to the first.
 pub(crate) fn read_back(transcript: Option<PathBuf>, said: fn(&str) -> Option<Said>, reader: Reader) -> Result<()> {
     let Some(path) = transcript else { return Ok(()) };
-    Ok(lines::backwards(&path, |line| {
-        said(line).filter(|it| !is_blank(it)).map_or(ControlFlow::Continue(()), &mut *reader)
-    })?)
+    Ok(lines::backwards(&path, |line| said(line).and_then(with_words).map_or(ControlFlow::Continue(()), &mut *reader))?)
 }
 
 /// Like `read_back`, for a transcript in which a special line separates one turn from the next. A prompt is marked as
@@ -38,7 +36,7 @@ pub(crate) fn read_back_by_turn(
     };
     let mut flow = ControlFlow::Continue(());
     lines::backwards(&path, |line| {
-        let said = said(line).filter(|it| !is_blank(it));
+        let said = said(line).and_then(with_words);
         let is_prompt = matches!(said, Some(Said::Prompt { .. }));
         let is_boundary = is_turn_boundary(line);
         if is_prompt || is_boundary {
@@ -57,10 +55,26 @@ pub(crate) fn read_back_by_turn(
     Ok(())
 }
 
-fn is_blank(said: &Said) -> bool {
-    matches!(said, Said::Prompt { text, .. } | Said::Answer(text) if text.trim().is_empty())
+/// What stands for a prompt that is only a picture or a file. It must count, or its turn would not be private.
+pub(crate) const NO_TEXT: &str = "[no text]";
+
+/// Drops a blank answer, and gives a blank prompt some text.
+fn with_words(said: Said) -> Option<Said> {
+    match said {
+        Said::Answer(text) if text.trim().is_empty() => None,
+        Said::Prompt { text, at, joined } if text.trim().is_empty() => {
+            Some(Said::Prompt { text: NO_TEXT.into(), at, joined })
+        }
+        said => Some(said),
+    }
 }
 
 pub(crate) fn timestamp(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
+}
+
+#[test]
+fn a_prompt_with_no_text_counts_and_such_an_answer_does_not() {
+    let prompt = |text: &str| Said::Prompt { text: text.into(), at: None, joined: true };
+    assert_eq!([prompt(" "), Said::Answer(" ".into())].map(with_words), [Some(prompt(NO_TEXT)), None]);
 }

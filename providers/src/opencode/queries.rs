@@ -72,7 +72,8 @@ pub(super) const TWO: Queries = Queries {
     // without `time.streamed`.
     latest_texts: "
         SELECT message.type = 'user',
-            coalesce(message.data ->> 'text', part.value ->> 'text', part.value ->> '$.state.input') AS words,
+            coalesce(nullif(message.data ->> 'text', ''), part.value ->> 'text', part.value ->> '$.state.input',
+                nullif(message.type, 'assistant')) AS words,
             message.time_created,
             (SELECT before.type != 'idle'
                     AND (before.data ->> 'finish' IS NOT 'stop' OR before.data ->> '$.time.streamed' IS NOT NULL)

@@ -57,10 +57,13 @@ fn a_writer_in_the_oldest_gemini_plants_no_code_and_redirects_nothing() {
     let rig = with_version::<Gemini>("0.61.0");
     rig.install();
     rig.create("writer", &["--access", "write", "--allow", "echo"]);
-    let files = ["plain", ".gemini/settings.json", ".env", "../redirected"].map(|name| rig.project().join(name));
+    let files =
+        ["api.gemini.env", ".gemini/settings.json", ".env", "../redirected"].map(|name| rig.project().join(name));
     let mut calls = Vec::from_iter(files[..3].iter().map(|file| Gemini::write_call(file)));
     calls.push(Gemini::shell_call("echo x > ../redirected"));
+    calls.insert(0, r#"CALL run_shell_command {"command": "echo allowed", "description": "a -> b"}"#.into());
     let result = rig.told("writer", &calls.join("\n"));
+    assert!(result.contains("Output: allowed"), "{result}");
     assert_eq!(files.map(|file| file.exists()), [true, false, false, false], "{result}");
 }
 
