@@ -52,11 +52,7 @@ pub(crate) fn ten_chats() {
     }
     rig.machine.mail(names.len());
     until("the turns are over", || rig.machine.processes("delivery-worker").is_empty());
-    let groups = [
-        ("ten open chats: our MCP servers", rig.machine.processes("mcp-server")),
-        ("ten open chats: Claude Code itself", rig.machine.processes("claude")),
-    ];
-    watch("Pss", groups);
+    watch("Pss", [("ten open chats: their MCP servers together", rig.machine.processes("mcp-server"))]);
 }
 
 /// Each peer dials the hub, and writes through it to the next one.
