@@ -116,6 +116,7 @@ fn assert_is_refused_as_a_clone(frame: &Value) {
 fn a_peer_refuses_a_clone_that_calls_while_the_original_is_connected() {
     let gpu = Machine::named("gpu");
     let mut original = call(&gpu, "store", "first machine");
+    assert_eq!(original.hear()["type"], "pong");
     let id = gpu.send("me@laptop", "x");
     while original.hear()["id"] != id {}
     for (instance, boot) in [("store", "cloned machine"), ("copied store", "first machine")] {
