@@ -113,6 +113,7 @@ pub fn part(node: &Node, name: &NodeName, terminal: Option<&dyn Terminal>) -> Re
     let tell =
         || Dialler::new(node, terminal).dial(&row, true)?.ask_introduction(node, |id| Frame::Unpair { id }).map(drop);
     let told = if row.has_address() { tell() } else { Ok(()) };
-    let tidied = ssh::forget_host(node, &row);
-    Ok(Parted { row: pairing::forget(node, name)?, told, tidied })
+    // The row goes at once, or our link could dial again and give the peer a new row for us.
+    let forgotten = pairing::forget(node, name)?;
+    Ok(Parted { tidied: ssh::forget_host(node, &row), row: forgotten, told })
 }
