@@ -60,6 +60,7 @@ fn a_temporary_failure_is_retried_and_order_holds() {
     let last = node.receipt_with(&ids[4], "reason", "provider_unavailable");
     assert_eq!(last["state"], "accepted_by_axiowl");
     node.send_and_wait("other", "not held up").ok();
+    until("the other queue is idle", || node.json(&["status"]).ok().one()["queues"][1].is_null());
     node.json(&["send", "--to", "bot", "--body", "6", "--wait", "--timeout", "10ms"]).exits(3);
     assert_eq!(node.json(&["status"]).ok().one()["queues"][0]["waiting"], 6);
     node.write("open", "");
@@ -112,6 +113,9 @@ fn a_program_that_hangs_or_floods_is_ended_and_blocks_no_queue() {
         assert_eq!((&receipt["state"], &receipt["reason"]), (&json!("unknown"), &json!("interrupted")));
     }
     until("both are gone", || node.processes("sleep 1000").is_empty() && node.processes("yes").is_empty());
+    // The last message need not beat the short limit.
+    let config = node.state("config.toml");
+    std::fs::rename(node.write("config.new", node.read(&config).replace("\"2s\"", "\"120s\"")), config).unwrap();
     node.send_and_wait("bot", "fine").ok();
 }
 
@@ -121,6 +125,8 @@ fn after_a_kill_the_message_in_hand_is_unknown_and_the_rest_go_on() {
     node.command_agent("bot", "sed -n 2p >> got; [ -e open ] || exec sleep 1000");
     let ids = ["1", "2", "3"].map(|body| node.send("bot", body));
     until("the first is in hand", || !node.processes("sleep 1000").is_empty());
+    // The worker dies first, or it could see its program end and take the next message.
+    node.kill("delivery-worker");
     node.kill("");
     node.write("open", "");
 

@@ -248,6 +248,7 @@ fn a_session_that_was_cut_during_a_slow_request_lets_go_of_the_mail() {
     crate::harness::until("it holds the link", || gpu.json(&["list", "nodes"]).ok().stdout.contains("\"up\""));
     cut.say(json!({"type": "create", "id": new_id(), "provider": "mailbox", "name": "slow"}));
     cut.close_input();
+    crate::harness::until("it lets go", || !gpu.json(&["list", "nodes"]).ok().stdout.contains("\"up\""));
     let (mut live, id) = (session(&gpu, &[], "laptop"), gpu.send("me@laptop", "x"));
     assert_eq!(live.hear()["id"], id);
     drop(lock);

@@ -39,9 +39,9 @@ fn tables_fit_and_colour_follows_no_color_and_pipes() {
     for (prefix, suffix, coloured) in [("", "", true), ("NO_COLOR=1", "", false), ("", "| cut -c 1-80", false)] {
         let window = Window::small(
             &desk,
-            &["sh", "-c", &format!("{prefix} axiowl list messages {suffix}; echo end; read -r _")],
+            &["sh", "-c", &format!("{prefix} axiowl list messages {suffix}; echo THE-END; read -r _")],
         );
-        window.shows("end");
+        window.shows("THE-END");
         let screen = window.screen();
         assert_eq!(screen.trim_end().lines().count(), 10, "{screen}");
         assert!(
@@ -59,10 +59,10 @@ fn escape_sequences_reach_no_terminal() {
     desk.write("body", HOSTILE);
     let id = desk.send("me", HOSTILE);
     let line = format!(
-        "echo start; axiowl ask --to echo --body-file body; axiowl inbox; axiowl trace {id}; echo end; read -r _"
+        "echo start; axiowl ask --to echo --body-file body; axiowl inbox; axiowl trace {id}; echo THE-END; read -r _"
     );
     let window = Window::open(&desk, &desk.home, &["sh", "-c", &line]);
-    window.shows("end");
+    window.shows("THE-END");
     assert!(window.screen().starts_with("start") && window.screen().matches("before\\u{1b}]0;owned").count() == 2);
 }
 

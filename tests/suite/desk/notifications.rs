@@ -32,6 +32,7 @@ fn mail_a_failed_job_and_an_approval_each_raise_one() {
     let desk = notified(with_an_asker("desk"), "");
     desk.command_agent("refuser", "exit 1");
     desk.axiowl(&["send", "--from", "refuser", "--to", "me@desk", "--body", "$(touch x) `y`"]).ok();
+    until("it is told", || !desk.read("told").is_empty());
     let events = told(&desk);
     assert_eq!(
         json!([events.len(), events[0]["event"], events[0]["summary"]]),
@@ -99,6 +100,7 @@ fn the_desktop_shows_who_and_what_kind_but_not_the_body() {
     desk.axiowl(&["agent", "add", "<b>w</b>", "--provider", "mailbox"]).ok();
     desk.axiowl(&["send", "--from", "<b>w</b>", "--to", "me", "--body", "my password"]).ok();
     until("it is shown", || desk.read("shown").contains("summary: 'AxiOwl: request from <b>w</b>@desk'"));
+    until("its body is printed", || desk.read("shown").contains("body: '"));
     dunst.kill().and_then(|()| dunst.wait()).unwrap();
     assert!(desk.read("shown").contains("body: ''") && !desk.read("shown").contains("password"));
 }

@@ -160,6 +160,7 @@ fn files_and_their_answer_cross_a_hub() {
     let _servers = [join(&laptop, &gpu, "gpu"), join(&laptop, &ci, "ci")];
     laptop.axiowl(&["node", "allow", "gpu", "--forward", "ci"]).ok();
     until("ci knows of gpu", || ci.axiowl(&["node", "allow", "gpu", "tester"]).code == Some(0));
+    until("gpu knows of ci", || gpu.axiowl(&["list", "agents"]).stdout.contains("me@ci"));
     gpu.write("quiet", "words".repeat(100_000));
     let reply =
         gpu.json(&["ask", "--to", "tester@ci", "--body", "x", "--attach", "quiet", "--timeout", "60s"]).ok().one();

@@ -111,7 +111,7 @@ fn a_worker_gives_no_command_that_it_lacks_and_a_bad_one_is_refused_by_name() {
     assert!(create(&["--provider", "shell", "--allow", "npm *"]).exits(2).stderr.contains("`npm *` cannot be allowed"));
     create(&["--provider", "shell", "--access", "read", "--allow", "ls"]).refused("invalid_input", &["read access"]);
     create(&["--provider", "mailbox", "--allow", "ls"]).refused("unsupported", &["no chat"]);
-    assert!(!desk.json(&["list", "agents"]).ok().stdout.contains("w3"));
+    assert!(!desk.json(&["list", "agents"]).ok().stdout.contains("w3@"));
 }
 
 #[test]

@@ -74,12 +74,13 @@ fn a_peer_that_babbles_or_is_silent_gets_an_error_and_others_go_on() {
 
 #[test]
 fn a_caller_that_is_silent_endless_or_too_new_is_told_so_and_dropped() {
-    let gpu = Machine::named("gpu");
-    gpu.limits("link_silence = \"2s\"\nframe_bytes = 1000");
     let newer = json!({"type": "hello", "protocol": 2, "node": {}}).to_string() + "\n";
     for (input, reason) in
         [(String::new(), "node_unreachable"), ("x".repeat(5000), "too_large"), (newer, "unsupported")]
     {
+        let gpu = Machine::named("gpu");
+        // Only the silent caller gets the short limit, which the others would have to beat.
+        gpu.limits(if input.is_empty() { "link_silence = \"2s\"" } else { "frame_bytes = 1000" });
         let mut talk = Talk::start(&mut gpu.axiowl_command(&["relay-session", "--stdio", "--peer", "laptop"]));
         talk.hear();
         talk.write(input.as_bytes()).unwrap();

@@ -102,7 +102,8 @@ fn a_clone_is_refused_and_a_moved_root_goes_on() {
 fn call(gpu: &Machine, instance: &str, boot: &str) -> Talk {
     let hello = json!({"type": "hello", "protocol": 1, "node": "laptop", "features": ["ping"], "instance": instance, "boot": boot});
     let mut talk = session_after(gpu, &[], hello);
-    talk.say(json!({"type": "ping"}));
+    // A clone may have been refused, and its session have ended, before this is written.
+    talk.write(b"{\"type\":\"ping\"}\n").ok();
     talk
 }
 

@@ -49,6 +49,8 @@ fn a_stopped_worker_is_not_shown_as_healthy() {
     node.command_agent("bot", GATED);
     node.send("bot", "x");
     until("it waits", || node.json(&["status"]).ok().one()["queues"][0]["detail"].is_string());
+    // `status` starts a second worker if the first does not listen yet.
+    until("only one worker is left", || node.processes("--queue chat-").len() == 1);
     let worker = node.processes("--queue chat-");
     signal("STOP", &worker);
     let fix = format!("kill -CONT {}", worker[0]);

@@ -172,6 +172,9 @@ fn mail_waits_out_an_approval_and_is_not_accepted_if_its_turn_is_taken_back() {
 fn a_window_without_our_hooks_gets_no_second_writer() {
     let rig = Rig::<Gemini>::before_install(Machine::named("desk"));
     rig.closed_chat("older");
+    // The system gives a process's start and its own only to the second, so a chat that was just used counts as open.
+    let used_at = std::time::Instant::now();
+    crate::harness::until("the clock can tell them apart", || used_at.elapsed().as_secs() >= 2);
     let window = rig.open_chat("worker");
     rig.install();
     let id = rig.machine.send("worker", "when you are free");
