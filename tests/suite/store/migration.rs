@@ -32,6 +32,8 @@ fn a_root_is_upgraded_under_its_running_server_link_and_worker() {
     let refusal = by_server("after");
     assert!(refusal["state"] == "failed" && refusal["detail"].as_str().unwrap().contains("format 2"), "{refusal}");
     ids.extend([laptop.send("slow@gpu", "3"), laptop.send("bot@gpu", "3")]);
+    // With these there already, nothing more comes that would start a worker which has left too early.
+    ids.iter().for_each(|id| drop(laptop.receipt_with(id, "held_by", "gpu")));
     gpu.write("open", "");
     gpu.write("gate", "go");
     ids.iter().for_each(|id| drop(laptop.receipt_with(id, "state", "accepted_by_provider")));

@@ -17,7 +17,7 @@ use self::{format_1::MessageFile, spool::Spool};
 use crate::{
     model::{Destination, Result},
     os::{self, Lock, Signal, failpoint},
-    store::{Root, Store},
+    store::{Root, Store, Topic},
 };
 
 const SPOOL: &str = "spool";
@@ -44,8 +44,9 @@ pub(crate) fn run(store: &Store, registries: impl FnOnce() -> Result<()>) -> Res
         move_away(root, &busy)?;
     }
     if moved.exists() {
-        // Wake the old processes, so that they find their spool gone and exit.
-        for listener in root.listeners() {
+        // Wake the old processes, so that they find their spool gone and exit. The new ones would take a ring on their
+        // `Background` bell for `shutdown`.
+        for listener in root.listeners().iter().filter(|it| it.topic != Topic::Background.to_string()) {
             listener.ring(Signal::Wake);
         }
         let mut names = os::list(&moved)?;
