@@ -15,6 +15,12 @@ const ECHO: &str = "axiowl send --reply-to $AXIOWL_MESSAGE_ID --body \"echo: $(s
 #[ignore = "needs the last release and OpenSSH"]
 fn a_root_is_upgraded_under_its_running_server_link_and_worker() {
     let (_sshd, laptop, gpu) = joined(Machine::released("laptop"), Machine::released("gpu"), "");
+    let set_first_retry = |from, to| {
+        let config = gpu.state("config.toml");
+        std::fs::rename(gpu.write("config.new", gpu.read(&config).replace(from, to)), config).unwrap();
+    };
+    // An attempt that the old worker began just as its spool moved would rightly end as `unknown`.
+    set_first_retry("50ms", "1h");
     gpu.command_agent("slow", "sed -n 2p >> slow; [ -e gate ] || { mkfifo gate; cat gate; }");
     let mut server = Mcp::start(&laptop, &["--provider", "mailbox", "--name", "chat"]);
     let mut by_server = |body: &str| server.call("axiowl_send_message", json!({"to": "me@gpu", "body": body}));
@@ -22,6 +28,8 @@ fn a_root_is_upgraded_under_its_running_server_link_and_worker() {
     let mut ids = ["1", "2"].map(|body| [laptop.send("slow@gpu", body), laptop.send("bot@gpu", body)]).concat();
     ids.iter().for_each(|id| drop(laptop.receipt_with(id, "held_by", "gpu")));
     until("the first is in hand", || gpu.home.join("gate").exists());
+    gpu.receipt_with(&ids[1], "reason", "provider_unavailable");
+    set_first_retry("1h", "50ms");
     assert!(["mcp-server", "--queue node-"].iter().all(|word| !laptop.processes(word).is_empty()));
 
     for node in [&laptop, &gpu] {
