@@ -26,7 +26,10 @@ fn program() -> Result<PathBuf> {
     let mut candidates = typed.and_then(|typed| path::absolute(typed).ok()).into_iter().chain(on_path);
     // macOS reports the path that was typed, and Linux its target.
     let leads_here = |path: &PathBuf| {
-        path.canonicalize().is_ok_and(|target| target != *path && real.canonicalize().is_ok_and(|real| real == target))
+        path.exists()
+            && path
+                .canonicalize()
+                .is_ok_and(|target| target != *path && real.canonicalize().is_ok_and(|real| real == target))
     };
     let is_lasting = |path: &PathBuf| cfg!(unix) && !path.components().any(|part| part == Component::ParentDir);
     Ok(candidates.find(|path| is_lasting(path) && leads_here(path)).unwrap_or(real))

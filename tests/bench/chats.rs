@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    harness::{Run, new_id, until},
-    measure::{compare, median, peak_memory, report, time_one},
+    harness::{Run, new_id, scheduler::wake_ups, until},
+    measure::{compare, cpu_time, cpu_time_of_children, median, peak_memory, report, time_one},
     providers::{
         claude::Claude,
         codex::Variant,
@@ -59,6 +59,41 @@ fn measure<V: Vendor>(resume: &[&str]) {
 pub(crate) fn against_their_own_ways() {
     measure::<Claude>(&["-p", "--resume"]);
     measure::<Variant<true, true>>(&["exec", "--skip-git-repo-check", "resume"]);
+}
+
+/// Our processor time for a message into a window, and for one that waits there behind its user's turn.
+fn measure_cost<V: Vendor>() {
+    let name = V::HEADLESS[0];
+    let [crowded, bare] = [2000, 0].map(|old_chats| {
+        let rig = Rig::<V>::new();
+        add_old_chats(&rig, &rig.closed_chat("closed"), old_chats);
+        rig
+    });
+    let (window, _other) = (crowded.open_chat("open"), bare.open_chat("open"));
+    let cost = |rig: &Rig<V>| {
+        cpu_time_of_children(|| _ = time_to_model(rig, |words| move || drop(rig.machine.send("open", &words))))
+    };
+    compare(
+        &format!("{name}: our processor time, 2,000 old chats against none"),
+        11,
+        || cost(&crowded),
+        || cost(&bare),
+    );
+
+    window.submit("HOLD on");
+    crowded.model.hears("HOLD on");
+    crowded.deliver("open", "after that");
+    std::thread::sleep(Duration::from_secs(5));
+    let worker = crowded.machine.processes("delivery-worker");
+    let before = (cpu_time(&worker), wake_ups(&worker));
+    std::thread::sleep(Duration::from_secs(30));
+    let (spent, woken) = (cpu_time(&worker) - before.0, wake_ups(&worker) - before.1);
+    report(&format!("{name}: a message that waits 30 s for a busy window"), format!("{spent:.2?}, {woken} wake-ups"));
+}
+
+pub(crate) fn what_they_cost_us() {
+    measure_cost::<Claude>();
+    measure_cost::<Variant<true, true>>();
 }
 
 pub(crate) fn listing() {

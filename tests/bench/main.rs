@@ -2,21 +2,21 @@
 
 #![cfg(test)]
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod chats;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod files;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[expect(dead_code, reason = "the suites use the rest")]
 #[path = "../suite/harness/mod.rs"]
 mod harness;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod history;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod local;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod measure;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[expect(dead_code, reason = "the suites use the rest")]
 #[path = "../suite/providers"]
 mod providers {
@@ -26,20 +26,21 @@ mod providers {
     pub(crate) mod codex;
     pub(crate) mod rig;
 }
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod remote;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod resting;
 
 fn main() {
-    #[cfg(unix)]
+    #[cfg(target_os = "linux")]
     {
-        let parts: [(&str, fn()); 14] = [
+        let parts: [(&str, fn()); 15] = [
             ("local", local::against_hcom),
             ("large", local::on_a_large_root),
             ("history", history::a_million_against_a_thousand),
             ("depth", history::deep_against_shallow),
             ("chats", chats::against_their_own_ways),
+            ("cost", chats::what_they_cost_us),
             ("listing", chats::listing),
             ("link", remote::against_ssh),
             ("stream", remote::stream_and_backlog),

@@ -6,7 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::harness::{Machine, Run, real_program};
+use nix::sys::{
+    prctl::set_child_subreaper,
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+    wait::{WaitPidFlag, WaitStatus, waitpid},
+};
+
+use crate::harness::{Machine, Run, real_program, scheduler::scheduler_sum};
 
 pub(crate) fn time(work: impl FnOnce()) -> Duration {
     let began = Instant::now();
@@ -72,7 +79,20 @@ pub(crate) fn memory(ids: &[String], field: &str) -> u64 {
 
 /// How long the processes' threads have run.
 pub(crate) fn cpu_time(ids: &[String]) -> Duration {
-    let threads = ids.iter().flat_map(|id| fs::read_dir(format!("/proc/{id}/task")).unwrap());
-    let statistics = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    statistics.map(|line| Duration::from_nanos(line.split(' ').next().unwrap().parse().unwrap())).sum()
+    Duration::from_nanos(scheduler_sum(ids, 0))
+}
+
+/// The processor time of every process that `work` starts, detached ones too. All must have ended when it returns.
+pub(crate) fn cpu_time_of_children(work: impl FnOnce()) -> Duration {
+    let spent = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+        Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs())
+    };
+    // A detached process then becomes our child, and its time is added to the count when it is reaped.
+    set_child_subreaper(true).unwrap();
+    let before = spent();
+    work();
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+    set_child_subreaper(false).unwrap();
+    spent() - before
 }

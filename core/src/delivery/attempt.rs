@@ -106,7 +106,7 @@ fn record_outcome(mail: &Mail, row: &AgentRow, tracker: &Tracker, status: Status
         Some(claim) => {
             let ending = Ending::read(mail, row, &messages, claim.clone(), status, tracker.is_hosting.get());
             mail.store.write(|tx| mail.note_turn_end(tx, &row.key()).and_then(|()| ending.commit(tx)))?;
-            tracker.presence_changed();
+            tracker.turn_has_ended();
         }
     }
     Ok(())

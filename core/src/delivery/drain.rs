@@ -4,10 +4,15 @@ use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, mpsc},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use super::{Slot, attempt, confirm_claim, follow_again, prompt::kept_mail, requeue_if_unread};
+use super::{
+    Slot, attempt, confirm_claim, follow_again,
+    pause::{Pause, RECHECK},
+    prompt::kept_mail,
+    requeue_if_unread, signs_of,
+};
 use crate::{
     mail::{Gate, Mail, POLL, Skip},
     model::{Claim, Claimer, Destination, Error, Event, MessageId, Phase, Reason, Result, Status},
@@ -17,8 +22,8 @@ use crate::{
 
 /// Each turn that we watch costs a thread and a connection.
 const MOST_TURNS: usize = 32;
-/// The longest back-off for a chat that is only busy or asleep, which is no failure.
-const LONGEST_RECHECK: Duration = Duration::from_secs(5);
+/// With nothing to do, a worker still looks at its queue this often, in case a wake-up was lost.
+const LONGEST_SLEEP: Duration = Duration::from_mins(5);
 /// Notices go in together. A batch leaves once no new notice has come for this long.
 const NOTICE_QUIET: Duration = Duration::from_secs(1);
 /// The first notice of a batch waits no longer than this.
@@ -28,20 +33,13 @@ const NOTICE_BYTES: i64 = 192 << 10;
 
 enum News {
     Woken,
+    /// One of the chat's signs has come.
+    ChatChanged,
     Stop,
     /// The provider has the message. `true` if we host its turn.
     Handed(MessageId, bool),
     /// The thread for this message has ended. The status is there if the message still waits.
     Ended(MessageId, Result<Option<Status>>),
-}
-
-/// Why the first waiting message could not go, and when to try it again.
-struct Pause {
-    id: MessageId,
-    status: Status,
-    failures: u32,
-    since: Instant,
-    length: Duration,
 }
 
 pub(super) struct Drain {
@@ -95,14 +93,14 @@ impl Drain {
             let passed = if drain.is_stopping { Ok(None) } else { drain.pass() };
             let next_look = match passed {
                 // We cannot exit while a turn runs, and no other worker starts while we stay, so we try again ourselves.
-                Err(_) if !drain.running.is_empty() => Some(LONGEST_RECHECK),
+                Err(_) if !drain.running.is_empty() => Some(RECHECK),
                 passed => passed?,
             };
             if drain.running.is_empty() && (installed.was_replaced() || mail.store.mark_idle(queue)?) {
                 break;
             }
             if !drain.has_news {
-                drain.wait(next_look.unwrap_or(LONGEST_RECHECK * if drain.running.is_empty() { 1 } else { 60 }));
+                drain.wait(next_look.unwrap_or(if drain.running.is_empty() { RECHECK } else { LONGEST_SLEEP }));
             }
         }
         Ok(drain.is_stopping)
@@ -136,7 +134,7 @@ impl Drain {
         }
         let mut waits = vec![db.next_expiry(&queue)?.map(time::until), gate.must_poll().then_some(POLL)];
         if let Some(wait) = gate.throttled.filter(|_| !throttled.is_empty() || start > 0) {
-            self.throttle(&throttled, wait, gate.must_poll())?;
+            self.throttle(&throttled, wait, gate.holds_back())?;
             waits.push(Some(wait));
         }
         let urgent = db
@@ -144,7 +142,7 @@ impl Drain {
             .filter(|it| !self.running.contains_key(&it.id()) && gate.skip_reason(it).is_none());
         urgent.iter().try_for_each(|urgent| self.make_way_for(urgent))?;
         match urgent.or(first) {
-            Some(first) => waits.push(self.attempt_or_hold(&db, first)?),
+            Some(first) => waits.push(self.attempt_or_hold(db, first)?),
             None => (self.pause, self.slot) = (None, None),
         }
         Ok(waits.into_iter().flatten().min())
@@ -215,14 +213,17 @@ impl Drain {
     }
 
     /// Returns how soon to look again, if the message has to wait.
-    fn attempt_or_hold(&mut self, db: &Db, first: Stored) -> Result<Option<Duration>> {
+    fn attempt_or_hold(&mut self, db: Db, first: Stored) -> Result<Option<Duration>> {
         if let Some((why, wait)) = self.obstacle(first.id()).filter(|(_, wait)| !wait.is_zero()) {
             let until = time::after(time::now(), wait.min(SOON));
             self.backlog.hold(&self.mail.store, &self.queue, first.position - 1, &why, until)?;
             return Ok(Some(wait));
         }
-        let (mut batch, wait) = self.batch(db, first)?;
-        batch.extend(kept_mail(db, &self.queue)?);
+        let chat = first.envelope.to.clone();
+        let (mut batch, wait) = self.batch(&db, first)?;
+        batch.extend(kept_mail(&db, &self.queue)?);
+        // The attempt then gets this connection, and need not open another.
+        drop(db);
         let Some(id) = batch.first().map(Stored::id).filter(|_| wait.is_zero()) else { return Ok(Some(wait)) };
         let woken = self.sender.clone();
         let slot =
@@ -240,6 +241,10 @@ impl Drain {
         });
         while self.wait(time::DAY) != Some(id) {}
         self.slot = slot.is_waiting().then_some(slot);
+        if let Some(pause) = self.pause.as_mut().filter(|pause| pause.id == id && self.slot.is_none()) {
+            let sender = self.sender.clone();
+            pause.watch(|| signs_of(&self.mail, &chat), move || _ = sender.send(News::ChatChanged));
+        }
         Ok(None)
     }
 
@@ -251,10 +256,13 @@ impl Drain {
             return Some((Status::waiting(&busy), time::DAY));
         }
         if let Some(slot) = &self.slot {
-            return slot.take().err().map(|full| (Status::waiting(&full), LONGEST_RECHECK));
+            return slot
+                .take()
+                .err()
+                .map(|full| (Status::waiting(&full), if slot.is_watching() { LONGEST_SLEEP } else { RECHECK }));
         }
         let pause = self.pause.as_ref().filter(|pause| pause.id == id)?;
-        Some((pause.status.clone(), pause.length.saturating_sub(pause.since.elapsed())))
+        Some((pause.status.clone(), pause.left()))
     }
 
     /// What goes in one attempt: the message alone, or a notice with the other waiting notices. Also returns how much
@@ -296,7 +304,7 @@ impl Drain {
             let still_waiting = work(&mail, &batch, &|hosts| _ = sender.send(News::Handed(id, hosts)));
             // Without this pause, a store that cannot be written would make the worker spin on the same message.
             if still_waiting.is_err() {
-                thread::sleep(mail.root.limits().retry_after(1).min(LONGEST_RECHECK));
+                thread::sleep(mail.root.limits().retry_after(1).min(RECHECK));
             }
             sender.send(News::Ended(id, still_waiting)).ok();
         });
@@ -309,14 +317,8 @@ impl Drain {
         self.has_news = true;
         match news {
             News::Stop => self.is_stopping = true,
-            // New mail shortens the pause. That early attempt is not counted as a failure, or a burst of sends would push
-            // the back-off to its cap.
-            News::Woken => {
-                if let Some(pause) = self.pause.as_mut().filter(|pause| pause.length > limits.retry_after(1)) {
-                    pause.length = limits.retry_after(1);
-                    pause.failures = pause.failures.saturating_sub(1);
-                }
-            }
+            News::Woken => self.pause.iter_mut().for_each(|pause| pause.mail_came(limits)),
+            News::ChatChanged => self.pause.iter_mut().for_each(Pause::chat_changed),
             News::Handed(id, hosts) => {
                 self.hosted = self.hosted.or(hosts.then_some(id));
                 return Some(id);
@@ -326,14 +328,10 @@ impl Drain {
                 self.hosted.take_if(|hosted| *hosted == id);
                 self.throttled_to = 0;
                 let earlier = self.pause.take_if(|pause| pause.id == id);
+                // The message that waits may have waited for this one.
+                self.pause.iter_mut().for_each(Pause::chat_changed);
                 if let Some(status) = still_waiting.unwrap_or_else(|error| Some(Status::waiting(&error))) {
-                    let failures = earlier.map_or(1, |it| it.failures.saturating_add(1));
-                    let length = limits.retry_after(failures).min(if status.awaits_chat() {
-                        LONGEST_RECHECK
-                    } else {
-                        time::DAY
-                    });
-                    self.pause = Some(Pause { id, status, failures, since: Instant::now(), length });
+                    self.pause = Some(Pause::new(id, status, earlier, limits));
                 }
                 return Some(id);
             }

@@ -9,20 +9,25 @@ use std::{
 
 use super::{
     approval::{approver, await_verdict},
+    presence_of,
     prompt::{is_unpacked, visible_body},
     remedy::remedy,
+    signs_of,
 };
 use crate::{
     directory::{AgentRow, HostedTurn},
     mail::{Gate, Mail},
     model::{
-        Action, Approvals, Bounds, Claim, Claimer, Denial, Destination, Error, Event, MOST_DENIALS, MessageId, Reason,
-        Result, State, Status, Turn, text,
+        Action, Approvals, Bounds, Claim, Claimer, Denial, Destination, Error, Event, MOST_DENIALS, MessageId,
+        Presence, Reason, Result, State, Status, Turn, text,
     },
-    os::{self, Child, Process, time},
+    os::{self, Child, Process, Waiter, time},
     provider::{Chat, Delivery, Progress, Stage, Undelivered, Urgent},
     store::{Stored, Tx},
 };
+
+/// How long a window may still say that it is busy after its record shows that the turn has ended.
+const PRESENCE_LAG: Duration = Duration::from_secs(2);
 
 /// Records in the store what a provider reports during one attempt.
 pub(crate) struct Tracker<'a> {
@@ -143,12 +148,27 @@ impl<'a> Tracker<'a> {
         Ok(first)
     }
 
-    /// Updates the chat's presence after it has become busy or idle. That needs a discovery, which reads every chat, so
-    /// it is done only if a link or `watch` would pass the change on.
-    pub(super) fn presence_changed(&self) {
-        if self.row.presence.is_some() && self.mail.root.has_audience() {
-            self.mail.directory.discover_in_background();
+    /// Whether a link or `watch` would pass on that the chat has become busy or idle. Otherwise that is not worth a commit.
+    fn has_audience(&self) -> bool {
+        self.row.presence.is_some() && self.mail.root.has_audience()
+    }
+
+    pub(super) fn turn_has_ended(&self) {
+        if !self.has_audience() {
+            return;
         }
+        let deadline = time::deadline(PRESENCE_LAG);
+        let chat = self.row.party(|_| false);
+        let mut waiter = Waiter::new(|| signs_of(self.mail, &chat));
+        while presence_of(self.mail, self.row) == Presence::Busy && !time::left(deadline).is_zero() {
+            waiter.wait(deadline);
+        }
+        self.note_presence();
+    }
+
+    fn note_presence(&self) {
+        let noted = self.mail.directory.note_presence(&self.row.party(|_| false), presence_of(self.mail, self.row));
+        noted.inspect_err(|error| tracing::warn!(%error, "the chat's presence was not recorded")).ok();
     }
 
     /// The status that `outcome` leaves, given how far the provider got. `None` if there is nothing to record.
@@ -281,10 +301,10 @@ impl Progress for Tracker<'_> {
             return;
         };
         let was_blocked = earlier.as_ref().is_some_and(|(_, was)| was.turn == Some(Turn::Blocked));
-        if !self.is_hosting.get() && was_blocked != (status.turn == Some(Turn::Blocked)) {
-            // The window has begun or ceased to wait for its user. A discovery updates the chat's presence, which is
-            // how the user learns of it.
-            self.mail.directory.discover_in_background();
+        let is_blocked = status.turn == Some(Turn::Blocked);
+        if !self.is_hosting.get() && was_blocked != is_blocked {
+            // The window has begun or ceased to wait for its user, who learns of that from its presence.
+            self.note_presence();
         }
         let event = if stage == Stage::InMemory { Event::Queued(claim, status) } else { Event::Handed(claim, status) };
         // A full disk must not end a turn that has begun. The status is written again when the turn ends.
@@ -294,7 +314,9 @@ impl Progress for Tracker<'_> {
         });
         written.inspect_err(|error| tracing::warn!(%error, "the hand-over was not recorded")).ok();
         if earlier.is_none() {
-            self.presence_changed();
+            if self.has_audience() {
+                self.note_presence();
+            }
             // The next attempt may start now and write a marker of its own, so ours is removed first.
             if !self.is_hosting.get() && self.is_marked.take() {
                 fs_err::remove_file(self.marker()).ok();

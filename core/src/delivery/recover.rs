@@ -1,25 +1,16 @@
 //! Recovering a claim or a turn that was left open by a process that has ended. Nothing is sent again on a guess.
 
-use std::{
-    ops::ControlFlow,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{ops::ControlFlow, time::Duration};
 
-use super::{Tracker, recipient, requeued, results::Ending, turn_failed};
+use super::{Tracker, presence_of, recipient, requeued, results::Ending, signs_of, turn_failed};
 use crate::{
     directory::AgentRow,
     mail::Mail,
     model::{Claim, Claimer, Error, Event, Phase, Presence, Reason, Result, State, Status, Turn, envelope},
-    os::time,
+    os::{Waiter, time},
     provider::{Fate, Provider, Said, Undelivered},
     store::Stored,
 };
-
-/// How often a vendor's record is polled, since the vendor does not notify us when it changes.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// A long turn is polled less and less often, up to this interval.
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Settles a claim whose owner has gone, by whether the provider's record shows the message.
 pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
@@ -47,6 +38,7 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
     let found = recipient(mail, stored);
     let turn = found.as_ref().is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Running);
     let is_confirmed = found.is_ok_and(|(row, provider)| {
+        let mut waiter = Waiter::new(|| signs_of(mail, &stored.envelope.to));
         loop {
             // Wait longer while a program that outlived its worker still runs. It may yet take the message, and the
             // next message must not overtake this one.
@@ -54,7 +46,7 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
             match provider.confirm(&mail.providers.host_of(provider, &row), &row.chat(), stored.id()) {
                 Ok(true) => break true,
                 _ if time::left(deadline).is_zero() => break false,
-                _ => thread::sleep(POLL_INTERVAL),
+                _ => waiter.wait(deadline),
             }
         }
     });
@@ -91,7 +83,7 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
         return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
     };
     let hosts = matches!(claim.by, Claimer::Worker { hosts: true, .. });
-    let began = Instant::now();
+    let mut waiter = Waiter::new(|| signs_of(mail, &stored.envelope.to));
     let deadline = time::after(claim.at, mail.root.limits().turn);
     let method = stored.life.status.method.clone();
     let mut denied = stored.life.status.denied.clone();
@@ -127,10 +119,7 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
                 let turn = found.is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Ended);
                 break Status { turn, ..Status::accepted(&method.unwrap_or_default()) };
             }
-            _ if time::now() < deadline => {
-                let interval = (began.elapsed() / 10).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL);
-                thread::sleep(interval.min(time::until(deadline)));
-            }
+            _ if time::now() < deadline => waiter.wait(time::deadline(time::until(deadline))),
             _ => {
                 let Some((chat, turn)) = turn else {
                     return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
@@ -186,8 +175,7 @@ fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Pro
         Err(error) if error.reason == Reason::Unsupported => return Ok(Fate::Ended(Ok(()))),
         is_recorded => is_recorded?,
     };
-    mail.directory.discover(Some(provider.about()));
-    let presence = mail.directory.local_row(&stored.envelope.to)?.and_then(|row| row.presence);
+    let is_working = matches!(presence_of(mail, row), Presence::Busy | Presence::Waiting);
     let mut is_in_history = false;
     let mut is_answered = false;
     let mut is_latest = true;
@@ -203,13 +191,13 @@ fn fate(mail: &Mail, stored: &Stored, row: &AgentRow, provider: &'static dyn Pro
         }
         if is_in_history { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    Ok(match presence {
-        Some(Presence::Busy | Presence::Waiting) if is_latest || !is_in_history => Fate::Open,
+    Ok(match is_in_history {
+        _ if is_working && (is_latest || !is_in_history) => Fate::Open,
         _ if !is_recorded => Fate::Unread,
         // A hook has added it to a prompt of the user's.
-        _ if !is_in_history && is_by_hook => Fate::Ended(Ok(())),
+        false if is_by_hook => Fate::Ended(Ok(())),
         // It is in a queue of the provider's.
-        _ if !is_in_history && !was_hosted => Fate::Open,
+        false if !was_hosted => Fate::Open,
         _ if (is_answered || is_by_hook) && !was_hosted => Fate::Ended(Ok(())),
         _ => {
             let cause =

@@ -8,7 +8,7 @@ use std::sync::{
 
 use crate::{
     model::{Error, Reason, Result},
-    os::{Signal, Subscription},
+    os::{Signal, Signs, Subscription, Watch},
     store::{Root, Topic},
 };
 
@@ -19,6 +19,8 @@ pub(crate) struct Slot {
     on_change: Arc<dyn Fn() + Send + Sync>,
     ticket: Mutex<Option<(u64, Subscription)>>,
     is_waiting: Arc<AtomicBool>,
+    /// Watches the holders ahead, since one that is killed notifies nobody.
+    watch: Mutex<Option<Watch>>,
 }
 
 impl Slot {
@@ -28,6 +30,7 @@ impl Slot {
             on_change: Arc::new(on_change),
             ticket: Mutex::default(),
             is_waiting: Arc::default(),
+            watch: Mutex::default(),
         }
     }
 
@@ -40,18 +43,35 @@ impl Slot {
         };
         let most = self.root.limits().programs;
         let tickets = self.root.tickets();
-        let ahead = tickets.range(..*number).map(|(_, holder)| holder);
         // This is set before counting, so that a notification which comes meanwhile is not ignored.
-        self.is_waiting.store(true, Ordering::SeqCst);
-        if ahead.clone().count() >= most && ahead.filter(|holder| holder.ring(Signal::Probe)).take(most).count() == most
-        {
+        let has_waited = self.is_waiting.swap(true, Ordering::SeqCst);
+        let ahead = tickets.range(..*number).rev().map(|(_, holder)| holder);
+        let is_crowded = ahead.clone().count() >= most;
+        let live: Vec<_> =
+            ahead.filter(|holder| is_crowded && holder.ring(Signal::Probe)).take(most.saturating_add(1)).collect();
+        let mut watch = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
+        if live.len() >= most {
+            // The first in line watches all who run, and each other one only the holder just ahead.
+            let watched = live.iter().take(if live.len() == most { most } else { 1 }).filter_map(|it| it.process);
+            let on_change = Arc::clone(&self.on_change);
+            *watch = Some(Watch::new(Signs::default().with_processes(watched), move || on_change()));
             let cause = format!("{most} programs already run on {}", self.root.name);
             return Err(
                 Error::new(Reason::TargetBusy, cause).hint("it goes in its turn; the limit is `limits.programs`")
             );
         }
+        *watch = None;
         self.is_waiting.store(false, Ordering::SeqCst);
+        if has_waited {
+            // The next holder is now the first in line.
+            tickets.range(*number..).skip(1).any(|(_, next)| next.ring(Signal::Wake));
+        }
         Ok(())
+    }
+
+    /// Whether the end of any holder ahead will be noticed.
+    pub(super) fn is_watching(&self) -> bool {
+        self.watch.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|watch| watch.is_complete)
     }
 
     fn draw(&self) -> Result<(u64, Subscription)> {
@@ -72,10 +92,12 @@ impl Slot {
         self.is_waiting.load(Ordering::SeqCst)
     }
 
-    /// Gives up the ticket, and notifies the holders who may now run.
+    /// Gives up the ticket, and notifies the holders who may now run, and the first who may not.
     pub(super) fn release(&self) {
         if self.ticket.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
-            self.root.tickets().values().take(self.root.limits().programs).for_each(|next| _ = next.ring(Signal::Wake));
+            let tickets = self.root.tickets();
+            let woken = tickets.values().filter(|next| next.ring(Signal::Wake));
+            woken.take(self.root.limits().programs.saturating_add(1)).for_each(drop);
         }
     }
 }

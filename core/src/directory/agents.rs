@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{AgentRow, Directory, Namer, Sender, Source};
+use super::{AgentRow, Directory, Namer, Sender, Source, registry::hash};
 use crate::{
     model::{
         Ability, Access, AgentChange, AgentKey, AgentName, AllowedCommand, Approvals, Destination, Error, NodeName,
@@ -55,6 +55,19 @@ pub struct NewAgent {
 /// How many closed chats that nobody named are listed for each node, newest first.
 const RECENT_CHATS: usize = 10;
 
+/// Sorts by node, and within a node puts the named and open agents first and then the newest. Without `all`, only
+/// `RECENT_CHATS` of a node's others are kept.
+fn sort_and_trim(rows: &mut Vec<AgentRow>, all: bool) {
+    let is_prominent = |row: &AgentRow| row.has_given_name() || row.is_open() || !row.aliases.is_empty();
+    rows.sort_by_cached_key(|row| (row.node_id.clone(), !is_prominent(row), std::cmp::Reverse(row.last_seen_at)));
+    let mut recent: HashMap<Option<NodeName>, usize> = HashMap::new();
+    rows.retain(|row| {
+        let count = recent.entry(row.node_id.clone()).or_default();
+        *count += usize::from(!is_prominent(row) && row.sendable);
+        all || is_prominent(row) || (row.sendable && *count <= RECENT_CHATS)
+    });
+}
+
 impl Directory {
     pub(crate) fn agent(&self, row: &AgentRow, party: Party) -> Agent {
         Agent {
@@ -96,33 +109,33 @@ impl Directory {
     /// only counted.
     pub fn agents(&self, all: bool) -> Result<(Vec<Agent>, usize)> {
         let nodes = self.node_rows()?;
-        let mut rows = self.agent_rows()?;
-        rows.extend([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me));
-        let prominent = |row: &AgentRow| row.has_given_name() || row.is_open() || !row.aliases.is_empty();
-        rows.sort_by_cached_key(|row| (row.node_id.clone(), !prominent(row), std::cmp::Reverse(row.last_seen_at)));
-
-        let mut name_counts: HashMap<(Option<&NodeName>, String), usize> = HashMap::new();
-        for row in &rows {
-            for name in row.names_from(Namer::Model) {
-                *name_counts.entry((row.node_id.as_ref(), names::fold(name.as_str()))).or_default() += 1;
+        let name_on_node = |row: &AgentRow, name: &AgentName| hash((&row.node_id, names::fold(name.as_str())));
+        let mut names = vec![];
+        let mut rows = vec![];
+        let mut count = 0;
+        let mut trim_at = 0;
+        let mut take = |more: Vec<AgentRow>| {
+            names.extend(more.iter().flat_map(|row| row.names_from(Namer::Model).map(|name| name_on_node(row, name))));
+            count += more.len();
+            rows.extend(more);
+            if rows.len() > trim_at {
+                sort_and_trim(&mut rows, all);
+                trim_at = 2 * rows.len();
             }
-        }
-        let mut recent: HashMap<Option<&NodeName>, usize> = HashMap::new();
-        let listed = rows.iter().filter(|row| {
-            let count = recent.entry(row.node_id.as_ref()).or_default();
-            *count += usize::from(!prominent(row) && row.sendable);
-            all || prominent(row) || (row.sendable && *count <= RECENT_CHATS)
-        });
+        };
+        self.visit_agent_rows(&mut take)?;
+        take([None].into_iter().chain(nodes.iter().map(|node| Some(node.node_id.clone()))).map(AgentRow::me).collect());
+        sort_and_trim(&mut rows, all);
+
+        names.sort_unstable();
+        let is_shared = |name: u64| names.get(names.partition_point(|it| *it < name) + 1) == Some(&name);
         let seen =
             nodes.iter().map(|node| Ok((&node.node_id, self.seen_at(node)?))).collect::<Result<HashMap<_, _>>>()?;
-        let agents = listed.map(|row| {
-            let party =
-                row.party(|name| name_counts.get(&(row.node_id.as_ref(), names::fold(name.as_str()))) > Some(&1));
+        let agents = rows.iter().map(|row| {
+            let party = row.party(|name| is_shared(name_on_node(row, name)));
             Agent { node_seen_at: row.node_id.as_ref().and_then(|node| *seen.get(node)?), ..self.agent(row, party) }
         });
-        let agents: Vec<Agent> = agents.collect();
-        let left_out = rows.len() - agents.len();
-        Ok((agents, left_out))
+        Ok((agents.collect(), count - rows.len()))
     }
 
     /// Makes a mailbox or a `command` agent, or gives a name to a provider's chat.

@@ -8,7 +8,10 @@ use std::{
 
 use serde::Serialize;
 
-use super::{AgentRow, Directory, Namer, Source};
+use super::{
+    AgentRow, Directory, Namer, Scan, Source,
+    registry::{FEW_ROWS, Row, hash},
+};
 use crate::{
     model::{
         Ability, About, AgentKey, AgentName, Destination, Error, Found, NodeName, Presence, Result, Title, names, text,
@@ -50,7 +53,11 @@ impl Directory {
 
     pub(super) fn discover_among(&self, providers: Vec<&'static About>) -> Vec<Discovered> {
         // Most providers have neither a chat nor a row here, and need not each read the registry to learn that.
-        let with_rows = LazyLock::new(|| self.providers_with_rows().ok());
+        let ids: Vec<&str> = providers.iter().map(|provider| provider.id).collect();
+        let with_rows = LazyLock::new(|| {
+            let rows = self.agent_rows_about(&ids).ok()?;
+            Some(rows.into_iter().map(|row| row.provider).collect::<HashSet<_>>())
+        });
         let may_have_rows = |id: &str| with_rows.as_ref().is_none_or(|ids| ids.contains(id));
         let outcomes = in_parallel(providers, |provider| (provider, self.discover_one(provider, may_have_rows)));
         // A chat may have moved to another of its vendor's providers, so all of those must have answered.
@@ -72,23 +79,64 @@ impl Directory {
     fn discover_one(&self, provider: &'static About, may_have_rows: impl Fn(&str) -> bool) -> Result<(usize, bool)> {
         // Scans take turns: an older one that merged after a newer one would mark the newest chats as gone.
         let _in_turn = self.root.lock(&format!("discover-{}", provider.id))?;
-        let (profiles, found): (Vec<_>, Vec<_>) = self.vendors.chats(provider)?.into_iter().unzip();
-        let db = self.store.read()?;
-        if found.is_empty() && !may_have_rows(provider.id) {
+        let scan = self.vendors.scan(provider)?;
+        if scan.chats.is_empty() && !may_have_rows(provider.id) {
             return Ok((0, false));
         }
+        let digest = scan.digest(hash((self.agents_stamp(), self.store.read()?.instance()?)));
+        let digest_file = self.root.join("runtime/scans").join(provider.id);
+        let can_forget = match scan.changes(&digest, &digest_file) {
+            Some(changed) if self.merge_presence(provider, &scan, &changed)? => false,
+            _ => self.merge_all(provider, &scan)?,
+        };
+        // While a row is still to be forgotten, each discovery has to look at all of them.
+        if !can_forget {
+            digest.save(&digest_file);
+        }
+        self.clear_lacks_tools(provider, |_| false).map(|()| (scan.chats.len(), can_forget))
+    }
+
+    /// Stores the presence of a few chats, if nothing else of theirs has changed. Says whether that is so.
+    fn merge_presence(&self, provider: &About, scan: &Scan, changed: &[&Found]) -> Result<bool> {
+        if changed.len() > FEW_ROWS {
+            return Ok(false);
+        }
+        let rows = self.agent_rows_about(&Vec::from_iter(changed.iter().map(|chat| chat.session_id.as_str())))?;
+        let (mut before, mut after) = (vec![], vec![]);
+        for chat in changed {
+            let is_it = |row: &&AgentRow| {
+                row.is_local() && row.provider == provider.id && row.provider_session_id == chat.session_id
+            };
+            let Some(row) = rows.iter().find(is_it) else { return Ok(false) };
+            let mut refreshed = AgentRow { profile: scan.profile_of(chat), ..row.clone() };
+            refresh(&mut refreshed, chat);
+            if refreshed.write() != row.write() {
+                return Ok(false);
+            }
+            before.push(row.clone());
+            after.push(refreshed);
+        }
+        if self.save_presence(&before, &after)? {
+            self.root.registry_changed();
+        }
+        Ok(true)
+    }
+
+    /// Says whether a row could be forgotten.
+    fn merge_all(&self, provider: &'static About, scan: &Scan) -> Result<bool> {
+        let db = self.store.read()?;
         let earlier_owner = |handle: &str| Some(db.mark(Mark::Handle, handle, "").ok()??.0);
-        let merged = self.update_agents(|rows| {
-            take_over(rows, provider, &found, |id| self.has_chats(id));
-            merge(rows, provider, &found);
-            let mut profiles: HashMap<_, _> = found.iter().map(|chat| &chat.session_id).zip(profiles).collect();
+        self.update_agents(|rows| {
+            take_over(rows, provider, &scan.chats, |id| self.has_chats(id));
+            merge(rows, provider, &scan.chats);
+            let chats: HashMap<_, _> = scan.chats.iter().map(|chat| (&chat.session_id, chat)).collect();
             for row in rows.iter_mut().filter(|row| row.is_local() && row.provider == provider.id) {
-                row.profile = profiles.remove(&row.provider_session_id).unwrap_or(row.profile.take());
+                row.profile =
+                    chats.get(&row.provider_session_id).map_or(row.profile.take(), |chat| scan.profile_of(chat));
             }
             give_handles(rows, provider, earlier_owner);
-            Ok((found.len(), rows.iter().any(|row| can_be_forgotten(row, provider))))
-        })?;
-        self.clear_lacks_tools(provider, |_| false).map(|()| merged)
+            Ok(rows.iter().any(|row| can_be_forgotten(row, provider)))
+        })
     }
 
     /// Drops the rows of chats that are gone, unless mail waits for them. Their handles are remembered, so that no other

@@ -8,6 +8,7 @@ mod node_names;
 mod nodes;
 pub(crate) mod registry;
 mod resolve;
+mod scan;
 mod selection;
 mod sender;
 mod shell;
@@ -17,7 +18,7 @@ mod turns;
 use std::sync::Arc;
 
 use crate::{
-    model::{Ability, About, AgentName, Error, Found, NodeName, Reason, Result, text},
+    model::{Ability, About, AgentName, Error, NodeName, Reason, Result, text},
     store::{Root, Store},
 };
 
@@ -30,6 +31,7 @@ pub use listing::{AgentList, Listing};
 pub use registry::NodeRow;
 pub(crate) use registry::{AgentRow, Namer, Source};
 pub(crate) use resolve::{Match, Place, Resolved, pick};
+pub(crate) use scan::Scan;
 pub use selection::Criteria;
 pub(crate) use selection::MOST_TARGETS;
 pub(crate) use sender::{AGENT_VARIABLE, MESSAGE_VARIABLE};
@@ -40,8 +42,7 @@ pub(crate) use turns::HostedTurn;
 /// What the directory needs of the providers. It is a trait because they are in a later layer.
 pub(crate) trait Vendors: Send + Sync {
     fn abouts(&self) -> Vec<&'static About>;
-    /// The provider's chats, each with the name of its profile. The first profile has no name.
-    fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>>;
+    fn scan(&self, provider: &About) -> Result<Scan>;
     /// Checks and normalises the session id that a user gives to `agent add`.
     fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String>;
     /// The sessions in whose shells this process runs.

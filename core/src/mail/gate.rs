@@ -20,6 +20,7 @@ pub(crate) enum Skip {
 pub(crate) struct Gate<'a> {
     root: &'a Root,
     held_senders: Vec<Party>,
+    has_left_one: bool,
     /// How long until agents may wake the chat again, if they may not now.
     pub throttled: Option<Duration>,
 }
@@ -31,7 +32,7 @@ impl<'a> Gate<'a> {
         let throttled =
             if wakes { db.wait_for_room(&queue.to_string(), mail.root.limits().wakes_per_hour)? } else { None };
         let doubted = db.queue(queue, Phase::Doubted, 0).map(|stored| Ok(stored?.envelope.from));
-        Ok(Self { root: &mail.root, held_senders: doubted.collect::<Result<_>>()?, throttled })
+        Ok(Self { root: &mail.root, held_senders: doubted.collect::<Result<_>>()?, has_left_one: false, throttled })
     }
 
     /// Why this message must be skipped, if it must. That may hold back its sender's later messages too.
@@ -48,16 +49,22 @@ impl<'a> Gate<'a> {
             // An asker may leave a progress report unread, and that must not hold back the answer that follows it.
             if stored.envelope.manner.kind.wakes() {
                 self.held_senders.push(from.clone());
+                self.has_left_one = true;
             }
             return Some(Skip::Reserved);
         }
         self.throttled.filter(|_| !from.is_person()).map(|_| Skip::Throttled)
     }
 
-    /// Whether any sender's mail is held back. The caller must then poll, because no bell rings if the process that
-    /// holds it back is killed.
-    pub(crate) fn must_poll(&self) -> bool {
+    /// Whether any sender's mail is held back.
+    pub(crate) fn holds_back(&self) -> bool {
         !self.held_senders.is_empty()
+    }
+
+    /// Whether a message was left to a process that waits for it. That lasts a moment, but the caller must poll meanwhile,
+    /// because no bell rings if the process is killed.
+    pub(crate) fn must_poll(&self) -> bool {
+        self.has_left_one
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) const LONGEST_OUTPUT: usize = 64 << 10;
 /// Used in place of a session id when a shell shows that it belongs to a chat, but not to which one.
 pub const UNNAMED_CHAT: &str = "";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Presence {
     Idle,
@@ -46,7 +46,7 @@ pub enum Presence {
 }
 
 /// A chat that a provider's own records prove to exist.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Found {
     pub session_id: String,
     pub title: Option<Title>,
@@ -58,7 +58,7 @@ pub struct Found {
 }
 
 /// What a vendor calls a chat.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Title {
     /// Its user gave it this name, in the vendor's own program.
     Chosen(String),

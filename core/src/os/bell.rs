@@ -30,7 +30,7 @@ pub enum Signal {
 /// A bell as seen by a process that wants to ring it. The process that owns the bell may have been killed.
 pub(crate) struct Listener {
     pub topic: String,
-    process: Option<u32>,
+    pub process: Option<u32>,
     path: PathBuf,
 }
 

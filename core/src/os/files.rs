@@ -6,6 +6,8 @@ use std::{
     time::SystemTime,
 };
 
+use tempfile::NamedTempFile;
+
 use super::platform::{self, sync_folder};
 
 /// Turns "no such file" into `None`.
@@ -85,20 +87,47 @@ pub fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     swap_in(path, bytes, false)
 }
 
-/// Writes a temporary file beside `path`, and renames it into place.
 fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
-    let mut file = in_folder(path, |path| tempfile::Builder::new().prefix(".axiowl-").tempfile_in(parent(path)))?;
-    file.write_all(bytes)?;
-    if let Ok(old) = path.metadata() {
-        file.as_file().set_permissions(old.permissions())?;
-    }
+    let mut draft = Draft::of(path)?;
+    draft.write_all(bytes)?;
     if durable {
-        file.as_file().sync_all()?;
+        draft.file.as_file().sync_all()?;
     }
-    // On Windows, `keep` also clears the "temporary" attribute, which tells the system to avoid writing the file to
-    // disk.
-    let written = file.into_temp_path().keep()?;
-    platform::rename(&written, path).inspect_err(|_| drop(fs_err::remove_file(&written)))
+    draft.finish()
+}
+
+/// A file's next content, in a temporary file beside it. Dropping the draft leaves the file as it is.
+pub struct Draft<'a> {
+    path: &'a Path,
+    file: NamedTempFile,
+}
+
+impl<'a> Draft<'a> {
+    pub fn of(path: &'a Path) -> io::Result<Self> {
+        let file = in_folder(path, |path| tempfile::Builder::new().prefix(".axiowl-").tempfile_in(parent(path)))?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(Self { path, file })
+    }
+
+    /// Renames the draft into place, without a sync.
+    pub fn finish(self) -> io::Result<()> {
+        // On Windows, `keep` also clears the "temporary" attribute, which tells the system to avoid writing the file to
+        // disk.
+        let written = self.file.into_temp_path().keep()?;
+        platform::rename(&written, self.path).inspect_err(|_| drop(fs_err::remove_file(&written)))
+    }
+}
+
+impl Write for Draft<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 /// Creates the file if it is missing, and sets its modification time to now.

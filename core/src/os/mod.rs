@@ -16,6 +16,8 @@ mod process;
 pub mod processes;
 pub mod terminal;
 pub mod time;
+mod waiter;
+mod watch;
 
 pub(crate) use bell::Listener;
 pub use bell::{Bell, Signal, Subscription};
@@ -23,7 +25,7 @@ pub use child::{Child, Output};
 pub(crate) use eager_file::EagerFile;
 pub use environment::Environment;
 pub(crate) use environment::look_up;
-pub use files::{create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace};
+pub use files::{Draft, create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace};
 pub(crate) use files::{sync_all, touch};
 pub use lock::{Lock, is_locked};
 pub use piped::{Ending, Piped, Reaper, split_command};
@@ -35,3 +37,6 @@ pub(crate) use platform::{
     make_private, open_and_locate, rename, sync_folder,
 };
 pub use process::Process;
+pub use waiter::Waiter;
+pub use watch::Signs;
+pub(crate) use watch::Watch;

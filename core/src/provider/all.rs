@@ -4,7 +4,7 @@ use std::{borrow::Borrow, collections::HashSet, ops::ControlFlow};
 
 use super::{Delivery, Host, NewChat, Provider, Said, Undelivered};
 use crate::{
-    directory::{AgentRow, Vendors},
+    directory::{AgentRow, Scan, Vendors},
     model::{Ability, About, AgentName, Found, MAILBOX, Presence, Result, names},
     store::Root,
 };
@@ -78,17 +78,22 @@ impl Vendors for Providers {
         self.all().map(Provider::about).collect()
     }
 
-    fn chats(&self, provider: &About) -> Result<Vec<(Option<String>, Found)>> {
+    fn scan(&self, provider: &About) -> Result<Scan> {
         let provider = self.get(provider.id)?;
-        let mut chats = vec![];
+        let mut scan = Scan::default();
         for host in self.hosts(provider) {
-            chats.extend(provider.discover(&host)?.into_iter().map(|chat| (host.profile_name().map(Into::into), chat)));
+            let mut chats = provider.discover(&host)?;
+            // If two profiles list the same chat, keep the entry in which it is open, or else the first.
+            let open: HashSet<_> =
+                chats.iter().filter(|it| it.presence != Presence::Closed).map(|it| &it.session_id).collect();
+            scan.chats.retain(|chat| chat.presence != Presence::Closed || !open.contains(&chat.session_id));
+            let known: HashSet<_> = scan.chats.iter().map(|chat| &chat.session_id).collect();
+            chats.retain(|chat| !known.contains(&chat.session_id));
+            let profile_of = |chat: &Found| Some((chat.session_id.clone(), host.profile_name()?.into()));
+            scan.profiles.extend(chats.iter().filter_map(profile_of));
+            if scan.chats.is_empty() { scan.chats = chats } else { scan.chats.extend(chats) }
         }
-        // If two profiles list the same chat, keep the entry in which it is open, or else the first.
-        chats.sort_by_key(|(_, chat)| chat.presence == Presence::Closed);
-        let mut seen = HashSet::new();
-        chats.retain(|(_, chat)| seen.insert(chat.session_id.clone()));
-        Ok(chats)
+        Ok(scan)
     }
 
     fn adopt(&self, provider: &About, name: &AgentName, session_id: Option<&str>) -> Result<String> {

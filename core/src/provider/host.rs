@@ -6,11 +6,11 @@ use std::{
     process::Command,
 };
 
-use super::{Provider, Providers, profiles::Profile};
+use super::{Chat, Provider, Providers, profiles::Profile};
 use crate::{
     directory::{AGENT_VARIABLE, MESSAGE_VARIABLE},
     model::{Ability, Error, Limits, Reason, Result},
-    os::{Bell, Environment, Signal, look_up, terminal::Variables},
+    os::{Bell, Environment, Signal, Waiter, look_up, terminal::Variables},
     store::{ProviderSettings, Root, Topic},
 };
 
@@ -83,6 +83,11 @@ impl Host<'_> {
     /// Signals the processes that have called `listen`, and returns whether there were any.
     pub fn ring(&self, signal: Signal) -> bool {
         self.root.ring(&Topic::Provider(self.provider.id()), signal)
+    }
+
+    /// What a loop that follows the chat waits with: it sleeps until one of the provider's `signs`.
+    pub fn waiter<'a>(&'a self, chat: &'a Chat) -> Waiter<'a> {
+        Waiter::new(|| self.provider.signs(self, chat))
     }
 
     /// A variable's value in `config.toml`, for this profile.

@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 use crate::{
     directory::AgentRow,
     model::{AgentName, Error, MessageId, Reason, Result},
+    os::Signs,
 };
 
 pub use all::Providers;
@@ -182,6 +183,18 @@ pub trait Provider: Sync {
     /// so. This is asked for every delivery, so it must not read the other chats.
     fn has_moved(&self, _host: &Host, _chat: &Chat) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Where it shows that the chat has been written to, opened or closed, or has begun or ended a turn. Waiting mail is
+    /// tried again, and a turn is looked at again, at each such sign.
+    fn signs(&self, _host: &Host, _chat: &Chat) -> Signs {
+        Signs::default()
+    }
+
+    /// What `discover` would say of this one chat, without reading the others. `None` if nothing has it open. It is not
+    /// asked while we host a turn there.
+    fn presence(&self, _host: &Host, _chat: &Chat) -> Option<Presence> {
+        None
     }
 
     /// A folder of the vendor's that the chat reads with no approval, for a vendor that asks about files outside the

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-use super::{Store, Tx, root::FORMAT_FILE};
+use super::{Db, Store, Tx, root::FORMAT_FILE};
 use crate::{
     model::{Error, Event, Reason, Result},
     os,
@@ -19,7 +19,14 @@ impl Store {
 
     /// An id that tells this store from every copy of it.
     pub fn instance(&self) -> Result<String> {
-        self.write(|tx| Ok(tx.value("SELECT instance FROM store", [])?.unwrap_or_default()))
+        self.write(|tx| tx.instance())
+    }
+}
+
+impl Db<'_> {
+    /// The instance id as last written. A copy still has its original's, until its first transaction.
+    pub(crate) fn instance(&self) -> Result<String> {
+        Ok(self.value("SELECT instance FROM store", [])?.unwrap_or_default())
     }
 }
 

@@ -27,7 +27,7 @@ const LOG_FILE: &str = "store.sqlite3-wal";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The size at which the write-ahead log is checkpointed. A process that opens the database while no other has it open
 /// must first read the whole log, so a long log slows every command.
-const LONGEST_LOG: u64 = 512 << 10;
+const LONGEST_LOG: u64 = 256 << 10;
 /// After this many commits a process leaves checkpoints to SQLite, which syncs less often. Such a process keeps the
 /// database open, so others need not read the whole log.
 const MANY_COMMITS: usize = 32;
@@ -136,6 +136,11 @@ impl Db<'_> {
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         self.with(|connection| connection.prepare_cached(query)?.query_map(values, read)?.collect())
+    }
+
+    /// Makes all queries see the same state, until this is dropped. Many small ones are also much quicker so.
+    pub(crate) fn at_one_moment(self) -> Result<Self> {
+        self.execute("BEGIN", []).map(|_| self)
     }
 
     /// The one value of a query with at most one row.

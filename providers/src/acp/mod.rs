@@ -15,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
         About, Access, AllowedCommand, Chat, Check, Delivery, Found, Host, NewChat, Provider, Reader, ToolCall,
         Undelivered,
@@ -22,7 +23,7 @@ use axiowl_core::{
 };
 
 use self::{agent::Agent, record::Record};
-use crate::kit::project;
+use crate::kit::{project, signs};
 
 /// Refuses `read` access, which cannot be enforced: an agent need not ask before it writes, and ACP has no standard
 /// name for a read-only mode.
@@ -54,6 +55,10 @@ impl Provider for &'static Agent {
 
     fn discover(&self, host: &Host) -> Result<Vec<Found>> {
         Ok(record::chats(host))
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        signs::ours(host, chat)
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

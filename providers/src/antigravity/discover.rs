@@ -48,7 +48,7 @@ pub(super) fn chats(host: &Host, surface: Surface) -> Result<Vec<Found>> {
     if conversations.is_empty() {
         return Ok(vec![]);
     }
-    let cache = host.runtime_folder().join("transcripts.json");
+    let cache = host.runtime_folder().join("transcripts.jsonl");
     let transcripts = summaries::scan::<Opening>(&cache, conversations.keys().cloned().collect());
     let is_app_open = surface == Surface::App && sidecar::is_running(host);
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Result,
-    os::{self, Process, processes},
+    os::{self, Process, Signs, processes},
     provider::{Host, Presence},
 };
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,13 @@ impl Seen {
             false => Presence::Closed,
         }
     }
+}
+
+/// Adds the chat's transcripts and locks, its record here, and the process that the record names.
+pub(super) fn add_signs(signs: Signs, host: &Host, conversation: &Conversation) -> Signs {
+    let files = conversation.transcripts().into_iter().chain(conversation.locks()).chain([path(host, conversation)]);
+    let holder = Seen::load(host, conversation).process.filter(|it| it.is_running());
+    signs.with_paths(files).with_processes(holder.map(|it| it.id))
 }
 
 /// Whether any process has the chat's lock file open. This finds kinds of lock that `os::is_locked` misses, but is too

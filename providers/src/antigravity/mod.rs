@@ -16,9 +16,10 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
-        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Provider, Reader,
-        Step, ToolCall, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider,
+        Reader, Step, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -88,6 +89,16 @@ impl Provider for Surface {
 
     fn discover(&self, host: &Host) -> Result<Vec<Found>> {
         discover::chats(host, *self)
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        let signs = kit::signs::with_program(host, chat, "agy");
+        let Some(conversation) = Conversation::find(host, &chat.session_id) else { return signs };
+        holders::add_signs(signs, host, &conversation).with_paths(sidecar::files(host, &conversation))
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        Conversation::find(host, &chat.session_id).map(|it| holders::Seen::load(host, &it).presence(&it))
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

@@ -42,6 +42,16 @@ fn last_wake(host: &Host, chat: &str) -> PathBuf {
     host.runtime_folder().join("woken").join(chat)
 }
 
+/// The sidecar writes this file as it starts, so that mail which waits for it is tried again.
+fn started(host: &Host) -> PathBuf {
+    host.runtime_folder().join("sidecar-started")
+}
+
+/// The files whose change may let the chat be woken, or show that waking it has failed.
+pub(super) fn files(host: &Host, conversation: &Conversation) -> [PathBuf; 2] {
+    [started(host), last_wake(host, &conversation.id)]
+}
+
 pub(super) fn is_running(host: &Host) -> bool {
     host.ring(Signal::Probe)
 }
@@ -94,6 +104,7 @@ pub(super) fn clear_last_wake(host: &Host, conversation: &Conversation) {
 /// The sidecar's main loop. It wakes chats on request, until the app ends or our manifest is removed.
 pub(super) fn serve(host: &Host) -> Result<()> {
     let listener = host.listen()?;
+    os::overwrite(&started(host), b"")?;
     let app = Process::ancestors().next();
     while app.is_none_or(Process::is_running) && manifest(host).exists() {
         for chat in os::list(&requests(host))?.iter().filter_map(|name| home::checked_id(name)) {

@@ -1,10 +1,6 @@
 //! Lists sessions: those that have a transcript, and those that are open and have none yet.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::{cmp::Reverse, collections::HashMap, ops::ControlFlow, path::PathBuf};
 
 use axiowl_core::{
     Result, envelope,
@@ -18,7 +14,10 @@ use super::{
     home::{self, Home},
     open, transcript,
 };
-use crate::kit::{self, headless, lines, summaries};
+use crate::kit::{
+    self, headless, lines,
+    summaries::{self, Transcript},
+};
 
 /// Rows that give a title are never longer than this. Most other rows are, and need not be parsed.
 const LONGEST_TITLE_ROW: usize = 1024;
@@ -90,58 +89,64 @@ pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
     // Open sessions are read last, so that the transcript of a `/clear` is never seen without the window that explains
     // it.
     for session in open::all(host)? {
-        // A created chat stays unstarted until it has a history, in case its first turn fails before that.
-        if found.contains_key(&session.session_id) || !headless::is_hosted(host, &session.session_id) {
-            add_open(&mut found, session);
-        }
-    }
-    Ok(found.into_values().collect())
-}
-
-/// The sessions that have a transcript, by id, all listed as closed.
-fn with_transcripts(host: &Host) -> Result<BTreeMap<String, Found>> {
-    let cache = host.profile_folder().join("sessions.json");
-    let mut transcripts = summaries::scan::<Summary>(&cache, Home::of(host).transcripts()?);
-    // If a session has copies in two projects, the newer one counts.
-    transcripts.sort_by_key(|transcript| transcript.modified);
-    // `/clear` copies a session's name to the next session. Only the last of those sessions keeps the name.
-    let name_of = |path: &Path, summary: &Summary| (path.parent().map(PathBuf::from), summary.chosen_title.clone());
-    let continuing = transcripts.iter().filter(|it| it.summary.continues);
-    let last_with_name: HashMap<_, _> =
-        continuing.map(|it| (name_of(&it.path, &it.summary), it.path.clone())).collect();
-    let mut found = BTreeMap::new();
-    for summaries::Transcript { path, modified, mut summary } in transcripts.into_iter().rev() {
-        if last_with_name.get(&name_of(&path, &summary)).is_some_and(|last| *last != path) {
-            summary.chosen_title = None;
-        }
-        let id = path.file_stem().and_then(|stem| home::session_id(stem.to_str()?).ok());
-        // A session that has no folder has had no prompt, so there is nothing to resume.
-        if let (Some(id), Some(cwd)) = (id, summary.cwd.clone()) {
-            let chat =
-                Found { title: summary.title(), cwd: Some(cwd), updated_at: modified, ..kit::bare_chat(id.clone()) };
-            found.entry(id).or_insert(chat);
-        }
+        add_open(host, &mut found, session);
     }
     Ok(found)
 }
 
-/// Lists an open session, or marks it as open if it is listed already.
-fn add_open(found: &mut BTreeMap<String, Found>, session: open::Session) {
-    // The window's earlier sessions give up its name here, since the new session may have no transcript yet.
-    for earlier in &session.earlier {
-        if let Some(title) = found.get_mut(earlier).and_then(|chat| chat.title.as_mut())
-            && let Some(name) = session.chosen_name()
-            && *title == Title::Chosen(name.clone())
-        {
-            *title = Title::Private(name);
+/// The sessions that have a transcript, all listed as closed.
+fn with_transcripts(host: &Host) -> Result<Vec<Found>> {
+    let mut found = vec![];
+    // The sessions that have the same name in the same project, each with its place in `found`.
+    let mut namesakes: HashMap<_, Vec<_>> = HashMap::new();
+    let cache = host.profile_folder().join("sessions.jsonl");
+    summaries::scan_each::<Summary>(&cache, Home::of(host).transcripts()?, |Transcript { path, modified, summary }| {
+        let id = path.file_stem().and_then(|stem| home::session_id(stem.to_str()?).ok());
+        // A session that has no folder has had no prompt, so there is nothing to resume.
+        let (Some(id), Some(cwd)) = (id, summary.cwd.clone()) else { return };
+        if let Some(name) = summary.chosen_title.clone() {
+            let in_project = (path.parent().map(PathBuf::from), name);
+            namesakes.entry(in_project).or_default().push((found.len(), modified, summary.clone()));
+        }
+        found.push(Found { title: summary.title(), cwd: Some(cwd), updated_at: modified, ..kit::bare_chat(id) });
+    });
+    // `/clear` copies a session's name to the next session. Only the last of those sessions keeps the name.
+    for sessions in namesakes.into_values() {
+        let continuing = sessions.iter().filter(|(.., summary)| summary.continues);
+        let Some(&(last, ..)) = continuing.max_by_key(|(_, modified, _)| *modified) else { continue };
+        for (place, _, summary) in sessions.into_iter().filter(|(place, ..)| *place != last) {
+            let title = Summary { chosen_title: None, ..summary }.title();
+            found.get_mut(place).into_iter().for_each(|chat| chat.title.clone_from(&title));
         }
     }
+    // If a session has copies in two projects, the newer one counts.
+    found.sort_unstable_by(|a, b| (&a.session_id, Reverse(a.updated_at)).cmp(&(&b.session_id, Reverse(b.updated_at))));
+    found.dedup_by(|later, first| later.session_id == first.session_id);
+    Ok(found)
+}
+
+/// Lists an open session, or marks it as open if it is listed already.
+fn add_open(host: &Host, found: &mut Vec<Found>, session: open::Session) {
     let id = &session.session_id;
-    let chat = found.entry(id.clone()).or_insert_with(|| kit::bare_chat(id.clone()));
-    chat.presence = session.presence();
-    chat.title = chat.title.take().or_else(|| session.chosen_name().map(Title::Chosen));
-    chat.cwd = chat.cwd.take().or(session.cwd);
-    chat.earlier_ids.extend(session.earlier);
+    if found.iter().all(|chat| chat.session_id != *id) {
+        // A created chat stays unstarted until it has a history, in case its first turn fails before that.
+        if headless::is_hosted(host, id) {
+            return;
+        }
+        found.push(kit::bare_chat(id.clone()));
+    }
+    let chosen = session.chosen_name().map(Title::Chosen);
+    for chat in found {
+        if chat.session_id == *id {
+            chat.presence = session.presence();
+            chat.title = chat.title.take().or(chosen.clone());
+            chat.cwd = chat.cwd.take().or(session.cwd.clone());
+            chat.earlier_ids.extend(session.earlier.iter().cloned());
+        } else if session.earlier.contains(&chat.session_id) && chat.title == chosen {
+            // The window's earlier sessions give up its name here, since the new one may have no transcript yet.
+            chat.title = session.chosen_name().map(Title::Private);
+        }
+    }
 }
 
 /// Whether a discovery would change the chat's row: its window was cleared, or it is closed and has a new folder or its

@@ -23,9 +23,10 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, MessageId, Result,
+    os::Signs,
     provider::{
-        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider,
-        Reader, Step, ToolCall, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
+        Provider, Reader, Step, ToolCall, Undelivered,
     },
 };
 use serde_json::Value;
@@ -73,6 +74,14 @@ impl Provider for Cli {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         discover::has_moved(host, chat)
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        watch::signs(host, chat)
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        open::find(host, &chat.session_id).ok()?.map(|session| session.presence())
     }
 
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {

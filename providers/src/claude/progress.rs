@@ -63,6 +63,11 @@ impl Progress {
         self.see(Row::TurnEnded);
     }
 
+    /// When the verdict will change by itself, if the message seems to have been turned away or declined.
+    pub(super) fn gives_up_at(&self) -> Option<Instant> {
+        self.doubted_since.map(|since| since + GRACE)
+    }
+
     /// `presence` is `None` once the process has ended.
     pub(super) fn judge(&mut self, presence: Option<Presence>, now: Instant) -> Verdict {
         let is_waiting = presence == Some(Presence::Waiting);
@@ -72,7 +77,7 @@ impl Progress {
         let is_doubted =
             (in_dialog && self.dialog_was_shown && !is_waiting) || matches!(self.stage, Some(Row::TurnedAway(_)));
         self.doubted_since = is_doubted.then(|| self.doubted_since.unwrap_or(now));
-        let is_given_up = self.doubted_since.is_some_and(|since| now.duration_since(since) >= GRACE);
+        let is_given_up = self.gives_up_at().is_some_and(|at| now >= at);
 
         match (&self.stage, presence) {
             (Some(Row::TurnEnded), _) => Verdict::Ended(Ok(())),

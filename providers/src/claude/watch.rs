@@ -3,29 +3,26 @@
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
-    thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use axiowl_core::{
     MessageId, Result,
-    provider::{Delivery, Fate, Host, Undelivered},
+    os::Signs,
+    provider::{Chat, Delivery, Fate, Host, Undelivered},
 };
 use jiff::Timestamp;
 
 use super::{
     errors,
-    home::Home,
+    home::{self, Home},
     open,
     progress::{Progress, Verdict},
     transcript,
 };
-use crate::kit::lines;
+use crate::kit::{self, lines};
 
 const METHOD: &str = "inbox_socket";
-/// The wait between two reads of the transcript doubles from the first of these to the second.
-const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(20);
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The unread end of a transcript, which may not exist yet.
 pub(super) struct Tail {
@@ -65,7 +62,7 @@ pub(super) fn until_turn_ends(host: &Host, delivery: &Delivery, pid: u32, tail: 
     let mut progress = Progress::default();
     let mut tails = vec![tail];
     let mut reported = None;
-    let mut poll_interval = FIRST_POLL_INTERVAL;
+    let mut waiter = host.waiter(&delivery.chat);
     while Instant::now() < delivery.finish_by {
         // The process is checked before the transcript, so that all it wrote has been read before we act on its exit.
         let session = open::of_process(host, pid)?;
@@ -105,11 +102,22 @@ pub(super) fn until_turn_ends(host: &Host, delivery: &Delivery, pid: u32, tail: 
         if verdict == Verdict::NoTrace && Instant::now() >= delivery.accept_by {
             return Err(Undelivered::Fault(errors::no_trace()));
         }
+        let deadline = if verdict == Verdict::NoTrace { delivery.accept_by } else { delivery.finish_by };
         reported = Some(verdict);
-        thread::sleep(poll_interval);
-        poll_interval = (poll_interval * 2).min(LONGEST_POLL_INTERVAL);
+        waiter.wait(progress.gives_up_at().unwrap_or(deadline));
     }
     Ok(())
+}
+
+/// Every open session counts, since a window that changes to another one takes its queued messages along.
+pub(super) fn signs(host: &Host, chat: &Chat) -> Signs {
+    let home = Home::of(host);
+    let sessions = open::all(host).unwrap_or_default();
+    let successors = sessions.iter().filter(|it| it.earlier.contains(&chat.session_id)).map(|it| &it.session_id);
+    let ids = successors.chain([&chat.session_id]).filter_map(|id| home::session_id(id).ok());
+    let transcripts = ids.filter_map(|id| home.transcript(&id).ok()?);
+    let processes = sessions.iter().filter(|it| !it.is_elsewhere()).map(|it| it.pid);
+    kit::signs::ours(host, chat).with_paths(transcripts.chain([home.folder.join("sessions")])).with_processes(processes)
 }
 
 /// What the transcript says of a message that was posted, or given to a program of ours, at `since`.

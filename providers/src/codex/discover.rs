@@ -31,7 +31,7 @@ pub(super) fn threads(host: &Host, began_in: Codex) -> Result<Vec<Found>> {
     // missed by both.
     let mut in_daemon = ask_daemon(host, held.iter());
     let mut names = home.names()?;
-    let rollouts = summaries::scan::<Opening>(&host.profile_folder().join("rollouts.json"), home.rollouts()?);
+    let rollouts = summaries::scan::<Opening>(&host.profile_folder().join("rollouts.jsonl"), home.rollouts()?);
 
     let mut found = vec![];
     for (id, rollout) in latest_by_thread(rollouts) {
@@ -117,6 +117,14 @@ fn ask_daemon<'a>(host: &Host, threads: impl ExactSizeIterator<Item = &'a String
     let Some(mut daemon) = Server::daemon(host, time::deadline(DAEMON_TIMEOUT)) else { return HashMap::new() };
     let known = threads.filter_map(|id| Some((id.clone(), daemon.thread(id).ok()?)));
     known.filter(|(_, thread)| thread.is_loaded() && !thread.ephemeral).collect()
+}
+
+/// `None` if no process holds the thread.
+pub(super) fn presence(host: &Host, thread: &str) -> Option<Presence> {
+    let home = Home::of(host);
+    let thread = home.held_threads().ok()?.take(thread)?;
+    let in_daemon = ask_daemon(host, [&thread].into_iter()).remove(&thread).map(|it| it.status.presence());
+    in_daemon.or_else(|| Some(presence_in(&home.rollout(&thread).ok()??)))
 }
 
 fn presence_in(rollout: &Path) -> Presence {

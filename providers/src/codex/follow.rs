@@ -1,10 +1,7 @@
 //! Follows a queued message until its turn ends. It keeps the receipt up to date, and hosts the turn if no other
 //! process will run it.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -21,7 +18,7 @@ use super::{
     holder::{self, Holder},
     home::Home,
     moves,
-    progress::{METHOD, POLL_INTERVAL, Progress, ReceiptState},
+    progress::{METHOD, POLL_INTERVAL, Progress, ReceiptState, WRITE_LAG},
     rollout::End,
     server::Server,
     steer,
@@ -113,17 +110,22 @@ impl Follower<'_> {
         }
     }
 
-    /// Waits briefly for a notification or request from the server, handles it, and updates the receipt. Returns
-    /// whether one came.
-    fn poll_server(&mut self, server: &mut Server) -> Result<bool> {
-        let notification = server.notification(time::deadline(POLL_INTERVAL))?;
+    /// Waits for a notification or request from the server, handles it, and updates the receipt. Returns whether one
+    /// came by the deadline.
+    fn hear(&mut self, server: &mut Server, deadline: Instant) -> Result<bool> {
+        let notification = server.notification(deadline)?;
         if let Some(message) = &notification {
             self.progress.take_notification(message);
         }
         // A private server's requests for approval come to us, not to a window. `Delivery::may` then sets the receipt
         // while a person is asked.
         self.progress.awaits_approval &= !server.is_private();
-        self.progress.catch_up();
+        // Looking for a new rollout lists a whole folder, so that waits for a lull in the notifications.
+        if notification.is_some() {
+            self.progress.read_new_lines()
+        } else {
+            self.progress.catch_up()
+        }
         self.report();
         server.answer_by = time::deadline(self.host.limits().acceptance);
         if let Some(message) = &notification {
@@ -153,7 +155,7 @@ impl Follower<'_> {
         let mut last_active = Instant::now();
         let mut steer_from = Instant::now();
         loop {
-            let had_notification = self.poll_server(server)?;
+            let had_notification = self.hear(server, time::deadline(POLL_INTERVAL))?;
             if self.progress.in_history && self.progress.end.is_none() && Instant::now() >= steer_from {
                 let was_refused = steer::offer_next_urgent(self.delivery, server, &self.progress)?;
                 steer_from = time::deadline(if was_refused { STEER_RETRY_DELAY } else { POLL_INTERVAL });
@@ -191,25 +193,35 @@ impl Follower<'_> {
     fn listen(&mut self, mut daemon: Server) {
         // Resuming subscribes us to the thread's errors. It can only be done after the message is queued, because a new
         // window has no rollout to resume.
-        daemon.call("thread/resume", json!({"threadId": self.progress.thread, "excludeTurns": true})).ok();
-        let mut last_active = Instant::now();
-        while self.progress.end.is_none()
-            && !self.progress.paused
-            && !self.is_overdue()
-            && last_active.elapsed() < IDLE_TIMEOUT
-            && self.poll_server(&mut daemon).is_ok()
-        {
-            if self.progress.active.contains(&self.progress.thread) {
-                last_active = Instant::now();
+        let resume = json!({"threadId": self.progress.thread, "excludeTurns": true});
+        let mut is_subscribed = daemon.call("thread/resume", resume.clone()).is_ok();
+        let mut last_heard = Instant::now();
+        let mut idle_since = None;
+        while self.progress.end.is_none() && !self.progress.paused && !self.is_overdue() {
+            let is_active = self.progress.active.contains(&self.progress.thread);
+            idle_since = idle_since.or(Some(Instant::now())).filter(|_| !is_active);
+            // The rollout is read for a while after each notification, since it may lag behind.
+            let is_quiet = last_heard.elapsed() > WRITE_LAG;
+            is_subscribed = is_subscribed || (is_quiet && daemon.call("thread/resume", resume.clone()).is_ok());
+            let deadline = match idle_since {
+                Some(since) if since.elapsed() >= IDLE_TIMEOUT => return,
+                None if is_quiet && is_subscribed => self.delivery.finish_by,
+                _ => time::deadline(POLL_INTERVAL),
+            };
+            match self.hear(&mut daemon, deadline) {
+                Ok(true) => last_heard = Instant::now(),
+                Ok(false) => {}
+                Err(_) => return,
             }
         }
     }
 
-    /// Polls the rollout until the turn ends or no process holds the thread. The rollout is our only view of a turn in
+    /// Reads the rollout until the turn ends or no process holds the thread. The rollout is our only view of a turn in
     /// a process that we cannot talk to. An error says why the message was taken out of the queue.
     fn watch_rollout(&mut self) -> Result<()> {
         let home = Home::of(self.host);
         let mut was_left = false;
+        let mut waiter = self.host.waiter(&self.delivery.chat);
         self.progress.forget_server();
         while !self.is_overdue() {
             let is_held = home.is_locked(&self.progress.thread);
@@ -229,7 +241,7 @@ impl Follower<'_> {
             if self.progress.end.is_some() || !is_held {
                 break;
             }
-            thread::sleep(POLL_INTERVAL);
+            waiter.wait(self.delivery.finish_by);
         }
         Ok(())
     }

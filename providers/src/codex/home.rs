@@ -85,6 +85,12 @@ impl Home {
         Ok(self.rollouts_of(thread)?.pop())
     }
 
+    /// The files that change with a thread: its rollout, the locks, and the folders in which a new rollout would appear.
+    pub(super) fn paths_of(&self, thread: &str) -> Vec<PathBuf> {
+        let rollout = self.rollout(thread).ok().flatten();
+        newest_folders(self.sessions()).chain(rollout).chain([self.locks()]).collect()
+    }
+
     /// The latest name of each thread that has one.
     pub(super) fn names(&self) -> Result<HashMap<String, String>> {
         #[derive(Deserialize)]
@@ -154,17 +160,23 @@ impl Home {
     }
 }
 
+/// `sessions` itself, and then the folders of the newest year, month and day.
+fn newest_folders(sessions: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let newest_in = |folder: &PathBuf| files::children(folder).into_iter().filter(|path| path.is_dir()).max();
+    (0..=DATE_LEVELS).scan(None, move |folder: &mut Option<PathBuf>, _| {
+        *folder = folder.as_ref().map_or_else(|| Some(sessions.clone()), newest_in);
+        folder.clone()
+    })
+}
+
 /// A rollout of the same thread that was started after `current`. Only the newest day's folder is searched, where a new
 /// rollout would be.
 pub(super) fn successor(current: &Path) -> Option<PathBuf> {
-    let newest = |folder: PathBuf| files::children(&folder).into_iter().filter(|path| path.is_dir()).max();
-    let sessions: PathBuf = current.ancestors().nth(DATE_LEVELS + 1)?.into();
-    let today = (0..DATE_LEVELS).try_fold(sessions, |folder, _| newest(folder))?;
+    let today = newest_folders(current.ancestors().nth(DATE_LEVELS + 1)?.into()).nth(DATE_LEVELS)?;
     let thread = thread_of(current)?;
-    files::children(&today)
-        .into_iter()
-        .filter(|path| **path > *current && thread_of(path).as_ref() == Some(&thread))
-        .max()
+    let of_thread =
+        os::list(&today).ok()?.into_iter().filter(|name| name.contains(&thread)).map(|name| today.join(name));
+    of_thread.filter(|path| **path > *current && thread_of(path).as_ref() == Some(&thread)).max()
 }
 
 /// Whether the rollout is not its thread's first, which means that the user has edited a prompt.

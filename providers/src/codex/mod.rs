@@ -32,8 +32,9 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
-        About, AllowedCommand, Chat, Check, Delivery, Found, Host, NewChat, Provider, Reader, Step, ToolCall,
+        About, AllowedCommand, Chat, Check, Delivery, Found, Host, NewChat, Presence, Provider, Reader, Step, ToolCall,
         Undelivered,
     },
     time,
@@ -74,6 +75,14 @@ impl Provider for Codex {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         Ok(*self == Self::Cli && moves::has_moved(host, &chat.session_id)?)
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        kit::signs::with_program(host, chat, "codex").with_paths(Home::of(host).paths_of(&chat.session_id))
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        discover::presence(host, &thread_id(&chat.session_id).ok()?)
     }
 
     fn check_allowed(&self, host: &Host, command: &AllowedCommand) -> Result<()> {

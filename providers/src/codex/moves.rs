@@ -201,7 +201,7 @@ pub(super) fn is_left_behind(host: &Host, thread: &str) -> Result<bool> {
 
 /// Whether the thread's window has moved on to a thread that was created after `time`.
 pub(super) fn was_left_after(host: &Host, thread: &str, time: Timestamp) -> bool {
-    // An error is ignored, since the caller polls and so tries again.
+    // An error is ignored, since the caller asks again at the next change.
     Home::of(host).held_threads().and_then(|held| record_starts(host, &held)).ok();
     let is_later = |it: &Move| it.to != thread && it.stage != Stage::Undone && made_at(&it.to) > Some(time);
     list(host, Some(thread)).is_ok_and(|moves| moves.iter().any(is_later))

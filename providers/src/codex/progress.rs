@@ -24,6 +24,8 @@ pub(super) const METHOD: &str = "app_server_queue";
 /// How often the rollout is read when no notification comes. The message is accepted before polling starts, so this
 /// does not delay its receipt.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// How long after an event its records may still be written.
+pub(super) const WRITE_LAG: Duration = Duration::from_secs(2);
 
 /// What the receipt should say.
 #[derive(Clone, Debug, PartialEq)]
@@ -93,7 +95,7 @@ impl Progress {
         self.read_new_lines();
     }
 
-    fn read_new_lines(&mut self) {
+    pub(super) fn read_new_lines(&mut self) {
         let read_to = lines::forwards(&self.rollout.clone(), self.read_to, |line| {
             self.take_line(line);
             ControlFlow::Continue(())

@@ -1,9 +1,6 @@
 //! Puts an urgent message into a running turn. Codex keeps it only in memory until the model's next step.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::{thread, time::Instant};
 
 use axiowl_core::{
     MessageId, Result,
@@ -13,13 +10,10 @@ use serde_json::{Value, json};
 
 use super::{
     home::Home,
-    progress::{METHOD, POLL_INTERVAL, Progress},
+    progress::{METHOD, Progress, WRITE_LAG},
     server::{Failure, Server},
     skills,
 };
-
-/// How long after the end of a turn its last records may still be written.
-const WRITE_LAG: Duration = Duration::from_secs(2);
 
 /// Offers a message to `turn`. Codex refuses if that turn has ended, or is of a kind that takes no input, such as a
 /// review.
@@ -55,10 +49,15 @@ pub(super) fn await_record(
     turn: &Value,
 ) -> Result<(), Undelivered> {
     delivery.queued(METHOD, None);
+    let mut waiter = host.waiter(&delivery.chat);
     while !progress.in_history && Instant::now() < delivery.finish_by {
         let has_ended = progress.has_seen_a_turn_end() && progress.running_turn().as_ref() != Some(turn);
         let is_over = has_ended || !Home::of(host).is_locked(&progress.thread);
-        thread::sleep(if is_over { WRITE_LAG } else { POLL_INTERVAL });
+        if is_over {
+            thread::sleep(WRITE_LAG)
+        } else {
+            waiter.wait(delivery.finish_by)
+        }
         progress.catch_up();
         if is_over && !progress.in_history {
             return Err(Undelivered::Unread);

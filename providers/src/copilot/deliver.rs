@@ -24,8 +24,6 @@ const STARTUP_GRACE: Duration = Duration::from_secs(10);
 /// How long a message may be in neither an idle chat's queue nor its transcript, since Copilot writes that with a
 /// delay.
 const TRANSCRIPT_DELAY: Duration = Duration::from_secs(5);
-const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(20);
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
     let home = Home::of(host);
@@ -58,7 +56,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     Err(Undelivered::Hold(held))
 }
 
-/// Polls the window's queue and the transcript, and updates the receipt, until the message's turn has ended.
+/// Reads the window's queue and the transcript, and updates the receipt, until the message's turn has ended.
 fn follow(
     host: &Host,
     delivery: &Delivery,
@@ -67,17 +65,17 @@ fn follow(
     mut turn: Turn,
 ) -> Result<(), Undelivered> {
     let mut is_taken = false;
-    let mut alive_at = Instant::now();
-    let mut pause = FIRST_POLL_INTERVAL;
-    while Instant::now() < if is_taken { delivery.finish_by } else { delivery.accept_by } {
+    let mut idle_until = None;
+    let mut waiter = host.waiter(&delivery.chat);
+    let deadline = |is_taken| if is_taken { delivery.finish_by } else { delivery.accept_by };
+    while Instant::now() < deadline(is_taken) {
         let queue = extension.queue();
         let is_closed = queue.is_none() && matches!(Holders::now(host).holder(session), Holder::Nobody);
         let is_queued = queue.as_ref().is_some_and(|queue| queue.has(delivery.id));
         // If the extension does not answer, the chat may still be working, so that does not count as idle time.
-        if is_queued || queue.is_none_or(|queue| queue.working) {
-            alive_at = Instant::now();
-        }
-        let is_over = is_closed || alive_at.elapsed() > TRANSCRIPT_DELAY;
+        let is_idle = !is_queued && queue.is_some_and(|queue| !queue.working);
+        idle_until = idle_until.or(Some(time::deadline(TRANSCRIPT_DELAY))).filter(|_| is_idle);
+        let is_over = is_closed || idle_until.is_some_and(|at| Instant::now() >= at);
 
         if turn.is_recorded()? {
             is_taken = true;
@@ -98,8 +96,7 @@ fn follow(
         } else if is_over {
             break;
         }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(LONGEST_POLL_INTERVAL);
+        waiter.wait(idle_until.unwrap_or(deadline(is_taken)));
     }
     let cause = "Copilot took the message, but neither its queue nor its transcript shows it";
     Err(Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again").into())

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 
 use axiowl_core::{
-    os::{self, Process},
-    provider::{Host, Presence},
+    os::{self, Process, Signs},
+    provider::{Chat, Host, Presence},
     time,
 };
 use jiff::Timestamp;
@@ -17,9 +17,11 @@ use super::{
     logs::{self, Log},
 };
 use crate::kit::{
-    files, headless,
+    files, headless, signs,
     windows::{self, Window},
 };
+
+const LIST_OF_WINDOWS: &str = "open-sessions-state.json";
 
 pub(super) enum Holder {
     Nobody,
@@ -65,12 +67,22 @@ pub(super) fn note(host: &Host, process: Process, session: &Session) {
     windows::note(host, window, !session.transcript().exists()).ok();
 }
 
+/// Every source that `Holders` reads, and the session's transcript.
+pub(super) fn signs(host: &Host, chat: &Chat) -> Signs {
+    let home = Home::of(host);
+    let session = home.session(&chat.session_id).into_iter().flat_map(|it| [it.transcript(), it.folder]);
+    let paths = session.chain([LIST_OF_WINDOWS, "logs"].map(|name| home.join(name)));
+    signs::with_program(host, chat, "copilot")
+        .with_paths(paths)
+        .with_processes(logs::live(host).iter().map(|log| log.process_id))
+}
+
 impl<'a> Holders<'a> {
     pub(super) fn now(host: &'a Host<'a>) -> Self {
         let logs = logs::live(host);
         let mut unlogged = windows::open(host);
         unlogged.retain(|window| logs.iter().all(|log| log.process_id != window.process.id));
-        let listed = files::read_json(&Home::of(host).join("open-sessions-state.json")).unwrap_or_default();
+        let listed = files::read_json(&Home::of(host).join(LIST_OF_WINDOWS)).unwrap_or_default();
         Self { host, logs, unlogged, listed }
     }
 

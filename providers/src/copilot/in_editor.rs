@@ -3,13 +3,14 @@
 
 use axiowl_core::{
     MessageId, Result,
-    provider::{Found, Host, Reader, Step},
+    os::Signs,
+    provider::{Chat, Found, Host, Reader, Step},
     time,
 };
 
 use super::{
     events::{self, Turn},
-    holders::{Holder, Holders},
+    holders::{self, Holder, Holders},
     home::{Home, Session},
     setup,
 };
@@ -63,6 +64,11 @@ impl InEditor {
 
     pub(crate) fn is_in_a_terminal(&self, host: &Host) -> bool {
         matches!(Holders::now(host).holder(&self.0), Holder::Window { .. })
+    }
+
+    /// The session's files, and the signs of a terminal that has it open.
+    pub(crate) fn signs(host: &Host, chat: &Chat) -> Signs {
+        holders::signs(host, chat)
     }
 
     pub(crate) fn upcoming_turn(&self, id: MessageId) -> Turn {

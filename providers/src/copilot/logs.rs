@@ -67,7 +67,7 @@ pub(super) fn live(host: &Host) -> Vec<Log> {
     let folder = Home::of(host).join("logs");
     let is_live = |name: &String| writer(name).is_some_and(|(id, begun)| is_writing(id, begun, name));
     let paths = os::list(&folder).unwrap_or_default().into_iter().filter(is_live).map(|name| folder.join(name));
-    let read = summaries::scan::<Sessions>(&host.profile_folder().join("logs.json"), paths.collect());
+    let read = summaries::scan::<Sessions>(&host.profile_folder().join("logs.jsonl"), paths.collect());
     let logs = read.into_iter().filter_map(|log| {
         let (process_id, started) = writer(log.path.file_name()?.to_str()?)?;
         Some(Log { process_id, started, sessions: log.summary })

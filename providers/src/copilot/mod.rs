@@ -21,9 +21,10 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, MessageId, Result,
+    os::Signs,
     provider::{
-        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Provider,
-        Reader, Step, ToolCall, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
+        Provider, Reader, Step, ToolCall, Undelivered,
     },
     time,
 };
@@ -89,6 +90,14 @@ impl Provider for Cli {
         Ok(Holders::now(host).may_have_replaced(&session)
             || session.is_in_editor()
             || session.workspace().cwd != chat.cwd)
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        holders::signs(host, chat)
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        Some(Holders::now(host).holder(&Home::of(host).session(&chat.session_id).ok()?).presence())
     }
 
     fn check_allowed(&self, _: &Host, _: &AllowedCommand) -> Result<()> {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use axiowl_core::{
     AgentName, MessageId, Result,
+    os::Signs,
     provider::{
         Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, NewChat, Presence, Provider,
         Reader, Step, Title, ToolCall, Undelivered,
@@ -15,12 +16,12 @@ use super::{
     CURSOR, SESSION_VARIABLES, access, checkup,
     database::Database,
     errors, hooks, identity, resume,
-    seen::Seen,
+    seen::{self, Seen},
     session_id, setup,
     store::{self, Store},
     transcript,
 };
-use crate::kit::{headless, program};
+use crate::kit::{headless, program, signs};
 
 pub(crate) struct Cli;
 
@@ -71,6 +72,16 @@ impl Provider for Cli {
             earlier_ids: vec![],
         };
         Ok(originals.into_iter().map(found).collect())
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        let id = session_id(&chat.session_id).into_iter();
+        let files = id.flat_map(|id| [store::folders_of(host, &id), transcript::paths(host, &id)].concat());
+        seen::add_signs(signs::with_program(host, chat, "cursor-agent"), host, chat).with_paths(files)
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        Some(Seen::load(host, &session_id(&chat.session_id).ok()?).presence())
     }
 
     fn deliver(&self, host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {

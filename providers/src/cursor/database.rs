@@ -51,10 +51,13 @@ fn composers_in(source: &str) -> String {
 pub(super) struct Database(Sqlite);
 
 impl Database {
+    pub(super) fn path(host: &Host) -> PathBuf {
+        home::editor(host).join("User/globalStorage/state.vscdb")
+    }
+
     /// `None` if the editor has never run.
     pub(super) fn open(host: &Host) -> Result<Option<Self>> {
-        let path = home::editor(host).join("User/globalStorage/state.vscdb");
-        Ok(Sqlite::open(&path, unreadable)?.map(Self))
+        Ok(Sqlite::open(&Self::path(host), unreadable)?.map(Self))
     }
 
     fn source(&self) -> Result<&'static str> {

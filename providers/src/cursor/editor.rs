@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use axiowl_core::{
-    AgentName, MessageId, Result, os,
+    AgentName, MessageId, Result,
+    os::{self, Signs},
     provider::{
         Ability, About, Chat, Check, Delivery, Found, Hook, Host, Launcher, NOT_VERIFIED, Presence, Provider, Reader,
         Step, Title, ToolCall, UNNAMED_CHAT, Undelivered,
@@ -15,7 +16,7 @@ use super::{
     CONVERSATION_VARIABLE, CURSOR, SESSION_VARIABLES,
     database::{Composer, Database},
     errors, home, hooks, identity,
-    seen::Seen,
+    seen::{self, Seen},
     session_id, setup,
 };
 use crate::kit::{self, editor};
@@ -66,6 +67,14 @@ impl Provider for Editor {
             })
         };
         Ok(database.composers()?.into_iter().filter_map(found).collect())
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        seen::add_signs(editor::signs(host), host, chat).with_paths(kit::sqlite::files(Database::path(host)))
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        Some(Seen::load(host, &session_id(&chat.session_id).ok()?).presence())
     }
 
     /// Never delivers, since only the `stop` hook can hand mail over. It says why the message waits, and notifies the

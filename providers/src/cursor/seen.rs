@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Result,
-    os::{Process, processes},
-    provider::{Host, Presence},
+    os::{Process, Signs, processes},
+    provider::{Chat, Host, Presence},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::home;
+use super::{home, session_id};
 use crate::kit::files;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,13 +22,24 @@ pub(super) struct Seen {
     pub prompted_at: Option<Timestamp>,
 }
 
+fn path(host: &Host, id: &str) -> PathBuf {
+    home::notes(host, "seen").join(id)
+}
+
+/// Adds a chat's record here, and the process that it names.
+pub(super) fn add_signs(signs: Signs, host: &Host, chat: &Chat) -> Signs {
+    let Ok(id) = session_id(&chat.session_id) else { return signs };
+    let holder = Seen::load(host, &id).holder.filter(|it| it.is_running());
+    signs.with_paths([path(host, &id)]).with_processes(holder.map(|it| it.id))
+}
+
 impl Seen {
     pub(super) fn load(host: &Host, id: &str) -> Self {
-        files::read_json(&home::notes(host, "seen").join(id)).unwrap_or_default()
+        files::read_json(&path(host, id)).unwrap_or_default()
     }
 
     pub(super) fn save(&self, host: &Host, id: &str) -> Result<()> {
-        files::write_json(&home::notes(host, "seen").join(id), self)
+        files::write_json(&path(host, id), self)
     }
 
     pub(super) fn presence(&self) -> Presence {

@@ -16,7 +16,7 @@ use crate::kit::{self, lines};
 const HIDDEN_THOUGHTS: &str = "[REDACTED]";
 
 /// The chat's transcripts: one for each workspace that it has run in.
-fn paths(host: &Host, id: &str) -> Vec<PathBuf> {
+pub(super) fn paths(host: &Host, id: &str) -> Vec<PathBuf> {
     let inside = format!("agent-transcripts/{id}/{id}.jsonl");
     home::projects(host).iter().map(|project| project.join(&inside)).filter(|path| path.is_file()).collect()
 }

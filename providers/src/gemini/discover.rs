@@ -45,7 +45,7 @@ impl Summary for Opening {
 }
 
 pub(super) fn chats(host: &Host) -> Result<Vec<Found>> {
-    let cache = host.profile_folder().join("transcripts.json");
+    let cache = host.profile_folder().join("transcripts.jsonl");
     let mut transcripts = summaries::scan::<Opening>(&cache, home::transcripts(host)?);
     // Oldest first, so that the newer of a chat's two transcripts replaces the older one below.
     transcripts.sort_by_key(|it| it.modified);

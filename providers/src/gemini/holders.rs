@@ -9,7 +9,10 @@ use axiowl_core::{
 use jiff::Timestamp;
 
 use super::history;
-use crate::kit::windows::{self, Window};
+use crate::kit::{
+    signs,
+    windows::{self, Window},
+};
 
 pub(super) enum Holder {
     /// A window that runs our hooks.
@@ -75,15 +78,9 @@ pub(super) fn caller() -> Option<Process> {
     Process::ancestors().nth(1).filter(|process| processes::describe(process.id).is_some_and(is_gemini))
 }
 
-/// Whether a command line is `gemini`, or `node` running that script.
-fn runs_gemini(words: &[String]) -> bool {
-    let mut names = words.iter().filter(|word| !word.starts_with('-')).filter_map(|word| Path::new(word).file_stem());
-    names.find(|name| *name != "node" && *name != "nodejs").is_some_and(|name| name == "gemini")
-}
-
 /// The Gemini processes that could hold a chat.
 fn running() -> Vec<Unhooked> {
-    let found: Vec<_> = processes::all().into_iter().filter(|it| runs_gemini(&it.command_line)).collect();
+    let found: Vec<_> = processes::all().into_iter().filter(|it| signs::runs(&it.command_line, "gemini")).collect();
     // Gemini starts a second copy of itself to do the work, so a process with such a child is left out.
     let workers = found.iter().filter(|it| found.iter().all(|child| child.parent != Some(it.id)));
     let describe = |it: &processes::Running| {
@@ -95,18 +92,4 @@ fn running() -> Vec<Unhooked> {
         })
     };
     workers.filter_map(describe).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_program_itself_counts_as_gemini() {
-        let runs = |line: &str| runs_gemini(&line.split(' ').map(Into::into).collect::<Vec<_>>());
-        assert!(
-            ["gemini -r", "/usr/bin/node --max-old-space-size=9 /x/gemini", "node /x/gemini.js"].map(runs) == [true; 3]
-        );
-        assert!(["tmux new gemini", "vim gemini.md", "node server.js gemini", ""].map(runs) == [false; 4]);
-    }
 }

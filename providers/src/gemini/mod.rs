@@ -20,9 +20,10 @@ use std::path::PathBuf;
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
     os::Process,
+    os::Signs,
     provider::{
-        Ability, About, AllowedCommand, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Provider, Reader,
-        Step, ToolCall, UNNAMED_CHAT, Undelivered,
+        Ability, About, AllowedCommand, Chat, Check, Delivery, Found, Hook, Host, Launcher, NewChat, Presence,
+        Provider, Reader, Step, ToolCall, UNNAMED_CHAT, Undelivered,
     },
     text,
 };
@@ -69,6 +70,15 @@ impl Provider for Cli {
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         let earlier = kit::windows::open(host).into_iter().flat_map(|window| window.earlier);
         Ok(earlier.chain(restarts::all(host).into_iter().map(|(_, earlier)| earlier)).any(|id| id == chat.session_id))
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        let transcripts = home::transcripts_of(host, &chat.session_id).unwrap_or_default();
+        kit::signs::with_program(host, chat, "gemini").with_paths(transcripts)
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        kit::windows::open(host).iter().find(|window| window.session_id == chat.session_id).map(|it| it.presence)
     }
 
     fn check_allowed(&self, host: &Host, command: &AllowedCommand) -> Result<()> {

@@ -62,7 +62,7 @@ export function scratchFile() {
  * @returns {() => void}
  */
 export function serve(handle) {
-  const leftovers = ["address", "state", "scratch"].map((extension) => join(settings.bridges, `${bridgeName}.${extension}`));
+  const leftovers = ["address", "state", "scratch", "resumed"].map((extension) => join(settings.bridges, `${bridgeName}.${extension}`));
   const server = createServer((connection) => {
     let received = "";
     connection.setEncoding("utf8").on("error", () => {});
@@ -78,7 +78,16 @@ export function serve(handle) {
       connection.end(`${JSON.stringify(answer ?? {})}\n`);
     });
   });
+  // Mail that waits for a suspended window is tried again when one of these files is written.
+  const resumed = () => {
+    try {
+      publish("resumed", "");
+    } catch {
+      // A failure of ours must not break the user's chat.
+    }
+  };
   const stop = () => {
+    process.off("SIGCONT", resumed);
     server.close();
     leftovers.forEach(remove);
   };
@@ -104,6 +113,7 @@ export function serve(handle) {
     });
     server.listen(socket).unref();
     process.once("exit", stop);
+    process.on("SIGCONT", resumed);
   } catch {
     // A failure of ours must not break the user's chat.
   }

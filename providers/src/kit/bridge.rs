@@ -17,7 +17,7 @@ const SHARED: &str = include_str!("bridge.mjs");
 const IMPORT: &str = r#" from "../kit/bridge.mjs";"#;
 const LONGEST_ANSWER: u64 = 4 << 20;
 
-fn folder(host: &Host) -> PathBuf {
+pub(super) fn folder(host: &Host) -> PathBuf {
     host.runtime_folder().join("bridges")
 }
 
@@ -82,7 +82,7 @@ impl Bridge {
     }
 
     fn remove_files(&self) {
-        for extension in ["sock", "state", "scratch", "address"] {
+        for extension in ["sock", "state", "scratch", "resumed", "address"] {
             fs_err::remove_file(self.address.with_extension(extension)).ok();
         }
     }

@@ -52,13 +52,17 @@ pub(crate) trait Report {
 }
 
 /// The file that names the process of the turn that we host in this chat.
-fn marker(host: &Host, session_id: &str) -> PathBuf {
+pub(super) fn marker(host: &Host, session_id: &str) -> PathBuf {
     host.runtime_folder().join("hosted").join(files::name_for(session_id))
 }
 
 /// Whether a turn that we started still runs. It may outlive its worker, and the chat counts as open until it ends.
 pub(crate) fn is_hosted(host: &Host, session_id: &str) -> bool {
-    files::read_json(&marker(host, session_id)).is_some_and(Process::is_running)
+    process(host, session_id).is_some()
+}
+
+pub(super) fn process(host: &Host, session_id: &str) -> Option<Process> {
+    files::read_json(&marker(host, session_id)).filter(|process: &Process| process.is_running())
 }
 
 pub(crate) fn busy() -> Undelivered {

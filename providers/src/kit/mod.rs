@@ -14,6 +14,7 @@ pub(crate) mod project;
 mod record;
 mod scripts;
 mod setup;
+pub(crate) mod signs;
 pub(crate) mod sqlite;
 pub(crate) mod summaries;
 pub(crate) mod tokens;

@@ -1,12 +1,19 @@
 //! A vendor's SQLite database, which we only read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use axiowl_core::{Error, Result};
 use rusqlite::{Connection, OpenFlags, Params, Row};
 
 pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// The files that a commit writes to: the database, or its write-ahead log.
+pub(crate) fn files(database: PathBuf) -> [PathBuf; 2] {
+    let mut log = database.clone();
+    log.as_mut_os_string().push("-wal");
+    [database, log]
 }
 
 pub(crate) struct Sqlite {

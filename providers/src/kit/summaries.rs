@@ -1,7 +1,7 @@
 //! What discovery needs to know of each transcript, kept between runs so that no line is read twice.
 
 use std::{
-    collections::HashMap,
+    io::{BufRead, BufReader, BufWriter, Write},
     ops::ControlFlow,
     path::{Path, PathBuf},
 };
@@ -10,7 +10,7 @@ use axiowl_core::os;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{files, lines};
+use super::lines;
 
 /// What a vendor gathers from a transcript, one line at a time.
 pub(crate) trait Summary: Clone + Default + Serialize + DeserializeOwned {
@@ -36,45 +36,71 @@ struct Entry<S> {
     summary: S,
 }
 
-/// Summarises each of `paths` that still exists. The file `cache` only saves time, and may be lost or damaged.
-pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcript<S>> {
-    let mut old: HashMap<String, Entry<S>> = files::read_json(cache).unwrap_or_default();
-    let mut new = HashMap::new();
-    let mut transcripts = vec![];
-    let mut changed = false;
-    for path in paths {
-        let Ok(metadata) = lines::metadata(&path) else { continue };
-        let key = path.to_string_lossy().into_owned();
+impl<S: Summary> Entry<S> {
+    /// Reads what a transcript of this length has gained.
+    fn catch_up(&mut self, path: &Path, length: u64) {
         // A file that shrank was rewritten or compressed, and is read again from its start.
-        let mut entry = old.remove(&key).filter(|entry| entry.length <= metadata.len()).unwrap_or_default();
-        let has_grown = entry.length < metadata.len();
-        entry.length = metadata.len();
-        if has_grown && !entry.summary.is_complete() {
-            let read_to = lines::forwards(&path, entry.read_to, |line| {
-                entry.summary.add_line(line);
-                if entry.summary.is_complete() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if length < self.length {
+            *self = Self::default();
+        }
+        self.length = length;
+        if !self.summary.is_complete() {
+            let read_to = lines::forwards(path, self.read_to, |line| {
+                self.summary.add_line(line);
+                if self.summary.is_complete() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
             match read_to {
-                Ok(read_to) => entry.read_to = read_to,
+                Ok(read_to) => self.read_to = read_to,
                 // One unreadable file must not hide the others. A length of zero makes the next scan try it again.
-                Err(_) => entry.length = 0,
+                Err(_) => self.length = 0,
             }
         }
-        if has_grown {
-            entry.summary.take_end(&path);
-            changed = true;
-        }
-        let modified = metadata.modified().ok().and_then(|time| time.try_into().ok());
-        transcripts.push(Transcript { path, modified, summary: entry.summary.clone() });
-        new.insert(key, entry);
+        self.summary.take_end(path);
     }
-    if (changed || !old.is_empty())
-        && let Ok(bytes) = serde_json::to_vec(&new)
-    {
-        // If the cache cannot be written, the next scan is only slower.
-        os::overwrite(cache, &bytes).ok();
-    }
+}
+
+/// Summarises each of `paths` that still exists, in the order of their names. The file `cache` only saves time, and may be
+/// lost or damaged.
+pub(crate) fn scan<S: Summary>(cache: &Path, paths: Vec<PathBuf>) -> Vec<Transcript<S>> {
+    let mut transcripts = vec![];
+    scan_each(cache, paths, |transcript| transcripts.push(transcript));
     transcripts
+}
+
+/// Like `scan`, with one transcript in memory at a time. The cache has a line for each, in the same order.
+pub(crate) fn scan_each<S: Summary>(cache: &Path, mut paths: Vec<PathBuf>, mut visit: impl FnMut(Transcript<S>)) {
+    paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+    let lines =
+        fs_err::File::open(cache).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let parse = |line: String| Some((serde_json::from_str::<(String, Entry<S>)>(&line).ok()?, line));
+    let mut old = lines.filter_map(parse).peekable();
+    if paths.is_empty() && old.peek().is_none() {
+        return;
+    }
+    // If the cache cannot be written, the next scan is only slower.
+    let mut draft = os::Draft::of(cache).map(BufWriter::new).ok();
+    let mut has_changed = false;
+    for path in paths {
+        let Ok(metadata) = lines::metadata(&path) else { continue };
+        let key = path.to_string_lossy();
+        while old.next_if(|((known, _), _)| **known < *key).is_some() {
+            has_changed = true;
+        }
+        let cached = old.next_if(|((known, _), _)| *known == key).map(|((_, entry), line)| (entry, line));
+        let (mut entry, mut line) = cached.unwrap_or_default();
+        if entry.length != metadata.len() {
+            entry.catch_up(&path, metadata.len());
+            line = serde_json::to_string(&(&key, &entry)).unwrap_or_default();
+            has_changed = true;
+        }
+        draft.take_if(|draft| writeln!(draft, "{line}").is_err());
+        let modified = metadata.modified().ok().and_then(|time| time.try_into().ok());
+        visit(Transcript { path, modified, summary: entry.summary });
+    }
+    has_changed |= old.count() > 0;
+    if let Some(Ok(draft)) = draft.filter(|_| has_changed).map(BufWriter::into_inner) {
+        draft.finish().ok();
+    }
 }
 
 #[cfg(test)]
@@ -107,5 +133,14 @@ mod tests {
         assert_eq!(after_writing("e\n"), "e");
         fs_err::write(&cache, "{").unwrap();
         assert_eq!(after_writing("f\ng\n"), "fg");
+
+        // Its line is still found when other transcripts come and go on both sides of it.
+        let others = ["a", "z"].map(|name| folder.path().join(name));
+        others.iter().for_each(|other| fs_err::write(other, "-\n").unwrap());
+        fs_err::write(&path, "X\nY\n").unwrap();
+        let all = scan::<FirstThree>(&cache, [&others[..], std::slice::from_ref(&path)].concat());
+        assert_eq!(Vec::from_iter(all.iter().map(|it| it.summary.0.concat())), ["-", "fg", "-"]);
+        assert_eq!(after_writing("X\nY\nh\n"), "fgh");
+        assert_eq!(fs_err::read_to_string(&cache).unwrap().lines().count(), 1);
     }
 }

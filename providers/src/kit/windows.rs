@@ -25,7 +25,7 @@ pub(crate) struct Window {
 
 const MOST_EARLIER: usize = 16;
 
-fn folder(host: &Host) -> PathBuf {
+pub(super) fn folder(host: &Host) -> PathBuf {
     host.profile_folder().join("windows")
 }
 

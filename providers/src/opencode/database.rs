@@ -57,11 +57,14 @@ pub(super) struct Database {
 }
 
 impl Database {
+    pub(super) fn path(host: &Host) -> PathBuf {
+        let file = host.location("OPENCODE_DB").unwrap_or("opencode.db".as_ref());
+        host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(file)
+    }
+
     /// `None` if OpenCode has never run.
     pub(super) fn open(host: &Host) -> Result<Option<Self>> {
-        let file = host.location("OPENCODE_DB").unwrap_or("opencode.db".as_ref());
-        let path = host.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(file);
-        let Some(file) = Sqlite::open(&path, unreadable)? else { return Ok(None) };
+        let Some(file) = Sqlite::open(&Self::path(host), unreadable)? else { return Ok(None) };
         let generation = match (file.has_table("session")?, file.has_table("session_v2")?) {
             // When OpenCode first starts, the file exists before its tables do.
             (false, false) => return Ok(None),

@@ -72,6 +72,13 @@ impl Holder {
     }
 }
 
+/// What the session is doing, if any of `holders` has it. In OpenCode 2 the server reports `busy` for a turn that its
+/// window knows to be waiting, so `Waiting` ranks highest.
+pub(super) fn presence(holders: &[Holder], session_id: &str) -> Option<Presence> {
+    let reported = holders.iter().filter_map(|holder| holder.presence(session_id));
+    reported.max_by_key(|it| (*it != Presence::Idle, *it == Presence::Waiting))
+}
+
 /// The turn that any process is running in the session. In OpenCode 2, a turn goes on when its window closes.
 pub(super) fn turn_in(host: &Host, session_id: &str) -> Option<Activity> {
     all(host).iter().filter_map(|holder| holder.activity(session_id)).find(|it| it.presence != Presence::Idle)

@@ -1,9 +1,6 @@
 //! Delivery into a running OpenCode, through our plugin.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use axiowl_core::{
     Error, Reason,
@@ -19,8 +16,6 @@ use super::{
 };
 
 const METHOD: &str = "plugin_prompt";
-/// How often the database is read, since nothing signals a change in it.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process may take to show that it is not suspended.
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a session may be idle before its turn counts as stopped. It is briefly idle between storing a prompt and
@@ -52,6 +47,7 @@ pub(super) fn deliver(
         // lost.
         _ => {}
     }
+    let mut waiter = host.waiter(&delivery.chat);
     let stored_at = loop {
         let activity = holder.activity(&session.id);
         if let Ok(Some(time)) = database.stored_at(&session.id, delivery.id, since) {
@@ -62,7 +58,7 @@ pub(super) fn deliver(
             let cause = format!("OpenCode was given the message and has not stored it ({})", text::excerpt(&said, 300));
             return Err(Error::new(Reason::Interrupted, cause).hint(errors::inspect_hint(&session.id)).into());
         }
-        thread::sleep(POLL_INTERVAL);
+        waiter.wait(delivery.accept_by);
     };
     delivery.accepted(METHOD);
     follow(host, delivery, database, holder, stored_at).map_err(Undelivered::Rejected)
@@ -89,15 +85,18 @@ fn request(delivery: &Delivery, session: &Session) -> Value {
 fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder, stored_at: i64) -> Result<(), Error> {
     let session_id = &delivery.chat.session_id;
     let mut reported = None;
-    let mut last_worked = Instant::now();
+    let mut idle_until = None;
+    let mut waiter = host.waiter(&delivery.chat);
     while Instant::now() < delivery.finish_by {
         // The activity is read before the database, so that a turn which ends in between is not taken for an
         // interrupted one.
         let activity = holder.activity(session_id).or_else(|| holders::turn_in(host, session_id));
+        let is_idle = activity.as_ref().is_some_and(|it| it.presence == Presence::Idle);
+        idle_until = idle_until.or(Some(time::deadline(IDLE_TIMEOUT))).filter(|_| is_idle);
         let ending = match (database.ending(session_id, stored_at), &activity) {
             (Ok(Some(ending)), _) => Some(ending.map_err(|error| errors::explain(&error))),
             (_, None) => Some(Err(errors::unanswered(session_id, "OpenCode was closed"))),
-            (Ok(None), Some(it)) if it.presence == Presence::Idle && last_worked.elapsed() > IDLE_TIMEOUT => {
+            (Ok(None), Some(it)) if idle_until.is_some_and(|at| Instant::now() >= at) => {
                 let stopped = || errors::unanswered(session_id, "the turn was stopped");
                 Some(Err(it.trouble.as_deref().map_or_else(stopped, errors::explain_text)))
             }
@@ -107,9 +106,6 @@ fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder
             delivery.accepted(METHOD);
             return ending.unwrap_or(Ok(()));
         };
-        if activity.presence != Presence::Idle {
-            last_worked = Instant::now();
-        }
         let obstacle = match activity.presence {
             Presence::Waiting => Some(errors::awaiting_approval()),
             _ => activity.trouble.as_deref().map(errors::explain_text),
@@ -121,7 +117,7 @@ fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder
             None => delivery.accepted(METHOD),
         }
         reported = obstacle;
-        thread::sleep(POLL_INTERVAL * 2);
+        waiter.wait(idle_until.unwrap_or(delivery.finish_by));
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
         Ability, About, AllowedCommand, Chat, Check, Delivery, Fate, Found, Hook, Host, Launcher, NewChat, Presence,
         Provider, Reader, Step, Title, ToolCall, Undelivered,
@@ -66,10 +67,7 @@ impl Provider for Cli {
         let sessions = database.chats()?;
         let holders = holders::all(host);
         let found = |session: Session| {
-            let open = holders.iter().filter_map(|holder| holder.presence(&session.id));
-            // In OpenCode 2 the server reports `busy` for a turn that its window knows to be waiting, so `Waiting`
-            // ranks highest.
-            let presence = match open.max_by_key(|it| (*it != Presence::Idle, *it == Presence::Waiting)) {
+            let presence = match holders::presence(&holders, &session.id) {
                 Some(presence) => presence,
                 None if session.is_empty => return None,
                 None if headless::is_hosted(host, &session.id) => Presence::Busy,
@@ -89,6 +87,14 @@ impl Provider for Cli {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         Ok(holders::all(host).iter().any(|holder| holder.has_replaced(&chat.session_id)))
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        kit::signs::with_program(host, chat, "opencode").with_paths(kit::sqlite::files(Database::path(host)))
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        holders::presence(&holders::all(host), &chat.session_id)
     }
 
     fn readable_folder(&self, host: &Host, _: &Chat) -> Option<PathBuf> {

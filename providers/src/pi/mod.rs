@@ -13,9 +13,10 @@ use std::collections::BTreeMap;
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
-        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Presence, Provider, Reader, Step,
+        ToolCall, Undelivered,
     },
 };
 
@@ -61,6 +62,14 @@ impl Provider for Cli {
 
     fn has_moved(&self, host: &Host, chat: &Chat) -> Result<bool> {
         Ok(holders::all(host).iter().any(|holder| holder.state.shown.iter().skip(1).any(|id| *id == chat.session_id)))
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        kit::signs::with_program(host, chat, "pi").with_paths(transcript::find(host, &chat.session_id))
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        holders::of(host, &chat.session_id).map(|holder| holder.state.presence)
     }
 
     fn asks(&self) -> bool {

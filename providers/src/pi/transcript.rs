@@ -128,7 +128,7 @@ pub(super) fn chats(host: &Host) -> Vec<Found> {
         let title = name.filter(has_text).map(Title::Chosen).or(first_prompt.filter(has_text).map(Title::Private));
         Some(Found { title, cwd: Some(cwd?), updated_at: modified, ..kit::bare_chat(session_of(&path)?.into()) })
     };
-    summaries::scan(&host.profile_folder().join("sessions.json"), paths).into_iter().filter_map(found).collect()
+    summaries::scan(&host.profile_folder().join("sessions.jsonl"), paths).into_iter().filter_map(found).collect()
 }
 
 /// Follows one message through its session's file, which may not exist yet.

@@ -1,9 +1,6 @@
 //! Gives a message to an open window through our extension, and follows its turn in the session's file.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -19,8 +16,6 @@ use super::{
 };
 
 const METHOD: &str = "extension";
-/// How often the session's file is read, since Pi sends us no event when it changes.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long an idle chat may take to begin a turn for an urgent message that came just as its last turn ended.
 const TURN_START_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a window gets to answer our first request. One that does not may be suspended.
@@ -46,27 +41,26 @@ pub(super) fn post(host: &Host, delivery: &Delivery, holder: &Holder, turn: Turn
     follow(host, delivery, turn, steers)
 }
 
-/// Polls until the message's turn ends. `steers` says that the message was given to a running turn, which keeps it in
+/// Follows the message until its turn ends. `steers` says that the message was given to a running turn, which keeps it in
 /// memory until its next tool call.
 fn follow(host: &Host, delivery: &Delivery, mut turn: Turn, steers: bool) -> Result<(), Undelivered> {
     let session = &delivery.chat.session_id;
-    let mut last_active = Instant::now();
+    let mut idle_until = None;
+    let mut waiter = host.waiter(&delivery.chat);
     while Instant::now() < delivery.finish_by {
         // Presence is read before the file, so that all that the turn wrote has been read before we act on its end.
         let presence = holders::of(host, session).map(|holder| holder.state.presence);
-        match (turn.is_recorded(), presence) {
+        idle_until =
+            idle_until.or(Some(time::deadline(TURN_START_TIMEOUT))).filter(|_| presence == Some(Presence::Idle));
+        let is_recorded = turn.is_recorded();
+        match (is_recorded, presence) {
             (false, None) if steers => return Err(Undelivered::Unread),
-            (false, Some(Presence::Idle)) if steers && last_active.elapsed() > TURN_START_TIMEOUT => {
+            (false, _) if steers && idle_until.is_some_and(|at| Instant::now() >= at) => {
                 let cause = "its user stopped the turn, which put it into Pi's editor unread";
                 delivery.dropped(&Error::new(Reason::ProviderRejected, cause).hint("send it again"));
                 return Ok(());
             }
-            (false, Some(presence)) if steers => {
-                if presence != Presence::Idle {
-                    last_active = Instant::now();
-                }
-                delivery.queued(METHOD, None);
-            }
+            (false, _) if steers => delivery.queued(METHOD, None),
             (false, Some(_)) if Instant::now() < delivery.accept_by => {}
             (false, _) => {
                 let cause =
@@ -84,7 +78,7 @@ fn follow(host: &Host, delivery: &Delivery, mut turn: Turn, steers: bool) -> Res
                 }
             }
         }
-        thread::sleep(POLL_INTERVAL);
+        waiter.wait(if is_recorded || steers { idle_until.unwrap_or(delivery.finish_by) } else { delivery.accept_by });
     }
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! Copilot CLI sessions that VS Code's Copilot extension hosts. Copilot keeps their records.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
 use axiowl_core::{
     Error, Reason, Result,
@@ -17,8 +14,6 @@ use crate::{
     kit::{editor::Window, errors::busy},
 };
 
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
-
 /// The window whose workspace contains the chat's folder.
 fn owner<'a>(windows: &'a [Window], chat: &Found) -> Option<&'a Window> {
     let cwd = chat.cwd.as_ref()?;
@@ -27,6 +22,11 @@ fn owner<'a>(windows: &'a [Window], chat: &Found) -> Option<&'a Window> {
 
 fn presence(window: Option<&Window>, chat: &Found) -> Presence {
     editors::presence(window, chat.updated_at, chat.presence)
+}
+
+pub(super) fn presence_of(host: &Host, session_id: &str) -> Option<Presence> {
+    let chat = InEditor::with_id(host, session_id).ok()?.found();
+    Some(presence(owner(&editors::windows(host), &chat), &chat))
 }
 
 pub(super) fn sessions(host: &Host) -> Result<Vec<Found>> {
@@ -68,7 +68,9 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     delivery.claim()?;
     command["prompt"] = json!(delivery.text);
     bridge::ask(window, &command, delivery.accept_by)?;
-    while Instant::now() < if is_accepted { delivery.finish_by } else { delivery.accept_by } {
+    let mut waiter = host.waiter(&delivery.chat);
+    let deadline = |is_accepted| if is_accepted { delivery.finish_by } else { delivery.accept_by };
+    while Instant::now() < deadline(is_accepted) {
         let is_open = window.is_open();
         if turn.is_recorded()? && !is_accepted {
             is_accepted = true;
@@ -80,7 +82,7 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
         if !is_open {
             break;
         }
-        thread::sleep(POLL_INTERVAL);
+        waiter.wait(deadline(is_accepted));
     }
     Err(bridge::unseen())
 }

@@ -12,9 +12,10 @@ use std::path::PathBuf;
 
 use axiowl_core::{
     AgentName, Error, MessageId, Reason, Result,
+    os::Signs,
     provider::{
-        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Provider, Reader, Step, ToolCall,
-        UNNAMED_CHAT, Undelivered,
+        Ability, About, Chat, Check, Delivery, Found, Host, Launcher, NewChat, Presence, Provider, Reader, Step,
+        ToolCall, UNNAMED_CHAT, Undelivered,
     },
 };
 
@@ -75,6 +76,21 @@ impl Provider for VsCode {
         match self {
             Self::Native => Ok(discover::chats(host)),
             Self::CopilotBacked => copilot_backed::sessions(host),
+        }
+    }
+
+    fn signs(&self, host: &Host, chat: &Chat) -> Signs {
+        let Signs { paths, processes } = match self {
+            Self::Native => Signs::default().with_paths(native::files(host, &chat.session_id)),
+            Self::CopilotBacked => InEditor::signs(host, chat),
+        };
+        kit::editor::signs(host).with_paths(paths).with_processes(processes)
+    }
+
+    fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
+        match self {
+            Self::Native => native::presence(host, &chat.session_id),
+            Self::CopilotBacked => copilot_backed::presence_of(host, &chat.session_id),
         }
     }
 

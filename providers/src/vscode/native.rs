@@ -1,7 +1,7 @@
 //! Delivering to a native chat, and making one.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
@@ -25,6 +25,7 @@ use crate::kit::{editor::Window, errors::busy};
 const METHOD: &str = "bridge";
 /// The first release that keeps a draft. Older ones empty a chat's input box whenever a prompt is submitted.
 const KEEPS_DRAFTS: u32 = 139;
+/// How often `create` looks for the new chat's file.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivered> {
@@ -61,16 +62,23 @@ pub(super) fn deliver(host: &Host, delivery: &Delivery) -> Result<(), Undelivere
     command["do"] = json!("deliver");
     command["text"] = json!(delivery.text);
     let done = bridge::ask(&window, &command, delivery.accept_by)?;
-    follow(delivery, &window, &file, done == Done::Recorded)
+    follow(host, delivery, &window, &file, done == Done::Recorded)
 }
 
 /// Watches the chat's file until the message's turn has ended.
-fn follow(delivery: &Delivery, window: &Window, file: &Path, is_recorded: bool) -> Result<(), Undelivered> {
+fn follow(
+    host: &Host,
+    delivery: &Delivery,
+    window: &Window,
+    file: &Path,
+    is_recorded: bool,
+) -> Result<(), Undelivered> {
     if is_recorded {
         delivery.accepted(METHOD);
     }
     let mut is_accepted = is_recorded;
     let mut read_at = None;
+    let mut waiter = host.waiter(&delivery.chat);
     let mut deadline = time::deadline(SAVED_WITHIN).max(delivery.accept_by);
     while Instant::now() < deadline {
         // The window is checked before the file, since a window saves its chats as it closes.
@@ -94,10 +102,22 @@ fn follow(delivery: &Delivery, window: &Window, file: &Path, is_recorded: bool) 
         if !is_open || saved_at.is_none() {
             break;
         }
-        thread::sleep(POLL_INTERVAL);
+        waiter.wait(deadline);
     }
     // If the message was already accepted, this error leaves its receipt unchanged.
     Err(bridge::unseen())
+}
+
+/// The chat's file or, until it has been saved, the folders in which that may appear.
+pub(super) fn files(host: &Host, session_id: &str) -> Vec<PathBuf> {
+    let folders = || editors::windows(host).into_iter().map(|window| window.state.chat_folder).collect();
+    discover::file_of(host, session_id).map_or_else(folders, |file| vec![file])
+}
+
+pub(super) fn presence(host: &Host, session_id: &str) -> Option<Presence> {
+    let file = discover::file_of(host, session_id)?;
+    let window = editors::windows(host).into_iter().find(|window| discover::owns(window, &file));
+    Some(editors::presence(window.as_ref(), time::modified(&file), Record::read(&file).ok()?.presence()))
 }
 
 pub(super) fn create(host: &Host, chat: &NewChat) -> Result<String> {

@@ -9,13 +9,14 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Mutex,
+    time::{Duration, Instant},
 };
 
 use axiowl_core::text::shell_word;
 use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::{eventually, until};
+use super::{eventually, scheduler::wake_ups, until};
 
 pub(crate) struct Machine {
     pub home: PathBuf,
@@ -96,10 +97,18 @@ impl Machine {
         fs::read_to_string(self.home.join(path)).unwrap_or_default()
     }
 
-    /// Adds `[limits]` lines to `config.toml`. Call it once.
-    pub(crate) fn limits(&self, lines: &str) {
+    /// Changes `config.toml` in one step, so that a running process never reads half of it.
+    pub(crate) fn edit_config(&self, edit: impl FnOnce(String) -> String) {
         let config = self.state("config.toml");
-        self.write(&config, format!("{}\n[limits]\n{lines}\n", self.read(&config)));
+        fs::rename(self.write(self.state("config.new"), edit(self.read(&config))), config).unwrap();
+    }
+
+    /// Adds lines under `[limits]` in `config.toml`.
+    pub(crate) fn limits(&self, lines: &str) {
+        self.edit_config(|config| match config.split_once("[limits]\n") {
+            Some((before, after)) => format!("{before}[limits]\n{lines}\n{after}"),
+            None => format!("{config}\n[limits]\n{lines}\n"),
+        });
     }
 
     pub(crate) fn script(&self, name: &str, body: &str) -> PathBuf {
@@ -177,10 +186,10 @@ impl Machine {
     #[track_caller]
     pub(crate) fn receipt_with(&self, id: &str, field: &str, value: &str) -> Value {
         let mut last = Value::Null;
-        let deadline = std::time::Instant::now() + super::PATIENCE - std::time::Duration::from_secs(5);
+        let deadline = Instant::now() + super::PATIENCE - Duration::from_secs(5);
         eventually("the receipt changes", || {
             last = self.trace(id);
-            assert!(std::time::Instant::now() < deadline, "{field} never became {value}: {last:#}");
+            assert!(Instant::now() < deadline, "{field} never became {value}: {last:#}");
             (last[field] == value).then(|| last.clone())
         })
     }
@@ -224,6 +233,19 @@ impl Machine {
         let matching =
             under_home.filter(|process| format!("{} ", process.cmd().join(" ".as_ref()).display()).contains(word));
         matching.map(|process| process.pid().to_string()).collect()
+    }
+
+    /// Waits until those processes have slept for longer than any interval at which they might poll.
+    #[track_caller]
+    pub(crate) fn sleeps(&self, word: &str) {
+        let mut since = (0, Instant::now());
+        until("they sleep", || {
+            let woken = wake_ups(&self.processes(word));
+            if woken != since.0 {
+                since = (woken, Instant::now());
+            }
+            woken > 0 && since.1.elapsed() > Duration::from_secs(6)
+        });
     }
 
     /// `kill -9` for those processes, until they are gone.

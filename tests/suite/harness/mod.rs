@@ -4,6 +4,7 @@ pub(crate) mod machine;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod proxy;
+pub(crate) mod scheduler;
 mod shell_chat;
 pub(crate) mod sshd;
 pub(crate) mod store;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Machine, Run, new_id, real_program, until};
+use super::{Machine, Run, machine::signal, new_id, real_program, until};
 
 pub(crate) struct Window<'a> {
     machine: &'a Machine,
@@ -61,6 +61,12 @@ impl<'a> Window<'a> {
             let screen = self.screen();
             unwrapped(&screen).contains(&unwrapped(text)) || screen.contains("[Pasted text")
         });
+    }
+
+    /// Kills the window's program and those that it has started in its process group, so that none says goodbye.
+    pub(crate) fn kill(&self) {
+        let leader = self.tmux(&["display-message", "-p", "#{pane_pid}"]).ok().stdout;
+        signal("KILL", &["--".into(), format!("-{}", leader.trim())]);
     }
 
     /// A key, by tmux's name for it.

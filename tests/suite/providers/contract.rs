@@ -34,6 +34,7 @@ macro_rules! contract {
         contract!($vendor, $needs:
             an_idle_window_shows_the_message_and_keeps_its_draft
             five_messages_wait_in_order_for_a_busy_window
+            mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
             a_body_stays_text_in_a_window
             two_windows_in_one_folder_reply_as_themselves
             a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
@@ -96,6 +97,22 @@ pub(super) fn five_messages_wait_in_order_for_a_busy_window(rig: &Rig<impl Vendo
     rig.model.release();
     ran_in_order(rig, &ids);
     window.shows("number 5 of five");
+}
+
+/// Without the system's notice, the worker would sleep on for five minutes.
+pub(super) fn mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed(rig: &Rig<impl Vendor>) {
+    rig.machine.limits("first_retry = '1h'");
+    let window = rig.open_chat("worker");
+    window.submit("HOLD on");
+    rig.model.hears("HOLD on");
+    rig.becomes("worker", "busy");
+    let id = rig.machine.send("worker", "after that");
+    rig.machine.sleeps("--queue chat-");
+    window.kill();
+    rig.model.release();
+    let receipt = rig.last_receipt(&id);
+    // A vendor that had already put it into the history has lost its turn.
+    assert!(receipt["turn"] == "ended" || receipt["reason"] == "turn_failed", "{receipt:#}");
 }
 
 pub(super) fn an_unknown_session_fails_and_makes_no_chat<V: Vendor>(rig: &Rig<V>) {

@@ -74,6 +74,7 @@ contract!(Pi, "needs Pi", closed);
 contract!(Pi, "needs Pi", before_install: two_accounts_add_up);
 // A busy window's mail waits with us, so there is a case of its own for that below.
 contract!(Pi, "needs Pi and tmux":
+    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_shows_the_message_and_keeps_its_draft
     a_body_stays_text_in_a_window
     two_windows_in_one_folder_reply_as_themselves

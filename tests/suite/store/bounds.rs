@@ -33,6 +33,30 @@ fn only_so_many_programs_run_at_once_and_a_long_queue_gets_no_more_than_its_turn
 }
 
 #[test]
+fn the_line_for_a_program_polls_nothing_and_moves_when_those_ahead_are_killed() {
+    let node = Machine::named("gpu");
+    node.limits("programs = 1");
+    let names = ["first", "second", "third"];
+    let ids = names.map(|name| {
+        node.command_agent(name, &format!("echo {name} >> runs; exec sleep 600"));
+        let id = node.send(name, "x");
+        until("it runs or waits", || node.read("runs").contains(name) || node.trace(&id)["reason"] == "target_busy");
+        id
+    });
+    let worker_of = |id: &str| {
+        let queue: String =
+            node.store().query_row("SELECT queue FROM messages WHERE id = ?1", [id], |row| row.get(0)).unwrap();
+        format!("--queue {queue}")
+    };
+    let workers = ids.map(|id| worker_of(&id));
+    node.sleeps(&workers[2]);
+    // No command is run from here on, since it would start the killed workers again.
+    node.kill(&workers[1]);
+    node.kill(&workers[0]);
+    until("the third runs", || node.read("runs") == "first\nthird\n");
+}
+
+#[test]
 fn notices_for_one_chat_go_in_together() {
     let node = Machine::named("gpu");
     node.limits("first_retry = '1h'");

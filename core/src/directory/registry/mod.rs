@@ -9,10 +9,12 @@ mod nodes;
 mod presence;
 mod table;
 
-use std::{collections::HashSet, path::PathBuf};
+use std::path::PathBuf;
 
 pub(crate) use agents::{AgentRow, Namer, Source};
+pub(crate) use index::hash;
 pub use nodes::NodeRow;
+pub(crate) use presence::FEW_ROWS;
 pub(crate) use table::Row;
 use table::Table;
 
@@ -29,6 +31,10 @@ fn registry_path<R: Row>(root: &Root) -> PathBuf {
 impl Directory {
     fn table<R: Row>(&self) -> Result<Table<R>> {
         Table::load(&registry_path::<R>(&self.root))
+    }
+
+    pub(crate) fn agents_file(&self) -> PathBuf {
+        registry_path::<AgentRow>(&self.root)
     }
 
     /// Rewrites a registry if `before` differs from it in any cell, and says whether it did.
@@ -56,11 +62,6 @@ impl Directory {
         let mut rows = self.agent_table()?.rows;
         rows.retain(|row| !row.removed);
         Ok(rows)
-    }
-
-    /// The ids of the providers that have a row, on any node.
-    pub(super) fn providers_with_rows(&self) -> Result<HashSet<String>> {
-        Table::<AgentRow>::values_in(&registry_path::<AgentRow>(&self.root), "provider")
     }
 
     /// The row of a party to a message, if it still has one, and the rows that share its name. Others may come too.
@@ -124,6 +125,7 @@ impl Directory {
 
     /// The registry rows that cannot be read, each by file and line.
     pub fn registry_problems(&self) -> Result<Vec<String>> {
-        Ok(self.table::<AgentRow>()?.problems().chain(self.table::<NodeRow>()?.problems()).collect())
+        let agents = if self.has_sound_index()? { None } else { Some(self.table::<AgentRow>()?) };
+        Ok(agents.iter().flat_map(Table::problems).chain(self.table::<NodeRow>()?.problems()).collect())
     }
 }

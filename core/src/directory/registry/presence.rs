@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use super::{AgentRow, NodeRow, Row, cell::Cell};
 use crate::{
     directory::Directory,
-    model::{AgentKey, NodeName, Presence, Result},
+    model::{AgentKey, NodeName, Party, Presence, Result},
+    os::time,
     store::{Mark, Tx},
 };
 
 /// Up to this many rows are looked up one by one. For more, one query for each node is quicker.
-const FEW_ROWS: usize = 64;
+pub(crate) const FEW_ROWS: usize = 64;
 
 /// A chat's presence, and when it was last active.
 type Seen = (Option<Presence>, Option<Timestamp>);
@@ -35,7 +36,7 @@ fn waiting<K: Eq + Hash>(seen: &HashMap<K, Seen>) -> HashSet<&K> {
 
 impl Directory {
     pub(super) fn add_presence(&self, rows: &mut [AgentRow]) -> Result<()> {
-        let db = self.store.read()?;
+        let db = self.store.read()?.at_one_moment()?;
         let mut by_node = HashMap::new();
         if rows.len() > FEW_ROWS {
             for node in rows.iter().map(node_of).collect::<HashSet<_>>() {
@@ -54,7 +55,7 @@ impl Directory {
     }
 
     /// Stores what differs between two states of the rows. Says whether a chat has opened, closed, or begun or ended a turn.
-    pub(super) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
+    pub(crate) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
         if before == after {
             return Ok(false);
         }
@@ -73,6 +74,16 @@ impl Directory {
             self.root.wake_notifier();
         }
         Ok(after.iter().any(|(agent, (presence, _))| before.get(agent).and_then(|seen| seen.0) != *presence))
+    }
+
+    /// Records what a local chat is doing at this moment.
+    pub(crate) fn note_presence(&self, chat: &Party, presence: Presence) -> Result<()> {
+        let Some(before) = self.local_row(chat)? else { return Ok(()) };
+        let after = AgentRow { presence: Some(presence), last_seen_at: Some(time::now()), ..before.clone() };
+        if self.save_presence(&[before], &[after])? {
+            self.root.registry_changed();
+        }
+        Ok(())
     }
 
     /// Moves the columns `presence` and `last_seen_at` of format 1 into the store. An unreadable registry keeps them, unused.

@@ -1,7 +1,7 @@
 //! A TSV file that people edit: one row a line, columns found by name, and nothing dropped by a rewrite.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     io::{Cursor, SeekFrom},
     path::{Path, PathBuf},
 };
@@ -164,13 +164,12 @@ impl<R: Row> Table<R> {
     pub(super) fn parse(path: &Path, source: &str) -> Result<Self> {
         let mut table = Self { path: path.into(), header: vec![], places: vec![], rows: vec![], unreadable: vec![] };
         let mut lines = numbered_lines(source);
+        let Some((number, header)) = lines.next() else { return Ok(table) };
         let mut splitter = Splitter::new();
-        if let Some((number, header)) = lines.next() {
-            splitter.cells(header).and_then(|names| table.read_header(names)).map_err(|cause| {
-                Error::invalid(format!("{}:{number}: {cause}", path.display()))
-                    .hint("the first line must name the columns, once each, separated by tabs")
-            })?;
-        }
+        splitter.cells(header).and_then(|names| table.read_header(names)).map_err(|cause| {
+            Error::invalid(format!("{}:{number}: {cause}", path.display()))
+                .hint("the first line must name the columns, once each, separated by tabs")
+        })?;
         let broken = in_broken_cells(lines.clone());
         for (number, line) in lines {
             let row = match broken.contains(&number) {
@@ -185,16 +184,6 @@ impl<R: Row> Table<R> {
             }
         }
         Ok(table)
-    }
-
-    /// The distinct values of one column, in lower case. It is much quicker than reading the rows.
-    pub(super) fn values_in(path: &Path, column: &str) -> Result<HashSet<String>> {
-        let source = text::read(path)?;
-        let mut lines = numbered_lines(&source).map(|(_, line)| line);
-        let header = Self::parse(path, lines.next().unwrap_or_default())?.header;
-        let Some(index) = header.iter().position(|name| name == column) else { return Ok(HashSet::new()) };
-        let cells: HashSet<&str> = lines.filter_map(|line| line.split('\t').nth(index)).collect();
-        Ok(cells.iter().map(|cell| cell::unescape(cell.trim().trim_matches('"')).to_ascii_lowercase()).collect())
     }
 
     fn read_header(&mut self, names: Vec<String>) -> Result<(), String> {
@@ -338,16 +327,6 @@ mod tests {
     fn a_problem_names_its_value_and_cannot_move_the_cursor() {
         let problem = parse("node_id\tenabled\ngpu\t\x1b[2Jno\n").problems().next().unwrap();
         assert_eq!(problem, "nodes.tsv:2: enabled: ` [2Jno` is neither true nor false");
-    }
-
-    #[test]
-    fn a_columns_values_are_found_however_the_file_was_saved() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("nodes.tsv");
-        let values = || Table::<NodeRow>::values_in(&path, "host").unwrap();
-        assert!(values().is_empty());
-        fs_err::write(&path, "\u{feff}Node ID\tHOST\r\n\r\na\t\"One\"\r\nb\t two \r\nc\tone\r\nd").unwrap();
-        assert_eq!(values(), HashSet::from(["one".into(), "two".into()]));
     }
 
     #[test]

@@ -5,7 +5,7 @@ mod window;
 
 use std::{path::PathBuf, time::Duration};
 
-use axiowl_core::{provider::Host, text, time};
+use axiowl_core::{os::Signs, provider::Host, text, time};
 use serde_json::json;
 pub(crate) use vsix::install_steps;
 pub(crate) use window::{Answer, Window, windows};
@@ -17,6 +17,12 @@ const QUICK_COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
 /// serves several of them.
 fn folder(host: &Host) -> PathBuf {
     host.environment().root.join("runtime").join("editors")
+}
+
+/// The signs that a window has opened, changed or closed.
+pub(crate) fn signs(host: &Host) -> Signs {
+    let windows = super::bridge::all_in(&folder(host)).into_iter().map(|bridge| bridge.process_id);
+    Signs::default().with_paths([folder(host)]).with_processes(windows)
 }
 
 /// Tells the user of the editor with this URI scheme that a message waits for the chat `name`, and offers a button that

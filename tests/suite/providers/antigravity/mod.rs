@@ -113,3 +113,4 @@ fn passed_checks<V: Vendor>(rig: &Rig<V>) -> Vec<String> {
 
 // Its doctor has other checks.
 contract!(Agy, "needs the stand-ins", closed_without_doctor);
+contract!(Agy, "needs the stand-ins and tmux": mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed);

@@ -33,6 +33,7 @@ contract!(Claude, "needs Claude Code and tmux", before_install: a_window_from_be
 contract!(Claude, "needs Claude Code", closed);
 // Messages that waited for a turn share the next one, so `inbox` has its own case for a busy window.
 contract!(Claude, "needs Claude Code and tmux":
+    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_shows_the_message_and_keeps_its_draft
     a_body_stays_text_in_a_window
     two_windows_in_one_folder_reply_as_themselves

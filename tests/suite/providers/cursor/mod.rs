@@ -86,3 +86,4 @@ fn ran_by(rig: &Rig<impl Vendor>, id: &str, method: &str) {
 }
 
 contract!(Cli, "needs the stand-ins", closed);
+contract!(Cli, "needs the stand-ins and tmux": mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed);

@@ -61,6 +61,7 @@ const ODD_BODY: &str =
 // `closed` has the other two: Gemini forgets a refused prompt, and an `@` has to be escaped.
 contract!(Gemini, "needs Gemini CLI", before_install: two_accounts_add_up);
 contract!(Gemini, "needs Gemini CLI":
+    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     a_closed_chat_is_resumed_with_its_history
     five_messages_reach_a_closed_chat_in_order
     an_unknown_session_fails_and_makes_no_chat

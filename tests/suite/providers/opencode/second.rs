@@ -17,6 +17,7 @@ use crate::{
 contract!(Second, "needs OpenCode 2", before_install: two_accounts_add_up);
 contract!(Second, "needs OpenCode 2", closed);
 contract!(Second, "needs OpenCode 2 and tmux":
+    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_shows_the_message_and_keeps_its_draft
     a_body_stays_text_in_a_window
     two_windows_in_one_folder_reply_as_themselves

@@ -81,6 +81,8 @@ async function activate(context) {
     vscode.window.onDidChangeTextEditorSelection(chat.noteTyping),
     vscode.window.onDidChangeWindowState(renew),
     vscode.workspace.onDidChangeWorkspaceFolders(renew),
+    // Mail that waits for modified files is tried again at each announcement.
+    vscode.workspace.onDidSaveTextDocument(renew),
     vscode.workspace.onDidChangeConfiguration(renew),
   );
   if (settings.server) {
