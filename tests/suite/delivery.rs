@@ -114,8 +114,7 @@ fn a_program_that_hangs_or_floods_is_ended_and_blocks_no_queue() {
     }
     until("both are gone", || node.processes("sleep 1000").is_empty() && node.processes("yes").is_empty());
     // The last message need not beat the short limit.
-    let config = node.state("config.toml");
-    std::fs::rename(node.write("config.new", node.read(&config).replace("\"2s\"", "\"120s\"")), config).unwrap();
+    node.edit_config(|config| config.replace("\"2s\"", "\"120s\""));
     node.send_and_wait("bot", "fine").ok();
 }
 

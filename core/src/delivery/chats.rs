@@ -76,13 +76,15 @@ impl Chats<'_> {
         self.0.directory.call(&self.0.directory.enabled_peer(peer)?, request, patience)
     }
 
+    fn acts_for_creator_of(&self, row: &AgentRow) -> Result<bool> {
+        Ok(self.0.directory.creator_of(row)?.is_some_and(|creator| self.0.directory.acts_for(&creator)))
+    }
+
     /// Shows an agent. A caller in an agent's shell sees the chat's words only if it is that chat, or created it.
     pub fn show_agent(&self, address: &str) -> Result<(Agent, ChatDetails)> {
         self.0.directory.discover(None);
         let found = self.0.directory.resolve(address)?;
-        let creator = self.0.directory.creator_of(&found.row)?;
-        let may_read = self.0.directory.acts_for(&found.party)
-            || creator.is_some_and(|creator| self.0.directory.acts_for(&creator));
+        let may_read = self.acts_for_creator_of(&found.row)? || self.0.directory.acts_for(&found.party);
         let (agent, look) = self.show(found)?;
         Ok((
             agent,
@@ -111,7 +113,7 @@ impl Chats<'_> {
     pub fn stop_agent(&self, address: &str) -> Result<Agent> {
         let directory = &self.0.directory;
         let found = directory.resolve(address)?;
-        if !directory.creator_of(&found.row)?.is_some_and(|creator| directory.acts_for(&creator)) {
+        if !self.acts_for_creator_of(&found.row)? {
             directory.require_watched("stop the turn of another's agent")?;
         }
         self.stop(found)

@@ -58,19 +58,14 @@ impl Directory {
     /// A chat speaks only as itself. A program may also speak as another agent, but never as the person, whom the loop
     /// guard exempts.
     fn check_not_posing(&self, sender: Sender) -> Result<Sender> {
+        let shells = self.shell_agents();
+        let named: Vec<_> = shells.iter().filter(|it| *it != UNNAMED_CHAT).map(|it| self.claimed(it)).collect();
         // A variable that names no known agent may be a leftover, but an unnamed or disabled chat is still a chat.
-        let is_unnamed_or_disabled = |agent: &String| {
-            agent == UNNAMED_CHAT || self.claimed(agent).is_err_and(|it| it.reason == Reason::NotAllowed)
-        };
-        if sender.party.is_person() && self.shell_agents().iter().any(is_unnamed_or_disabled) {
+        let has_disabled = named.iter().any(|it| it.as_ref().is_err_and(|error| error.reason == Reason::NotAllowed));
+        if sender.party.is_person() && (named.len() < shells.len() || has_disabled) {
             self.require_person("speak as `me`")?;
         }
-        let owners: Vec<Party> = self
-            .shell_agents()
-            .iter()
-            .filter(|it| *it != UNNAMED_CHAT)
-            .filter_map(|it| Some(self.claimed(it).ok()?.party))
-            .collect();
+        let owners: Vec<Party> = named.into_iter().flatten().map(|owner| owner.party).collect();
         let is_chat = |owner: &&Party| owner.provider.as_ref().is_some_and(|id| self.has_chats(id));
         match owners.iter().find(|owner| sender.party.is_person() || is_chat(owner)) {
             Some(owner) if !owners.iter().any(|owner| owner.is_same(&sender.party)) => Err(Error::new(

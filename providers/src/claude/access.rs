@@ -48,10 +48,11 @@ pub(super) fn limit(
     let access = chat.access;
     let user = Layer { base: home.folder.clone(), settings: home.settings() };
     let project = project_layers(host, folder);
-    let is_trusted = home.trusts(folder);
+    let trusts_folder = home.trust();
+    let is_trusted = trusts_folder(folder);
     let in_force = || [&user].into_iter().chain(project.iter().filter(|_| is_trusted));
     // Trust in a folder does not reach the folders above it, which may be anyone's, as `/tmp` is.
-    let trusts = |layer: &Layer| home.trusts(&layer.base);
+    let trusts = |layer: &Layer| trusts_folder(&layer.base);
     let trusted = [&user].into_iter().chain(project.iter().filter(|layer| trusts(layer)));
     let configured = trusted.filter_map(|layer| layer.settings["permissions"]["defaultMode"].as_str()).next_back();
     let mode = mode(access, last_mode.or(configured.filter(|_| access.is_none())));

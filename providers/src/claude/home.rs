@@ -32,14 +32,16 @@ impl Home {
         project::settings(&self.settings_path())
     }
 
-    /// Whether the user has told Claude Code to trust this folder, or one above it in its repository.
-    pub(super) fn trusts(&self, folder: &Path) -> bool {
+    /// A test of whether the user has told Claude Code to trust a folder, or one above it in its repository.
+    pub(super) fn trust(&self) -> impl Fn(&Path) -> bool + use<> {
         let config = project::settings(&self.config);
-        project::up_to_repository(folder).iter().any(|folder| {
-            let path = folder.display().to_string();
-            let key = if cfg!(windows) { path.trim_start_matches(r"\\?\").replace('\\', "/") } else { path };
-            config["projects"][key]["hasTrustDialogAccepted"] == true
-        })
+        move |folder| {
+            project::up_to_repository(folder).iter().any(|folder| {
+                let path = folder.display().to_string();
+                let key = if cfg!(windows) { path.trim_start_matches(r"\\?\").replace('\\', "/") } else { path };
+                config["projects"][key]["hasTrustDialogAccepted"] == true
+            })
+        }
     }
 
     fn projects(&self) -> io::Result<impl Iterator<Item = PathBuf>> {

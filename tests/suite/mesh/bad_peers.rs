@@ -45,8 +45,7 @@ fn a_peer_that_babbles_or_is_silent_gets_an_error_and_others_go_on() {
     let (pair, ci) = (Pair::new(), Machine::named("ci"));
     pair.add(&["--no-pair"]).ok();
     let _ci = join(&pair.laptop, &ci, "ci");
-    let config = pair.laptop.state("config.toml");
-    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\nlink_silence = \"5s\"\n");
+    pair.laptop.limits("connect = '5s'\nlink_silence = '5s'");
     std::fs::remove_file(pair.gpu.home.join("bin/axiowl")).unwrap();
     let peers = [
         ("exec yes junk".to_owned(), "no hello"),

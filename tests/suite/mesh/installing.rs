@@ -78,8 +78,7 @@ fn a_copy_that_cannot_be_written_or_stalls_ends_with_the_cause() {
     assert_eq!(fs::read_dir(pair.gpu.home.join(".local/bin")).unwrap().count(), 0);
 
     pair.gpu.script("cat", "exec sleep 1000");
-    let config = pair.laptop.state("config.toml");
-    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    pair.laptop.limits("connect = '5s'");
     pair.add(&["--install"]).refused("node_unreachable", &["copying AxiOwl", "nothing happened for 5s"]);
 }
 
@@ -87,8 +86,7 @@ fn a_copy_that_cannot_be_written_or_stalls_ends_with_the_cause() {
 #[ignore = "needs OpenSSH"]
 fn a_check_or_a_set_up_that_stalls_ends_within_the_time_to_connect() {
     let pair = bare();
-    let config = pair.laptop.state("config.toml");
-    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    pair.laptop.limits("connect = '5s'");
     let stalled = |what| ["install step", what, "127.0.0.1", "nothing happened for 5s", "limits.connect"];
     pair.gpu.script("sha256sum", "exec sleep 1000");
     pair.add(&["--install"]).refused("node_unreachable", &stalled("copying AxiOwl"));
@@ -100,8 +98,7 @@ fn a_check_or_a_set_up_that_stalls_ends_within_the_time_to_connect() {
 #[ignore = "needs OpenSSH"]
 fn a_copy_that_is_slow_to_arrive_is_waited_for() {
     let pair = bare();
-    let config = pair.laptop.state("config.toml");
-    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    pair.laptop.limits("connect = '5s'");
     // It takes all of its input at once, as the buffers of a link do, and writes for longer than the time to connect.
     pair.gpu.script(
         "cat",
@@ -118,8 +115,7 @@ fn a_copy_that_is_slow_to_arrive_is_waited_for() {
 #[ignore = "needs OpenSSH"]
 fn a_join_does_not_wait_for_a_peer_that_is_slow_to_find_its_chats() {
     let pair = Pair::with(Machine::named("gpu"), "", &[]);
-    let config = pair.laptop.state("config.toml");
-    pair.laptop.write(&config, pair.laptop.read(&config) + "connect = \"5s\"\n");
+    pair.laptop.limits("connect = '5s'");
     let discovery = fs::File::create(pair.gpu.write(pair.gpu.state("runtime/locks/discover-codex_cli"), "")).unwrap();
     discovery.lock().unwrap();
     assert!(pair.add(&[]).ok().stderr.contains("gpu is still looking for its chats"));

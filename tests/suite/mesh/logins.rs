@@ -190,11 +190,10 @@ fn a_login_address_in_the_banner_is_shown_while_the_server_waits_for_the_visit()
         wait.display()
     );
     let pair = Pair::with(gpu, &format!("{lookup}\nBanner {home}/banner"), &[]);
-    let config = pair.laptop.read(pair.laptop.state("config.toml"));
-    pair.laptop.write(pair.laptop.state("config.toml"), format!("{config}connect = \"3s\"\n"));
+    pair.laptop.limits("connect = '3s'");
     pair.add(&[]).refused("node_unreachable", &["login step", "needs a person", address]);
 
-    pair.laptop.write(pair.laptop.state("config.toml"), config);
+    pair.laptop.edit_config(|config| config.replace("connect = '3s'", ""));
     let window = at_terminal(&pair.laptop, &format!("node add {}", pair.sshd.destination()), &[]);
     window.shows(address);
     pair.gpu.write("visited", "");

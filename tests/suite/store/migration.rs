@@ -15,10 +15,7 @@ const ECHO: &str = "axiowl send --reply-to $AXIOWL_MESSAGE_ID --body \"echo: $(s
 #[ignore = "needs the last release and OpenSSH"]
 fn a_root_is_upgraded_under_its_running_server_link_and_worker() {
     let (_sshd, laptop, gpu) = joined(Machine::released("laptop"), Machine::released("gpu"), "");
-    let set_first_retry = |from, to| {
-        let config = gpu.state("config.toml");
-        std::fs::rename(gpu.write("config.new", gpu.read(&config).replace(from, to)), config).unwrap();
-    };
+    let set_first_retry = |from, to| gpu.edit_config(|config| config.replace(from, to));
     // An attempt that the old worker began just as its spool moved would rightly end as `unknown`.
     set_first_retry("50ms", "1h");
     gpu.command_agent("slow", "sed -n 2p >> slow; [ -e gate ] || { mkfifo gate; cat gate; }");
