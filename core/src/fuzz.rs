@@ -1,6 +1,16 @@
 //! What must hold for any bytes. A check panics or returns an error if it does not.
 
 pub use crate::{directory::registry::fuzz::table, model::fuzz::words, store::migration::message_file};
+use crate::{
+    directory::{AgentRow, Source},
+    model::AgentName,
+    provider::Chat,
+};
+
+/// A chat with this session id, as discovery would register it.
+pub fn chat(session_id: &str) -> Chat {
+    AgentRow::new(AgentName::me(), "", session_id, Source::Discovery).chat()
+}
 
 /// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` override these.
 #[cfg(test)]
