@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use axiowl_core::{
     Result,
     os::{self, Process, Signs, processes},
-    provider::{Host, Presence},
+    provider::{Chat, Host, Presence},
 };
 use serde::{Deserialize, Serialize};
 
 use super::home::Conversation;
-use crate::kit::files;
+use crate::kit::{files, signs};
 
 /// What a chat's latest hook reported. It is stored per chat, not per process, because one process runs several chats.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -44,11 +44,11 @@ impl Seen {
     }
 }
 
-/// Adds the chat's transcripts and locks, its record here, and the process that the record names.
-pub(super) fn add_signs(signs: Signs, host: &Host, conversation: &Conversation) -> Signs {
+/// The chat's transcripts and locks, its record here, and the process that the record names.
+pub(super) fn signs(host: &Host, chat: &Chat, conversation: &Conversation) -> Signs {
     let files = conversation.transcripts().into_iter().chain(conversation.locks()).chain([path(host, conversation)]);
     let holder = Seen::load(host, conversation).process.filter(|it| it.is_running());
-    signs.with_paths(files).with_processes(holder.map(|it| it.id))
+    signs::with_program(host, chat, "agy", files).with_processes(holder.map(|it| it.id))
 }
 
 /// Whether any process has the chat's lock file open. This finds kinds of lock that `os::is_locked` misses, but is too

@@ -92,9 +92,8 @@ impl Provider for Surface {
     }
 
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
-        let signs = kit::signs::with_program(host, chat, "agy");
-        let Some(conversation) = Conversation::find(host, &chat.session_id) else { return signs };
-        holders::add_signs(signs, host, &conversation).with_paths(sidecar::files(host, &conversation))
+        let Some(conversation) = Conversation::find(host, &chat.session_id) else { return Signs::default() };
+        holders::signs(host, chat, &conversation).with_paths(sidecar::files(host, &conversation))
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {

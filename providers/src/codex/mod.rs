@@ -78,7 +78,7 @@ impl Provider for Codex {
     }
 
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
-        kit::signs::with_program(host, chat, "codex").with_paths(Home::of(host).paths_of(&chat.session_id))
+        kit::signs::with_program(host, chat, "codex", Home::of(host).paths_of(&chat.session_id))
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {

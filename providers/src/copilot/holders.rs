@@ -72,9 +72,7 @@ pub(super) fn signs(host: &Host, chat: &Chat) -> Signs {
     let home = Home::of(host);
     let session = home.session(&chat.session_id).into_iter().flat_map(|it| [it.transcript(), it.folder]);
     let paths = session.chain([LIST_OF_WINDOWS, "logs"].map(|name| home.join(name)));
-    signs::with_program(host, chat, "copilot")
-        .with_paths(paths)
-        .with_processes(logs::live(host).iter().map(|log| log.process_id))
+    signs::with_program(host, chat, "copilot", paths).with_processes(logs::live(host).iter().map(|log| log.process_id))
 }
 
 impl<'a> Holders<'a> {

@@ -77,7 +77,7 @@ impl Provider for Cli {
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
         let id = session_id(&chat.session_id).into_iter();
         let files = id.flat_map(|id| [store::folders_of(host, &id), transcript::paths(host, &id)].concat());
-        seen::add_signs(signs::with_program(host, chat, "cursor-agent"), host, chat).with_paths(files)
+        seen::add_signs(signs::with_program(host, chat, "cursor-agent", files), host, chat)
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {

@@ -74,7 +74,7 @@ impl Provider for Cli {
 
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
         let transcripts = home::transcripts_of(host, &chat.session_id).unwrap_or_default();
-        kit::signs::with_program(host, chat, "gemini").with_paths(transcripts)
+        kit::signs::with_program(host, chat, "gemini", transcripts)
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {

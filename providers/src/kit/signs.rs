@@ -1,9 +1,12 @@
 //! The signs of a change in a chat that all vendors have in common.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use axiowl_core::{
-    os::{Signs, processes},
+    os::{
+        self, Signs,
+        processes::{self, Running},
+    },
     provider::{Chat, Host},
 };
 
@@ -19,11 +22,20 @@ pub(crate) fn ours(host: &Host, chat: &Chat) -> Signs {
     Signs::default().with_paths(folders).with_processes(plugins.chain(windows).chain(hosted))
 }
 
-/// Like `ours`, with every process that runs `program`, since one may hold the chat without a word to us.
-pub(crate) fn with_program(host: &Host, chat: &Chat, program: &str) -> Signs {
-    let runs_it =
-        |it: &processes::Running| it.name.trim_start_matches('.') == program || runs(&it.command_line, program);
-    ours(host, chat).with_processes(processes::all().into_iter().filter(runs_it).map(|it| it.id))
+/// Like `ours`, with the vendor's `paths`, and the processes of `program` that may hold the chat without a word to us:
+/// those that name it, work in its folder, or have one of those paths open.
+pub(crate) fn with_program(host: &Host, chat: &Chat, program: &str, paths: impl IntoIterator<Item = PathBuf>) -> Signs {
+    let paths = Vec::from_iter(paths);
+    let real: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let runs_it = |it: &Running| it.name.trim_start_matches('.') == program || runs(&it.command_line, program);
+    let may_hold = |it: &Running| {
+        let is_among_paths = |file: &PathBuf| real.iter().any(|path| file.starts_with(path));
+        it.command_line.iter().any(|word| word.ends_with(&chat.session_id))
+            || processes::cwd(it.id).zip(chat.cwd.as_ref()).is_some_and(|(cwd, own)| os::is_same_path(&cwd, own))
+            || processes::files_of(it.id).is_none_or(|files| files.iter().any(is_among_paths))
+    };
+    let holders = processes::all().into_iter().filter(runs_it).filter(may_hold).map(|it| it.id);
+    ours(host, chat).with_paths(paths).with_processes(holders)
 }
 
 /// Whether a command line is `program`, or `node` running a script of that name.

@@ -90,7 +90,7 @@ impl Provider for Cli {
     }
 
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
-        kit::signs::with_program(host, chat, "opencode").with_paths(kit::sqlite::files(Database::path(host)))
+        kit::signs::with_program(host, chat, "opencode", kit::sqlite::files(Database::path(host)))
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {

@@ -65,7 +65,7 @@ impl Provider for Cli {
     }
 
     fn signs(&self, host: &Host, chat: &Chat) -> Signs {
-        kit::signs::with_program(host, chat, "pi").with_paths(transcript::find(host, &chat.session_id))
+        kit::signs::with_program(host, chat, "pi", transcript::find(host, &chat.session_id))
     }
 
     fn presence(&self, host: &Host, chat: &Chat) -> Option<Presence> {
