@@ -4,6 +4,7 @@ use std::{
     collections::{HashMap, HashSet},
     ops::{ControlFlow, Range},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use axiowl_core::{
@@ -19,6 +20,9 @@ use crate::kit::{self, files, lines};
 
 /// Rollouts lie in `sessions/YEAR/MONTH/DAY/`.
 const DATE_LEVELS: usize = 3;
+const PREFIX: &str = "rollout-";
+/// A folder's time may be this coarse, and a rollout was looked up a moment before its time was noted.
+const CLOCK_SLACK: Duration = Duration::from_secs(3);
 const UUID_LENGTH: usize = 36;
 
 pub(super) struct Home(PathBuf);
@@ -57,11 +61,23 @@ impl Home {
     /// The rollouts of every thread that is not archived, oldest first. A compressed rollout is listed under its
     /// uncompressed name.
     pub(super) fn rollouts(&self) -> Result<Vec<PathBuf>> {
+        self.rollouts_named_with("")
+    }
+
+    /// All rollouts of a thread, oldest first. Codex starts another each time that the user edits an earlier prompt.
+    pub(super) fn rollouts_of(&self, thread: &str) -> Result<Vec<PathBuf>> {
+        let mut rollouts = self.rollouts_named_with(thread)?;
+        rollouts.retain(|path| thread_of(path).as_deref() == Some(thread));
+        Ok(rollouts)
+    }
+
+    fn rollouts_named_with(&self, word: &str) -> Result<Vec<PathBuf>> {
         let mut rollouts = vec![];
         let compressed = format!(".{}", lines::COMPRESSED);
         let mut folders = vec![(self.sessions(), 0)];
         while let Some((folder, level)) = folders.pop() {
-            for path in os::list(&folder)?.into_iter().map(|name| folder.join(name.trim_end_matches(&compressed))) {
+            let names = os::list(&folder)?.into_iter().filter(|name| !name.starts_with(PREFIX) || name.contains(word));
+            for path in names.map(|name| folder.join(name.trim_end_matches(&compressed))) {
                 if thread_of(&path).is_some() {
                     rollouts.push(path);
                 } else if level < DATE_LEVELS && path.is_dir() {
@@ -70,13 +86,6 @@ impl Home {
             }
         }
         rollouts.sort();
-        Ok(rollouts)
-    }
-
-    /// All rollouts of a thread, oldest first. Codex starts another each time that the user edits an earlier prompt.
-    pub(super) fn rollouts_of(&self, thread: &str) -> Result<Vec<PathBuf>> {
-        let mut rollouts = self.rollouts()?;
-        rollouts.retain(|path| thread_of(path).as_deref() == Some(thread));
         Ok(rollouts)
     }
 
@@ -169,10 +178,13 @@ fn newest_folders(sessions: PathBuf) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// A rollout of the same thread that was started after `current`. Only the newest day's folder is searched, where a new
-/// rollout would be.
-pub(super) fn successor(current: &Path) -> Option<PathBuf> {
+/// A rollout of the same thread that was started after `current`, which was its latest at `known_at`. Only the newest
+/// day's folder is searched, where a new rollout would be, and only if that has changed since.
+pub(super) fn successor(current: &Path, known_at: Timestamp) -> Option<PathBuf> {
     let today = newest_folders(current.ancestors().nth(DATE_LEVELS + 1)?.into()).nth(DATE_LEVELS)?;
+    if time::modified(&today).is_some_and(|at| time::after(at, CLOCK_SLACK) < known_at.min(time::now())) {
+        return None;
+    }
     let thread = thread_of(current)?;
     let of_thread =
         os::list(&today).ok()?.into_iter().filter(|name| name.contains(&thread)).map(|name| today.join(name));
@@ -186,7 +198,7 @@ pub(super) fn is_continuation(rollout: &Path) -> bool {
 
 /// The thread in `rollout-<time>-<thread>.jsonl` or `rollout-<time>-<thread>_<another id>.jsonl`.
 pub(super) fn thread_of(rollout: &Path) -> Option<String> {
-    let stem = rollout.file_name()?.to_str()?.strip_prefix("rollout-")?.strip_suffix(".jsonl")?.split('_').next()?;
+    let stem = rollout.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(".jsonl")?.split('_').next()?;
     thread_id(stem.get(stem.len().checked_sub(UUID_LENGTH)?..)?).ok()
 }
 

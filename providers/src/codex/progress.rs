@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axiowl_core::{Error, MessageId, Reason, Result, provider::Presence};
+use axiowl_core::{Error, MessageId, Reason, Result, provider::Presence, time};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -54,6 +55,8 @@ pub(super) struct Progress {
     earlier_end: Option<End>,
     message: Option<MessageId>,
     rollout: PathBuf,
+    /// When tracking began. The thread had no later rollout then.
+    began_at: Timestamp,
     /// The offset up to which `rollout` has been read.
     read_to: u64,
 }
@@ -64,15 +67,22 @@ impl Progress {
         let rollout = thread.path.clone().unwrap_or_default();
         let read_to = rollout.metadata().map_or(0, |metadata| metadata.len());
         let paused = matches!(rollout::last_turn(&rollout)?, Some(Turn::Ended { end: End::Interrupted, .. }));
-        let mut progress =
-            Self { thread: id.into(), message: Some(message), rollout, read_to, paused, ..Self::default() };
+        let mut progress = Self {
+            thread: id.into(),
+            message: Some(message),
+            rollout,
+            read_to,
+            paused,
+            began_at: time::now(),
+            ..Self::default()
+        };
         progress.take_status(id, &thread.status);
         Ok(progress)
     }
 
     /// Reads all of a thread's rollouts from their start, for a message that an earlier worker queued.
     pub(super) fn from_start(message: MessageId, id: &str, rollouts: Vec<PathBuf>) -> Self {
-        let mut progress = Self { thread: id.into(), message: Some(message), ..Self::default() };
+        let mut progress = Self { thread: id.into(), message: Some(message), began_at: time::now(), ..Self::default() };
         for rollout in rollouts {
             progress.switch_to(rollout);
         }
@@ -82,7 +92,7 @@ impl Progress {
     /// Reads the lines that the rollout has gained. A read that fails is repeated at the next call.
     pub(super) fn catch_up(&mut self) {
         // The successor is looked for first, so that the earlier rollout is complete when we read it for the last time.
-        let successor = home::successor(&self.rollout);
+        let successor = home::successor(&self.rollout, self.began_at);
         self.read_new_lines();
         if let Some(rollout) = successor {
             self.switch_to(rollout);
