@@ -1,6 +1,10 @@
 //! Recovering a claim or a turn that was left open by a process that has ended. Nothing is sent again on a guess.
 
-use std::{ops::ControlFlow, time::Duration};
+use std::{
+    ops::ControlFlow,
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{Tracker, presence_of, recipient, requeued, results::Ending, signs_of, turn_failed};
 use crate::{
@@ -11,6 +15,11 @@ use crate::{
     provider::{Fate, Provider, Said, Undelivered},
     store::Stored,
 };
+
+/// While a claim is being settled, the record is read at least this often, since a vendor may confirm by time alone.
+const CONFIRM_EVERY: Duration = Duration::from_secs(1);
+/// Each look at a turn may read its whole record, so the looks at a long turn are kept further apart, up to this.
+const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 /// Settles a claim whose owner has gone, by whether the provider's record shows the message.
 pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
@@ -46,7 +55,7 @@ pub(crate) fn confirm_claim(mail: &Mail, stored: &Stored) -> Result<()> {
             match provider.confirm(&mail.providers.host_of(provider, &row), &row.chat(), stored.id()) {
                 Ok(true) => break true,
                 _ if time::left(deadline).is_zero() => break false,
-                _ => waiter.wait(deadline),
+                _ => waiter.wait(deadline.min(time::deadline(CONFIRM_EVERY))),
             }
         }
     });
@@ -84,6 +93,7 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
     };
     let hosts = matches!(claim.by, Claimer::Worker { hosts: true, .. });
     let mut waiter = Waiter::new(|| signs_of(mail, &stored.envelope.to));
+    let began = Instant::now();
     let deadline = time::after(claim.at, mail.root.limits().turn);
     let method = stored.life.status.method.clone();
     let mut denied = stored.life.status.denied.clone();
@@ -119,7 +129,10 @@ pub(crate) fn follow_again(mail: &Mail, stored: &Stored) -> Result<()> {
                 let turn = found.is_ok_and(|(_, provider)| provider.has_turns()).then_some(Turn::Ended);
                 break Status { turn, ..Status::accepted(&method.unwrap_or_default()) };
             }
-            _ if time::now() < deadline => waiter.wait(time::deadline(time::until(deadline))),
+            _ if time::now() < deadline => {
+                thread::sleep((began.elapsed() / 10).min(LONGEST_GAP).min(time::until(deadline)));
+                waiter.wait(time::deadline(time::until(deadline)));
+            }
             _ => {
                 let Some((chat, turn)) = turn else {
                     return mail.store.apply(stored.id(), Event::Abandoned(overdue)).map(drop);
