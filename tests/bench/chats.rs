@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::{
     harness::{Run, new_id, scheduler::wake_ups, until},
-    measure::{compare, cpu_time, cpu_time_of_children, median, peak_memory, report, time_one},
+    measure::{
+        compare, cpu_time, cpu_time_of_children, mebibytes, median, peak_kibibytes, peak_memory, report, time, time_one,
+    },
     providers::{
         claude::Claude,
         codex::Variant,
@@ -13,12 +15,16 @@ use crate::{
 };
 
 /// Copies a closed chat's record, under as many other ids.
-fn add_old_chats(rig: &Rig<impl Vendor>, session: &str, count: usize) {
+fn copy_chat(rig: &Rig<impl Vendor>, session: &str, count: usize) {
     let found = Run::of(rig.machine.command("find").args([".", "-name", &format!("*{session}.jsonl")]), b"").ok();
     let (path, record) = (found.stdout.trim(), rig.machine.read(found.stdout.trim()));
     for id in (0..count).map(|_| new_id()) {
         rig.machine.write(path.replace(session, &id), record.replace(session, &id));
     }
+}
+
+fn add_old_chats(rig: &Rig<impl Vendor>, session: &str, count: usize) {
+    copy_chat(rig, session, count);
     assert!(rig.chats().len() > count);
     Run::of(&mut rig.machine.command("sync"), b"").ok();
 }
@@ -98,8 +104,16 @@ pub(crate) fn what_they_cost_us() {
 
 pub(crate) fn listing() {
     let rig = Rig::<Claude>::new();
-    add_old_chats(&rig, &rig.closed_chat("closed"), 20_000);
+    let session = rig.closed_chat("closed");
+    add_old_chats(&rig, &session, 20_000);
     let mut list = rig.machine.axiowl_command(&["--json", "list", "agents"]);
     let taken = median((0..5).map(|_| time_one(&mut list)).collect());
     report("list agents, with 20,000 chats", format!("{taken:.2?}, {}", peak_memory(&rig.machine, &list)));
+    let after_a_new_chat = |_| {
+        copy_chat(&rig, &session, 1);
+        let mut peak = String::new();
+        (time(|| peak = mebibytes(peak_kibibytes(&rig.machine, &list))), peak)
+    };
+    let (taken, peak) = median((0..5).map(after_a_new_chat).collect());
+    report("the first after a chat has come or gone", format!("{taken:.2?}, {peak}"));
 }

@@ -34,9 +34,9 @@ pub(crate) fn time_one(command: &mut Command) -> Duration {
     time_at_once(command, 1)
 }
 
-pub(crate) fn median<T: Copy + Ord>(mut values: Vec<T>) -> T {
+pub(crate) fn median<T: Ord>(mut values: Vec<T>) -> T {
     values.sort();
-    values[values.len() / 2]
+    values.swap_remove(values.len() / 2)
 }
 
 /// Runs ours and the reference in turns, so that both meet the same machine, and prints the ratio of their medians.
@@ -60,11 +60,15 @@ pub(crate) fn mebibytes(kibibytes: u64) -> String {
     format!("{:.1} MiB", kibibytes as f64 / 1024.0)
 }
 
-pub(crate) fn peak_memory(machine: &Machine, command: &Command) -> String {
+/// The peak memory of one run.
+pub(crate) fn peak_kibibytes(machine: &Machine, command: &Command) -> u64 {
     let mut timed = machine.command(real_program("time"));
     timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());
-    let peak = |_| Run::of(&mut timed, b"").ok().stderr.lines().last().unwrap().parse().unwrap();
-    mebibytes(median((0..21).map(peak).collect()))
+    Run::of(&mut timed, b"").ok().stderr.lines().last().unwrap().parse().unwrap()
+}
+
+pub(crate) fn peak_memory(machine: &Machine, command: &Command) -> String {
+    mebibytes(median((0..21).map(|_| peak_kibibytes(machine, command)).collect()))
 }
 
 /// The processes' sum, in KiB, of `Rss` (resident) or `Pss` (the same, with each shared page counted once).

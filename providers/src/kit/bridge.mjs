@@ -38,6 +38,15 @@ export function announce(state) {
   }
 }
 
+/** Mail that waits for a suspended window is tried again when one of the bridge's files is written. */
+function resumed() {
+  try {
+    publish("resumed", "");
+  } catch {
+    // A failure of ours must not break the user's chat.
+  }
+}
+
 /**
  * On Windows this fails while a scanner has the file open. AxiOwl ignores the files of a process that has ended.
  * @param {string} path
@@ -78,14 +87,6 @@ export function serve(handle) {
       connection.end(`${JSON.stringify(answer ?? {})}\n`);
     });
   });
-  // Mail that waits for a suspended window is tried again when one of these files is written.
-  const resumed = () => {
-    try {
-      publish("resumed", "");
-    } catch {
-      // A failure of ours must not break the user's chat.
-    }
-  };
   const stop = () => {
     process.off("SIGCONT", resumed);
     server.close();
