@@ -78,14 +78,14 @@ fn cut_power(node: &Machine) {
 }
 
 /// Each cut comes right after a few sends, while they are on their way.
-fn run(cuts: usize, skipped_sync: Option<&str>) -> checker::Verdict {
-    let nodes = [NODES[0], NODES[1]].map(|name| node(name, skipped_sync));
+fn run() -> checker::Verdict {
+    let nodes = [NODES[0], NODES[1]].map(|name| node(name, None));
     let (mut sshd, mut random, mut sent) = (join(&nodes[0], &nodes[1], NODES[1]), Rng::with_seed(1), vec![]);
     nodes[0].axiowl(&["node", "allow", NODES[1], "*"]).ok();
     nodes[0].send_and_wait("me@b", "hello").ok();
     nodes[1].send_and_wait("box@a", "hello").ok();
     nodes[0].bodies("box");
-    for _ in 0..cuts {
+    for _ in 0..CUTS {
         for _ in 0..random.usize(1..8) {
             let (sender, body) = (random.usize(..2), format!("message {}", sent.len()));
             let target = format!("{}@{}", ["bot", "box"][random.usize(..2)], NODES[random.usize(..2)]);
@@ -97,28 +97,37 @@ fn run(cuts: usize, skipped_sync: Option<&str>) -> checker::Verdict {
         // Now and then the link gets time to come up, so that cuts also fall into its work.
         random.bool().then(|| nodes[0].send_and_wait("me@b", "again").ok());
     }
+    judge(&nodes, sent)
+}
+
+fn judge(nodes: &[Machine; 2], sent: Vec<(String, Sent)>) -> checker::Verdict {
     comes_to_rest(&nodes.each_ref());
     let states = nodes.each_ref().map(receipts);
     let with_state =
         |(id, it): (String, Sent)| Sent { state: states[it.sender].get(&id).cloned().unwrap_or_default(), ..it };
-    checker::check(&Vec::from_iter(sent.into_iter().map(with_state)), &received(&nodes, false))
+    checker::check(&Vec::from_iter(sent.into_iter().map(with_state)), &received(nodes, false))
 }
 
 #[test]
 #[ignore = "needs OpenSSH"]
 #[expect(clippy::print_stdout, reason = "the counts are the run's report")]
 fn power_cuts_lose_nothing_that_was_acknowledged() {
-    let verdict = run(CUTS, None);
+    let verdict = run();
     println!("power: {CUTS} cuts, {verdict:?}");
     assert_eq!(verdict.faults, Faults::default());
 }
 
 #[test]
-#[ignore = "needs OpenSSH"]
+#[ignore = "needs the disk that `tests/run faults` builds"]
 #[expect(clippy::print_stdout, reason = "the counts are the run's report")]
 fn without_the_sync_of_the_log_the_first_cut_loses_mail() {
-    // Further cuts would also damage the database, and so end the run before it is judged.
-    let verdict = run(1, Some("store.sqlite3-wal"));
+    let nodes = [NODES[0], NODES[1]].map(|name| node(name, Some("store.sqlite3-wal")));
+    // This empties the log, so that no checkpoint comes in time to sync the message by another way.
+    nodes[0].axiowl(&["shutdown"]).ok();
+    let (target, body) = (format!("box@{}", NODES[0]), String::from("message 0"));
+    let id = nodes[0].send(&target, &body);
+    cut_power(&nodes[0]);
+    let verdict = judge(&nodes, vec![(id, Sent { sender: 0, target, body, state: String::new() })]);
     println!("power, with a sync taken out: {verdict:?}");
     assert!(verdict.faults.lost > 0);
 }
