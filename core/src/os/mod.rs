@@ -14,10 +14,10 @@ mod piped;
 mod platform;
 mod process;
 pub mod processes;
+mod signs;
 pub mod terminal;
 pub mod time;
 mod waiter;
-mod watch;
 
 pub(crate) use bell::Listener;
 pub use bell::{Bell, Signal, Subscription};
@@ -33,10 +33,9 @@ pub use piped::{Ending, Piped, Reaper, split_command};
 pub use platform::listen_on_pipe;
 pub use platform::{Socket, account, command_of_line, connect, rerun_without_elevation, spawn_detached};
 pub(crate) use platform::{
-    boot_id, change_stamp, file_identity, is_executable, is_on_network, is_private, machine_id, make_executable,
+    Watch, boot_id, change_stamp, file_identity, is_executable, is_on_network, is_private, machine_id, make_executable,
     make_private, open_and_locate, rename, sync_folder,
 };
 pub use process::Process;
+pub use signs::Signs;
 pub use waiter::Waiter;
-pub use watch::Signs;
-pub(crate) use watch::Watch;

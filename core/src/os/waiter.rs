@@ -38,9 +38,12 @@ impl<'a> Waiter<'a> {
     pub fn wait(&mut self, deadline: Instant) {
         thread::sleep((self.began.elapsed() / 2).clamp(SHORTEST_GAP, LONGEST_GAP));
         let Some(watch) = &self.watch else { return self.watch_afresh() };
-        // Windows reports that an open file has grown only once its cache is written out.
-        let is_reliable = watch.is_complete && !cfg!(windows);
-        let patience = if self.has_settled && is_reliable { LONGEST_QUIET } else { SETTLING };
+        // What the system will not watch is looked at after every gap.
+        let patience = match (watch.is_complete, self.has_settled) {
+            (false, _) => return,
+            (true, false) => SETTLING,
+            (true, true) => LONGEST_QUIET,
+        };
         let is_quiet = self.seen.recv_timeout(patience.min(time::left(deadline))).is_err();
         if is_quiet && !self.has_settled {
             self.watch_afresh();

@@ -3,6 +3,7 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
+mod watch;
 
 use std::{
     ffi::OsStr,
@@ -20,6 +21,7 @@ use std::{
 use nix::{libc, sys::signal, unistd};
 pub(crate) use system::{boot_id, is_on_network, machine_id};
 pub(super) use system::{open_files, terminal_of};
+pub(crate) use watch::Watch;
 
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     fs_err::File::open(folder)?.sync_all()

@@ -10,28 +10,9 @@ use std::{
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use waitpid_any::WaitHandle;
 
-use super::Process;
-
-/// Where a change that someone waits for will show.
-#[derive(Debug, Default)]
-pub struct Signs {
-    /// Files, and folders with the entries directly in them. They need not exist yet.
-    pub paths: Vec<PathBuf>,
-    /// The ids of processes whose end counts.
-    pub processes: Vec<u32>,
-}
+use crate::os::{Process, Signs};
 
 impl Signs {
-    pub fn with_paths(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        self.paths.extend(paths);
-        self
-    }
-
-    pub fn with_processes(mut self, ids: impl IntoIterator<Item = u32>) -> Self {
-        self.processes.extend(ids);
-        self
-    }
-
     /// A change to a folder above a path counts too, since the path may have come or gone with it.
     fn include(&self, changed: &Path) -> bool {
         self.paths.iter().any(|path| changed.starts_with(path) || path.starts_with(changed))
@@ -151,7 +132,6 @@ mod tests {
         assert!(signs().include(folder.path()) && !signs().include(&path.with_file_name("another")));
     }
 
-    #[cfg(unix)]
     #[test]
     fn a_process_is_watched_until_it_ends_and_one_that_has_ended_is_told_at_once() {
         let mut child = std::process::Command::new("/bin/sleep").arg("600").spawn().unwrap();

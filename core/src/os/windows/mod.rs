@@ -29,7 +29,7 @@ use windows_sys::{
     core::BOOL,
 };
 
-use super::terminal::Variables;
+use super::{Signs, terminal::Variables};
 
 /// The outcome of a call that returns zero when it fails.
 fn check(outcome: BOOL) -> io::Result<()> {
@@ -133,6 +133,18 @@ pub(crate) fn is_executable(_file: &std::fs::Metadata) -> bool {
 
 pub(crate) fn make_executable(_file: &fs_err::File) -> io::Result<()> {
     Ok(())
+}
+
+/// Watches nothing, so its caller looks for itself. Windows reports that an open file has grown only once its cache is
+/// written out, and a watched folder's handle would keep a vendor from renaming the folders above it.
+pub(crate) struct Watch {
+    pub is_complete: bool,
+}
+
+impl Watch {
+    pub(crate) fn new(_signs: Signs, _on_sign: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { is_complete: false }
+    }
 }
 
 #[cfg(test)]
