@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    harness::{Run, new_id, scheduler::wake_ups, until},
-    measure::{
-        compare, cpu_time, cpu_time_of_children, mebibytes, median, peak_kibibytes, peak_memory, report, time, time_one,
+    harness::{
+        Run, new_id,
+        scheduler::{cpu_time, wake_ups},
+        until,
     },
+    measure::{compare, cpu_time_of_children, mebibytes, median, peak_kibibytes, peak_memory, report, time, time_one},
     providers::{
         claude::Claude,
         codex::Variant,
@@ -91,9 +93,9 @@ fn measure_cost<V: Vendor>() {
     crowded.deliver("open", "after that");
     std::thread::sleep(Duration::from_secs(5));
     let worker = crowded.machine.processes("delivery-worker");
-    let before = (cpu_time(&worker), wake_ups(&worker));
+    let before = (cpu_time(&worker), wake_ups(&worker).unwrap());
     std::thread::sleep(Duration::from_secs(30));
-    let (spent, woken) = (cpu_time(&worker) - before.0, wake_ups(&worker) - before.1);
+    let (spent, woken) = (cpu_time(&worker) - before.0, wake_ups(&worker).unwrap() - before.1);
     report(&format!("{name}: a message that waits 30 s for a busy window"), format!("{spent:.2?}, {woken} wake-ups"));
 }
 

@@ -5,9 +5,9 @@ use std::{cell::Cell, process::Command, time::Duration};
 use serde_json::json;
 
 use crate::{
-    harness::{Machine, Run, mcp::Mcp, sshd::free_port, tmux::Window, until},
+    harness::{Machine, Run, mcp::Mcp, scheduler::cpu_time, sshd::free_port, tmux::Window, until},
     local::sender,
-    measure::{compare, cpu_time, mebibytes, memory, peak_memory, report, time, time_one},
+    measure::{compare, mebibytes, memory, peak_memory, report, time, time_one},
 };
 
 /// Adds copies of one message that `right` has read, each with an id, a body and a trace of its own.

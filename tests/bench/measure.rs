@@ -13,7 +13,7 @@ use nix::sys::{
     wait::{WaitPidFlag, WaitStatus, waitpid},
 };
 
-use crate::harness::{Machine, Run, real_program, scheduler::scheduler_sum};
+use crate::harness::{Machine, Run, real_program};
 
 pub(crate) fn time(work: impl FnOnce()) -> Duration {
     let began = Instant::now();
@@ -79,11 +79,6 @@ pub(crate) fn memory(ids: &[String], field: &str) -> u64 {
         line.trim().trim_end_matches(" kB").parse::<u64>().unwrap()
     };
     ids.iter().map(of).sum()
-}
-
-/// How long the processes' threads have run.
-pub(crate) fn cpu_time(ids: &[String]) -> Duration {
-    Duration::from_nanos(scheduler_sum(ids, 0))
 }
 
 /// The processor time of every process that `work` starts, detached ones too. All must have ended when it returns.

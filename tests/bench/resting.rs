@@ -6,10 +6,11 @@ use crate::{
     harness::{
         Machine,
         mcp::Mcp,
+        scheduler::cpu_time,
         sshd::{Sshd, give_access, join},
         until,
     },
-    measure::{cpu_time, mebibytes, median, memory, report, time, time_one},
+    measure::{mebibytes, median, memory, report, time, time_one},
     providers::{claude::Claude, rig::Rig},
 };
 

@@ -238,13 +238,13 @@ impl Machine {
     /// Waits until those processes have slept for longer than any interval at which they might poll.
     #[track_caller]
     pub(crate) fn sleeps(&self, word: &str) {
-        let mut since = (0, Instant::now());
+        let mut since = (None, Instant::now());
         until("they sleep", || {
             let woken = wake_ups(&self.processes(word));
             if woken != since.0 {
                 since = (woken, Instant::now());
             }
-            woken > 0 && since.1.elapsed() > Duration::from_secs(6)
+            woken.is_some() && since.1.elapsed() > Duration::from_secs(6)
         });
     }
 
