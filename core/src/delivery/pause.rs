@@ -36,7 +36,7 @@ impl Pause {
 
     /// If it is the chat that the message waits for, has `on_sign` called at its signs while this pause lasts.
     pub(super) fn watch(&mut self, signs: impl FnOnce() -> Signs, on_sign: impl Fn() + Send + Sync + 'static) {
-        self.watch = self.status.awaits_chat().then(|| Watch::new(signs(), on_sign));
+        self.watch = self.status.awaits_chat().then(|| Watch::new(signs, on_sign));
         if self.watch.as_ref().is_some_and(|watch| !watch.is_complete) {
             self.chat_changed();
         }

@@ -160,14 +160,17 @@ impl<'a> Tracker<'a> {
         let deadline = time::deadline(PRESENCE_LAG);
         let chat = self.row.party(|_| false);
         let mut waiter = Waiter::new(|| signs_of(self.mail, &chat));
-        while presence_of(self.mail, self.row) == Presence::Busy && !time::left(deadline).is_zero() {
+        loop {
+            let presence = presence_of(self.mail, self.row);
+            if presence != Presence::Busy || time::left(deadline).is_zero() {
+                return self.record_presence(presence);
+            }
             waiter.wait(deadline);
         }
-        self.note_presence();
     }
 
-    fn note_presence(&self) {
-        let noted = self.mail.directory.note_presence(&self.row.party(|_| false), presence_of(self.mail, self.row));
+    fn record_presence(&self, presence: Presence) {
+        let noted = self.mail.directory.note_presence(&self.row.party(|_| false), presence);
         noted.inspect_err(|error| tracing::warn!(%error, "the chat's presence was not recorded")).ok();
     }
 
@@ -304,7 +307,7 @@ impl Progress for Tracker<'_> {
         let is_blocked = status.turn == Some(Turn::Blocked);
         if !self.is_hosting.get() && was_blocked != is_blocked {
             // The window has begun or ceased to wait for its user, who learns of that from its presence.
-            self.note_presence();
+            self.record_presence(presence_of(self.mail, self.row));
         }
         let event = if stage == Stage::InMemory { Event::Queued(claim, status) } else { Event::Handed(claim, status) };
         // A full disk must not end a turn that has begun. The status is written again when the turn ends.
@@ -315,7 +318,7 @@ impl Progress for Tracker<'_> {
         written.inspect_err(|error| tracing::warn!(%error, "the hand-over was not recorded")).ok();
         if earlier.is_none() {
             if self.has_audience() {
-                self.note_presence();
+                self.record_presence(presence_of(self.mail, self.row));
             }
             // The next attempt may start now and write a marker of its own, so ours is removed first.
             if !self.is_hosting.get() && self.is_marked.take() {

@@ -54,7 +54,7 @@ impl Slot {
             // The first in line watches all who run, and each other one only the holder just ahead.
             let watched = live.iter().take(if live.len() == most { most } else { 1 }).filter_map(|it| it.process);
             let on_change = Arc::clone(&self.on_change);
-            *watch = Some(Watch::new(Signs::default().with_processes(watched), move || on_change()));
+            *watch = Some(Watch::new(|| Signs::default().with_processes(watched), move || on_change()));
             let cause = format!("{most} programs already run on {}", self.root.name);
             return Err(
                 Error::new(Reason::TargetBusy, cause).hint("it goes in its turn; the limit is `limits.programs`")

@@ -4,6 +4,7 @@ mod agents;
 mod discovery;
 mod grants;
 mod listing;
+mod merge;
 mod node_names;
 mod nodes;
 pub(crate) mod registry;

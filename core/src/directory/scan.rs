@@ -51,6 +51,9 @@ impl Scan {
 impl Digest {
     /// If this fails, the next discovery is only slower.
     pub(super) fn save(&self, file: &Path) {
-        os::overwrite(file, self.0.as_flattened()).ok();
+        let bytes = self.0.as_flattened();
+        if fs_err::read(file).ok().as_deref() != Some(bytes) {
+            os::overwrite(file, bytes).ok();
+        }
     }
 }

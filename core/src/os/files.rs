@@ -88,21 +88,21 @@ pub fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
-    let mut draft = Draft::of(path)?;
-    draft.write_all(bytes)?;
+    let mut replacement = Replacement::of(path)?;
+    replacement.write_all(bytes)?;
     if durable {
-        draft.file.as_file().sync_all()?;
+        replacement.file.as_file().sync_all()?;
     }
-    draft.finish()
+    replacement.finish()
 }
 
-/// A file's next content, in a temporary file beside it. Dropping the draft leaves the file as it is.
-pub struct Draft<'a> {
+/// A file's next content, in a temporary file beside it. Dropping this leaves the file as it is.
+pub struct Replacement<'a> {
     path: &'a Path,
     file: NamedTempFile,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Replacement<'a> {
     pub fn of(path: &'a Path) -> io::Result<Self> {
         let file = in_folder(path, |path| tempfile::Builder::new().prefix(".axiowl-").tempfile_in(parent(path)))?;
         if let Ok(old) = path.metadata() {
@@ -111,7 +111,7 @@ impl<'a> Draft<'a> {
         Ok(Self { path, file })
     }
 
-    /// Renames the draft into place, without a sync.
+    /// Renames the new file into place, without a sync.
     pub fn finish(self) -> io::Result<()> {
         // On Windows, `keep` also clears the "temporary" attribute, which tells the system to avoid writing the file to
         // disk.
@@ -120,7 +120,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Write for Draft<'_> {
+impl Write for Replacement<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }

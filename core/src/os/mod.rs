@@ -25,7 +25,9 @@ pub use child::{Child, Output};
 pub(crate) use eager_file::EagerFile;
 pub use environment::Environment;
 pub(crate) use environment::look_up;
-pub use files::{Draft, create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace};
+pub use files::{
+    Replacement, create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace,
+};
 pub(crate) use files::{sync_all, touch};
 pub use lock::{Lock, is_locked};
 pub use piped::{Ending, Piped, Reaper, split_command};

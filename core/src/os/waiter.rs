@@ -53,6 +53,6 @@ impl<'a> Waiter<'a> {
 
     fn watch_afresh(&mut self) {
         let sender = self.sender.clone();
-        self.watch = Some(Watch::new((self.signs)(), move || _ = sender.try_send(())));
+        self.watch = Some(Watch::new(&self.signs, move || _ = sender.try_send(())));
     }
 }

@@ -23,6 +23,7 @@ use super::{
     server::Server,
     steer,
 };
+use crate::kit::idle::IdleTimer;
 
 /// A server that has been idle for this long is not about to run the message.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -196,18 +197,18 @@ impl Follower<'_> {
         let resume = json!({"threadId": self.progress.thread, "excludeTurns": true});
         let mut is_subscribed = daemon.call("thread/resume", resume.clone()).is_ok();
         let mut last_heard = Instant::now();
-        let mut idle_since = None;
+        let mut idle = IdleTimer::new(IDLE_TIMEOUT);
         while self.progress.end.is_none() && !self.progress.paused && !self.is_overdue() {
             let is_active = self.progress.active.contains(&self.progress.thread);
-            idle_since = idle_since.or(Some(Instant::now())).filter(|_| !is_active);
+            idle.note(!is_active);
+            if idle.has_run_out() {
+                return;
+            }
             // The rollout is read for a while after each notification, since it may lag behind.
             let is_quiet = last_heard.elapsed() > WRITE_LAG;
             is_subscribed = is_subscribed || (is_quiet && daemon.call("thread/resume", resume.clone()).is_ok());
-            let deadline = match idle_since {
-                Some(since) if since.elapsed() >= IDLE_TIMEOUT => return,
-                None if is_quiet && is_subscribed => self.delivery.finish_by,
-                _ => time::deadline(POLL_INTERVAL),
-            };
+            let will_be_told = is_active && is_quiet && is_subscribed;
+            let deadline = if will_be_told { self.delivery.finish_by } else { time::deadline(POLL_INTERVAL) };
             match self.hear(&mut daemon, deadline) {
                 Ok(true) => last_heard = Instant::now(),
                 Ok(false) => {}

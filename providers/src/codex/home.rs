@@ -97,7 +97,7 @@ impl Home {
     /// The files that change with a thread: its rollout, the locks, and the folders in which a new rollout would appear.
     pub(super) fn paths_of(&self, thread: &str) -> Vec<PathBuf> {
         let rollout = self.rollout(thread).ok().flatten();
-        newest_folders(self.sessions()).chain(rollout).chain([self.locks()]).collect()
+        newest_folders(self.sessions()).into_iter().chain(rollout).chain([self.locks()]).collect()
     }
 
     /// The latest name of each thread that has one.
@@ -170,18 +170,21 @@ impl Home {
 }
 
 /// `sessions` itself, and then the folders of the newest year, month and day.
-fn newest_folders(sessions: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let newest_in = |folder: &PathBuf| files::children(folder).into_iter().filter(|path| path.is_dir()).max();
-    (0..=DATE_LEVELS).scan(None, move |folder: &mut Option<PathBuf>, _| {
-        *folder = folder.as_ref().map_or_else(|| Some(sessions.clone()), newest_in);
-        folder.clone()
-    })
+fn newest_folders(sessions: PathBuf) -> Vec<PathBuf> {
+    let mut folders = vec![sessions];
+    while folders.len() <= DATE_LEVELS
+        && let Some(last) = folders.last()
+        && let Some(newest) = files::children(last).into_iter().filter(|path| path.is_dir()).max()
+    {
+        folders.push(newest);
+    }
+    folders
 }
 
 /// A rollout of the same thread that was started after `current`, which was its latest at `known_at`. Only the newest
 /// day's folder is searched, where a new rollout would be, and only if that has changed since.
 pub(super) fn successor(current: &Path, known_at: Timestamp) -> Option<PathBuf> {
-    let today = newest_folders(current.ancestors().nth(DATE_LEVELS + 1)?.into()).nth(DATE_LEVELS)?;
+    let today = newest_folders(current.ancestors().nth(DATE_LEVELS + 1)?.into()).into_iter().nth(DATE_LEVELS)?;
     if time::modified(&today).is_some_and(|at| time::after(at, CLOCK_SLACK) < known_at.min(time::now())) {
         return None;
     }

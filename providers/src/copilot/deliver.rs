@@ -16,7 +16,7 @@ use super::{
     home::{Home, Session},
     resume,
 };
-use crate::kit::errors::busy;
+use crate::kit::{errors::busy, idle::IdleTimer};
 
 const METHOD: &str = "extension";
 /// How long after a session opens its extension may still be starting.
@@ -65,7 +65,7 @@ fn follow(
     mut turn: Turn,
 ) -> Result<(), Undelivered> {
     let mut is_taken = false;
-    let mut idle_until = None;
+    let mut idle = IdleTimer::new(TRANSCRIPT_DELAY);
     let mut waiter = host.waiter(&delivery.chat);
     let deadline = |is_taken| if is_taken { delivery.finish_by } else { delivery.accept_by };
     while Instant::now() < deadline(is_taken) {
@@ -73,9 +73,8 @@ fn follow(
         let is_closed = queue.is_none() && matches!(Holders::now(host).holder(session), Holder::Nobody);
         let is_queued = queue.as_ref().is_some_and(|queue| queue.has(delivery.id));
         // If the extension does not answer, the chat may still be working, so that does not count as idle time.
-        let is_idle = !is_queued && queue.is_some_and(|queue| !queue.working);
-        idle_until = idle_until.or(Some(time::deadline(TRANSCRIPT_DELAY))).filter(|_| is_idle);
-        let is_over = is_closed || idle_until.is_some_and(|at| Instant::now() >= at);
+        idle.note(!is_queued && queue.is_some_and(|queue| !queue.working));
+        let is_over = is_closed || idle.has_run_out();
 
         if turn.is_recorded()? {
             is_taken = true;
@@ -96,7 +95,7 @@ fn follow(
         } else if is_over {
             break;
         }
-        waiter.wait(idle_until.unwrap_or(deadline(is_taken)));
+        waiter.wait(idle.deadline().unwrap_or(deadline(is_taken)));
     }
     let cause = "Copilot took the message, but neither its queue nor its transcript shows it";
     Err(Error::new(Reason::Interrupted, cause).hint("look for its id in the chat before you send it again").into())

@@ -8,6 +8,7 @@ pub(crate) mod errors;
 pub(crate) mod files;
 pub(crate) mod headless;
 pub(crate) mod hooks;
+pub(crate) mod idle;
 pub(crate) mod lines;
 pub(crate) mod program;
 pub(crate) mod project;

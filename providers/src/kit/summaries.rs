@@ -78,7 +78,7 @@ pub(crate) fn scan_each<S: Summary>(cache: &Path, mut paths: Vec<PathBuf>, mut v
         return;
     }
     // If the cache cannot be written, the next scan is only slower.
-    let mut draft = os::Draft::of(cache).map(BufWriter::new).ok();
+    let mut new = os::Replacement::of(cache).map(BufWriter::new).ok();
     let mut has_changed = false;
     for path in paths {
         let Ok(metadata) = lines::metadata(&path) else { continue };
@@ -93,13 +93,13 @@ pub(crate) fn scan_each<S: Summary>(cache: &Path, mut paths: Vec<PathBuf>, mut v
             line = serde_json::to_string(&(&key, &entry)).unwrap_or_default();
             has_changed = true;
         }
-        draft.take_if(|draft| writeln!(draft, "{line}").is_err());
+        new.take_if(|new| writeln!(new, "{line}").is_err());
         let modified = metadata.modified().ok().and_then(|time| time.try_into().ok());
         visit(Transcript { path, modified, summary: entry.summary });
     }
     has_changed |= old.count() > 0;
-    if let Some(Ok(draft)) = draft.filter(|_| has_changed).map(BufWriter::into_inner) {
-        draft.finish().ok();
+    if let Some(Ok(new)) = new.filter(|_| has_changed).map(BufWriter::into_inner) {
+        new.finish().ok();
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
     errors,
     holders::{self, Holder},
 };
+use crate::kit::idle::IdleTimer;
 
 const METHOD: &str = "plugin_prompt";
 /// How long a process may take to show that it is not suspended.
@@ -85,18 +86,17 @@ fn request(delivery: &Delivery, session: &Session) -> Value {
 fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder, stored_at: i64) -> Result<(), Error> {
     let session_id = &delivery.chat.session_id;
     let mut reported = None;
-    let mut idle_until = None;
+    let mut idle = IdleTimer::new(IDLE_TIMEOUT);
     let mut waiter = host.waiter(&delivery.chat);
     while Instant::now() < delivery.finish_by {
         // The activity is read before the database, so that a turn which ends in between is not taken for an
         // interrupted one.
         let activity = holder.activity(session_id).or_else(|| holders::turn_in(host, session_id));
-        let is_idle = activity.as_ref().is_some_and(|it| it.presence == Presence::Idle);
-        idle_until = idle_until.or(Some(time::deadline(IDLE_TIMEOUT))).filter(|_| is_idle);
+        idle.note(activity.as_ref().is_some_and(|it| it.presence == Presence::Idle));
         let ending = match (database.ending(session_id, stored_at), &activity) {
             (Ok(Some(ending)), _) => Some(ending.map_err(|error| errors::explain(&error))),
             (_, None) => Some(Err(errors::unanswered(session_id, "OpenCode was closed"))),
-            (Ok(None), Some(it)) if idle_until.is_some_and(|at| Instant::now() >= at) => {
+            (Ok(None), Some(it)) if idle.has_run_out() => {
                 let stopped = || errors::unanswered(session_id, "the turn was stopped");
                 Some(Err(it.trouble.as_deref().map_or_else(stopped, errors::explain_text)))
             }
@@ -117,7 +117,7 @@ fn follow(host: &Host, delivery: &Delivery, database: &Database, holder: &Holder
             None => delivery.accepted(METHOD),
         }
         reported = obstacle;
-        waiter.wait(idle_until.unwrap_or(delivery.finish_by));
+        waiter.wait(idle.deadline().unwrap_or(delivery.finish_by));
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use super::{
     holders::{self, Holder},
     transcript::Turn,
 };
+use crate::kit::idle::IdleTimer;
 
 const METHOD: &str = "extension";
 /// How long an idle chat may take to begin a turn for an urgent message that came just as its last turn ended.
@@ -45,17 +46,16 @@ pub(super) fn post(host: &Host, delivery: &Delivery, holder: &Holder, turn: Turn
 /// memory until its next tool call.
 fn follow(host: &Host, delivery: &Delivery, mut turn: Turn, steers: bool) -> Result<(), Undelivered> {
     let session = &delivery.chat.session_id;
-    let mut idle_until = None;
+    let mut idle = IdleTimer::new(TURN_START_TIMEOUT);
     let mut waiter = host.waiter(&delivery.chat);
     while Instant::now() < delivery.finish_by {
         // Presence is read before the file, so that all that the turn wrote has been read before we act on its end.
         let presence = holders::of(host, session).map(|holder| holder.state.presence);
-        idle_until =
-            idle_until.or(Some(time::deadline(TURN_START_TIMEOUT))).filter(|_| presence == Some(Presence::Idle));
+        idle.note(presence == Some(Presence::Idle));
         let is_recorded = turn.is_recorded();
         match (is_recorded, presence) {
             (false, None) if steers => return Err(Undelivered::Unread),
-            (false, _) if steers && idle_until.is_some_and(|at| Instant::now() >= at) => {
+            (false, _) if steers && idle.has_run_out() => {
                 let cause = "its user stopped the turn, which put it into Pi's editor unread";
                 delivery.dropped(&Error::new(Reason::ProviderRejected, cause).hint("send it again"));
                 return Ok(());
@@ -78,7 +78,8 @@ fn follow(host: &Host, delivery: &Delivery, mut turn: Turn, steers: bool) -> Res
                 }
             }
         }
-        waiter.wait(if is_recorded || steers { idle_until.unwrap_or(delivery.finish_by) } else { delivery.accept_by });
+        let is_taken = is_recorded || steers;
+        waiter.wait(if is_taken { idle.deadline().unwrap_or(delivery.finish_by) } else { delivery.accept_by });
     }
     Ok(())
 }

@@ -55,7 +55,7 @@ impl Directory {
     }
 
     /// Stores what differs between two states of the rows. Says whether a chat has opened, closed, or begun or ended a turn.
-    pub(crate) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
+    pub(super) fn save_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<bool> {
         if before == after {
             return Ok(false);
         }
@@ -80,7 +80,12 @@ impl Directory {
     pub(crate) fn note_presence(&self, chat: &Party, presence: Presence) -> Result<()> {
         let Some(before) = self.local_row(chat)? else { return Ok(()) };
         let after = AgentRow { presence: Some(presence), last_seen_at: Some(time::now()), ..before.clone() };
-        if self.save_presence(&[before], &[after])? {
+        self.publish_presence(&[before], &[after])
+    }
+
+    /// Like `save_presence`, and tells the links and `watch` of the change.
+    pub(crate) fn publish_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<()> {
+        if self.save_presence(before, after)? {
             self.root.registry_changed();
         }
         Ok(())

@@ -52,7 +52,8 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn new(signs: Signs, on_sign: impl Fn() + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(signs: impl FnOnce() -> Signs, on_sign: impl Fn() + Send + Sync + 'static) -> Self {
+        let signs = signs();
         let (watched, paths): (Vec<_>, Vec<_>) = signs.paths.iter().filter_map(|path| resolve(path)).unzip();
         let subscriber = Arc::new(Subscriber { signs: Signs { paths, ..signs }, on_sign: Box::new(on_sign) });
         let mut subscribers = SUBSCRIBERS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -115,7 +116,7 @@ mod tests {
     #[track_caller]
     fn is_told(signs: Signs, change: impl FnOnce()) {
         let (sender, told) = mpsc::channel();
-        let watch = Watch::new(signs, move || _ = sender.send(()));
+        let watch = Watch::new(|| signs, move || _ = sender.send(()));
         change();
         assert!(watch.is_complete && told.recv_timeout(Duration::from_secs(60)).is_ok());
     }

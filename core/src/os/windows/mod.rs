@@ -142,7 +142,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn new(_signs: Signs, _on_sign: impl Fn() + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(_signs: impl FnOnce() -> Signs, _on_sign: impl Fn() + Send + Sync + 'static) -> Self {
         Self { is_complete: false }
     }
 }
