@@ -25,15 +25,14 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 /// Waits until `probe` has a value.
 #[track_caller]
 pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    let mut pause = Duration::from_millis(5);
+    let began = Instant::now();
     loop {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(200));
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        // Most probes start a program, so a long wait looks less often, and leaves the processors to what it waits for.
+        std::thread::sleep(began.elapsed().clamp(Duration::from_millis(5), Duration::from_millis(400)));
     }
 }
 

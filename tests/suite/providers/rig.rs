@@ -182,7 +182,7 @@ impl<V: Vendor> Rig<V> {
     pub(crate) fn last_receipt(&self, id: &str) -> Value {
         eventually("the worker is done", || {
             let is_done = self.machine.processes("delivery-worker").is_empty();
-            Some(self.machine.trace(id)).filter(|receipt| is_done && receipt["state"] != "accepted_by_axiowl")
+            is_done.then(|| self.machine.trace(id)).filter(|receipt| receipt["state"] != "accepted_by_axiowl")
         })
     }
 

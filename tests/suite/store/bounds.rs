@@ -1,5 +1,7 @@
 //! What one sender or peer can make a node do is bounded, and a node can be brought to rest.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::pair;
@@ -81,9 +83,9 @@ fn an_agent_past_a_peers_five_thousandth_can_be_addressed() {
     let rows: String = (0..5200).map(|number| format!("box{number}\tmailbox\n")).collect();
     gpu.write(gpu.state("registry/agents.tsv"), format!("display_name\tprovider\n{rows}"));
     laptop.axiowl(&["discover", "--node", "gpu"]).ok();
-    let listed = laptop.json(&["list", "agents", "--all"]).ok().stdout;
-    let mut unlisted =
-        (0..5200).map(|number| format!("box{number}")).filter(|name| !listed.contains(&format!("\"{name}@gpu\"")));
+    let agents = laptop.json(&["list", "agents", "--all"]).ok().lines();
+    let listed: HashSet<_> = agents.iter().map(|agent| agent["name"].as_str().unwrap()).collect();
+    let mut unlisted = (0..5200).map(|number| format!("box{number}")).filter(|name| !listed.contains(name.as_str()));
     for suffix in ["@gpu", ""] {
         let name = unlisted.next().unwrap();
         laptop.send_and_wait(&format!("{name}{suffix}"), "found").ok();

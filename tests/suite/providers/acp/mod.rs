@@ -112,6 +112,7 @@ impl Agent for Kimi {
 agent!(Kilo, kilo, "kilo", |machine: &mut Machine, url: &str| {
     set(machine, &["KILO_DISABLE_AUTOUPDATE", "KILO_DISABLE_MODELS_FETCH", "KILO_NO_DAEMON"].map(|name| (name, "1")));
     set(machine, &[("KILO_TELEMETRY_LEVEL", "off")]);
+    super::opencode::speed_up(machine, "KILO");
     let provider = json!({"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url, "apiKey": "none"}, "models": {"scripted-model": {}}});
     let config = json!({"model": "scripted/scripted-model", "enabled_providers": ["scripted"], "provider": {"scripted": provider}});
     machine.write(".config/kilo/kilo.json", config.to_string());
