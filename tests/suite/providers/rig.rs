@@ -59,6 +59,8 @@ pub(crate) fn equip<V: Vendor>(machine: &mut Machine) -> Model {
         symlink(real_program("node"), tools.join("node")).unwrap();
         machine.env.insert("PATH".into(), format!("{}:{}", tools.display(), machine.env["PATH"]));
         machine.env.insert("TMPDIR".into(), temporary.display().to_string());
+        // Or else Node.js compiles a vendor's program anew for each test.
+        machine.env.insert("NODE_COMPILE_CACHE".into(), concat!(env!("CARGO_TARGET_TMPDIR"), "/node").into());
     }
     symlink(V::program(), tools.join(V::HEADLESS[0])).unwrap();
     let model = Model::start(V::WIRE);

@@ -89,11 +89,11 @@ impl<const NUMBER: u8> Vendor for Release<NUMBER> {
 }
 
 /// Halves the processor time that OpenCode, or its fork Kilo, takes to start. Most of that goes to reading a catalogue of
-/// models that no test uses, and some to a last stage of compiling that only a long run gains from.
+/// models that no test uses, and some to an optimising compiler that only a long run gains from.
 pub(super) fn speed_up(machine: &mut Machine, prefix: &str) {
     let no_models = machine.write(".config/no-models.json", "{}");
     machine.env.insert(format!("{prefix}_MODELS_PATH"), no_models.display().to_string());
-    machine.env.insert("BUN_JSC_useFTLJIT".into(), "0".into());
+    machine.env.insert("BUN_JSC_useDFGJIT".into(), "0".into());
 }
 
 fn free_port() -> u16 {
