@@ -1,11 +1,18 @@
 //! Mail into the vendors' real chats, with many old chats on disk.
 
-use std::time::{Duration, Instant};
+use std::{
+    io::Write,
+    os::unix::net::UnixStream,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
 
 use crate::{
     harness::{
         Run, new_id,
         scheduler::{cpu_time, wake_ups},
+        tmux::Window,
         until,
     },
     measure::{compare, cpu_time_of_children, mebibytes, median, peak_kibibytes, peak_memory, report, time, time_one},
@@ -45,6 +52,29 @@ fn time_to_model<F: FnOnce()>(rig: &Rig<impl Vendor>, prepare: impl FnOnce(Strin
     taken
 }
 
+fn time_typed(rig: &Rig<impl Vendor>, window: &Window) -> Duration {
+    time_to_model(rig, |words| {
+        window.write(&words);
+        || window.press("Enter")
+    })
+}
+
+/// The least that any sender needs to reach a Claude Code window: one write to its inbox, with nothing started or stored.
+fn measure_bare_inbox() {
+    let rig = &Rig::<Claude>::new();
+    let window = rig.open_chat("open");
+    let files = rig.machine.home.join(".claude/sessions").read_dir().unwrap();
+    let mut sessions = files.filter_map(|file| serde_json::from_str(&rig.machine.read(file.unwrap().path())).ok());
+    let session: Value = sessions.find(|it: &Value| it["messagingSocketPath"].is_string()).unwrap();
+    let post = |words: String| {
+        let frame = json!({"type": "user", "message": {"role": "user", "content": words}, "from": "bench"});
+        let mut inbox = UnixStream::connect(session["messagingSocketPath"].as_str().unwrap()).unwrap();
+        inbox.write_all(format!("{frame}\n").as_bytes()).unwrap();
+    };
+    let posted = || time_to_model(rig, |words| || post(words));
+    compare("claude: a bare write to its inbox, against pressing Enter", 21, posted, || time_typed(rig, &window));
+}
+
 fn measure<V: Vendor>(resume: &[&str]) {
     let rig = Rig::<V>::new();
     let session = rig.closed_chat("closed");
@@ -55,17 +85,13 @@ fn measure<V: Vendor>(resume: &[&str]) {
     let by_hand = || time_to_model(rig, |words| || drop(rig.run(&[resume, &[&session, &{ words }]].concat()).ok()));
     compare(&format!("{name}: into a closed chat, against its own resume"), 11, || send("closed"), by_hand);
     let window = rig.open_chat("open");
-    let typed = || {
-        time_to_model(rig, |words| {
-            window.write(&words);
-            || window.press("Enter")
-        })
-    };
+    let typed = || time_typed(rig, &window);
     compare(&format!("{name}: into a window, against pressing Enter"), 21, || send("open"), typed);
 }
 
 pub(crate) fn against_their_own_ways() {
     measure::<Claude>(&["-p", "--resume"]);
+    measure_bare_inbox();
     measure::<Variant<true, true>>(&["exec", "--skip-git-repo-check", "resume"]);
 }
 
