@@ -1,6 +1,6 @@
 //! What Linux's scheduler has counted for running processes.
 
-use std::{fs, time::Duration};
+use std::fs;
 
 /// The sum of one of the scheduler's figures over the processes' threads. `None` if there is no process, or one has gone,
 /// since a process that does not run must not pass for one that is idle.
@@ -16,8 +16,9 @@ fn sum(ids: &[String], column: usize) -> Option<u64> {
 
 /// How long the processes' threads have run.
 #[track_caller]
-pub(crate) fn cpu_time(ids: &[String]) -> Duration {
-    Duration::from_nanos(sum(ids, 0).expect("the processes that are measured must be running"))
+#[cfg(target_os = "linux")]
+pub(crate) fn cpu_time(ids: &[String]) -> std::time::Duration {
+    std::time::Duration::from_nanos(sum(ids, 0).expect("the processes that are measured must be running"))
 }
 
 /// How often the processes' threads have been given a processor.
