@@ -1,6 +1,9 @@
 //! A terminal window, as a user would have it: a tmux server of its own, on a socket in the scratch home.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 use super::{Machine, Run, machine::signal, new_id, real_program, until};
 
@@ -77,7 +80,20 @@ impl<'a> Window<'a> {
     #[track_caller]
     pub(crate) fn submit(&self, text: &str) {
         self.write(text);
-        self.press("Enter");
+        if self.pastes {
+            return self.press("Enter");
+        }
+        // On busy processors, a window that is typed into now and then misses the key. Its user would press it again.
+        let typed = self.screen();
+        let mut pressed_at: Option<Instant> = None;
+        until("the window takes the Enter", || {
+            let has_reacted = pressed_at.is_some() && self.screen() != typed;
+            if !has_reacted && pressed_at.is_none_or(|at| at.elapsed() > Duration::from_secs(5)) {
+                self.press("Enter");
+                pressed_at = Some(Instant::now());
+            }
+            has_reacted
+        });
     }
 }
 
