@@ -244,7 +244,7 @@ impl Machine {
             if woken != since.0 {
                 since = (woken, Instant::now());
             }
-            woken.is_some() && since.1.elapsed() > Duration::from_secs(6)
+            woken.is_some_and(|count| count > 0) && since.1.elapsed() > Duration::from_secs(6)
         });
     }
 

@@ -84,8 +84,9 @@ fn an_agent_past_a_peers_five_thousandth_can_be_addressed() {
     gpu.write(gpu.state("registry/agents.tsv"), format!("display_name\tprovider\n{rows}"));
     laptop.axiowl(&["discover", "--node", "gpu"]).ok();
     let agents = laptop.json(&["list", "agents", "--all"]).ok().lines();
-    let listed: HashSet<_> = agents.iter().map(|agent| agent["name"].as_str().unwrap()).collect();
-    let mut unlisted = (0..5200).map(|number| format!("box{number}")).filter(|name| !listed.contains(name.as_str()));
+    let listed: HashSet<_> = agents.iter().map(|agent| agent["address"].as_str().unwrap()).collect();
+    let mut unlisted =
+        (0..5200).map(|number| format!("box{number}")).filter(|name| !listed.contains(&*format!("{name}@gpu")));
     for suffix in ["@gpu", ""] {
         let name = unlisted.next().unwrap();
         laptop.send_and_wait(&format!("{name}{suffix}"), "found").ok();

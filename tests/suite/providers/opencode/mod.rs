@@ -88,8 +88,8 @@ impl<const NUMBER: u8> Vendor for Release<NUMBER> {
     }
 }
 
-/// Halves the processor time that OpenCode, or its fork Kilo, takes to start. Most of that goes to reading a catalogue of
-/// models that no test uses, and some to an optimising compiler that only a long run gains from.
+/// Spares OpenCode, or its fork Kilo, a catalogue of models that no test uses, and an optimising compiler that only a long
+/// run gains from. That halves the processor time of OpenCode's start.
 pub(super) fn speed_up(machine: &mut Machine, prefix: &str) {
     let no_models = machine.write(".config/no-models.json", "{}");
     machine.env.insert(format!("{prefix}_MODELS_PATH"), no_models.display().to_string());
