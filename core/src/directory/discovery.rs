@@ -12,6 +12,7 @@ use super::{
     AgentRow, Directory, Scan,
     merge::{can_be_forgotten, give_handles, merge, refresh, take_over},
     registry::{FEW_ROWS, Row, hash},
+    scan::Digest,
 };
 use crate::{
     model::{Ability, About, Destination, Error, Found, NodeName, Result},
@@ -83,12 +84,13 @@ impl Directory {
         }
         let digest = scan.digest(hash((self.agents_stamp(), self.store.read()?.instance()?)));
         let digest_file = self.root.join("runtime/scans").join(provider.id);
-        let can_forget = match scan.changes(&digest, &digest_file) {
+        let saved = Digest::load(&digest_file);
+        let can_forget = match scan.changes(&digest, &saved) {
             Some(changed) if self.merge_presence(provider, &scan, &changed)? => false,
             _ => self.merge_all(provider, &scan)?,
         };
         // While a row is still to be forgotten, each discovery has to look at all of them.
-        if !can_forget {
+        if !can_forget && digest != saved {
             digest.save(&digest_file);
         }
         self.clear_lacks_tools(provider, |_| false).map(|()| (scan.chats.len(), can_forget))

@@ -17,6 +17,7 @@ pub(crate) struct Scan {
 }
 
 /// A hash of each chat of a scan, after one hash of all their ids and of the state that they were merged into.
+#[derive(PartialEq)]
 pub(super) struct Digest(Vec<[u8; 8]>);
 
 impl Scan {
@@ -37,11 +38,10 @@ impl Scan {
         Digest(hashes)
     }
 
-    /// The chats that are open, or differ from those whose digest is saved in `file`. `None` if a chat has come or gone
-    /// since, or the state has changed. `digest` is this scan's.
-    pub(super) fn changes(&self, digest: &Digest, file: &Path) -> Option<Vec<&Found>> {
-        let saved = fs_err::read(file).ok()?;
-        let (ids, hashes) = saved.as_chunks().0.split_first()?;
+    /// The chats that are open, or differ from those of the `saved` digest. `None` if a chat has come or gone since, or the
+    /// state has changed. `digest` is this scan's.
+    pub(super) fn changes(&self, digest: &Digest, saved: &Digest) -> Option<Vec<&Found>> {
+        let (ids, hashes) = saved.0.split_first()?;
         let has_changed =
             |chat: &&Found| chat.presence != Presence::Closed || hashes.binary_search(&self.hash_of(chat)).is_err();
         (digest.0.first() == Some(ids)).then(|| self.chats.iter().filter(has_changed).collect())
@@ -49,11 +49,13 @@ impl Scan {
 }
 
 impl Digest {
+    /// A file that cannot be read gives a digest that matches no scan.
+    pub(super) fn load(file: &Path) -> Self {
+        Self(fs_err::read(file).unwrap_or_default().as_chunks().0.to_vec())
+    }
+
     /// If this fails, the next discovery is only slower.
     pub(super) fn save(&self, file: &Path) {
-        let bytes = self.0.as_flattened();
-        if fs_err::read(file).ok().as_deref() != Some(bytes) {
-            os::overwrite(file, bytes).ok();
-        }
+        os::overwrite(file, self.0.as_flattened()).ok();
     }
 }
