@@ -11,6 +11,7 @@
 //! Otherwise, and after the last tool's result, it says [`DONE`]. What an envelope quotes does not steer it.
 
 use std::{
+    io,
     net::TcpListener,
     sync::{Arc, Condvar, Mutex, OnceLock},
     thread,
@@ -96,10 +97,13 @@ impl Model {
     /// The result of the tool that a prompt with `words` made it call, once there is one.
     #[track_caller]
     pub(crate) fn tool_result(&self, words: &str) -> String {
-        eventually(&format!("the tool for `{words}` returns"), || {
-            let requests = self.stage.requests.lock().unwrap();
-            requests.iter().filter(|it| it.prompt.contains(words)).find_map(|it| it.tool_result.clone())
-        })
+        eventually(&format!("the tool for `{words}` returns"), || self.tool_results(words).into_iter().next())
+    }
+
+    /// The results so far of the tools that a prompt with `words` made it call, in order.
+    pub(crate) fn tool_results(&self, words: &str) -> Vec<String> {
+        let requests = self.stage.requests.lock().unwrap();
+        requests.iter().filter(|it| it.prompt.contains(words)).filter_map(|it| it.tool_result.clone()).collect()
     }
 
     /// The requests so far that began a turn with `words` in its prompt, in order.
@@ -126,7 +130,8 @@ impl Stage {
 
     fn serve(&self, wire: &dyn Wire, mut http: tiny_http::Request) {
         let came_at = Instant::now();
-        let body = serde_json::from_reader(http.as_reader()).unwrap_or_default();
+        let text = io::read_to_string(http.as_reader()).unwrap_or_default();
+        let body = serde_json::from_str(&text).unwrap_or_default();
         let answer = match wire.read(http.url(), &body) {
             Ok(mut request) => {
                 *self.last_heard.lock().unwrap() = Some(came_at);

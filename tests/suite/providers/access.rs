@@ -116,16 +116,18 @@ pub(super) fn a_reader_gets_nothing_written_by_another<V: Powers>(rig: &mut Rig<
     rig.create("reader", &["--access", "read"]);
     machine.command_agent("stronger", "touch written");
     let send = call("axiowl_send_message", json!({"to": "stronger", "body": "write it"}));
-    assert!(rig.told("reader", &send).contains("has read access"));
-
     let create = |more: Value| {
         let mut arguments = json!({"provider": V::PROVIDER, "name": "helper"});
         arguments.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap());
-        rig.told("reader", &call("axiowl_create_agent", arguments))
+        call("axiowl_create_agent", arguments)
     };
-    assert!(create(json!({"access": "write"})).contains("cannot create a chat with more"));
-    assert!(create(json!({"cwd": ".."})).contains("only in its own folder"));
-    let created = create(json!({}));
+    let calls = [send.clone(), create(json!({"access": "write"})), create(json!({"cwd": ".."})), create(json!({}))];
+    let id = rig.deliver("reader", &calls.join("\n"));
+    rig.ran(&id);
+    let [sent, stronger, elsewhere, created]: [String; 4] = rig.model.tool_results(&id).try_into().unwrap();
+    assert!(sent.contains("has read access"), "{sent}");
+    assert!(stronger.contains("cannot create a chat with more"), "{stronger}");
+    assert!(elsewhere.contains("only in its own folder"), "{elsewhere}");
     assert_eq!(machine.json(&["agent", "show", "helper"]).ok().one()["access"], "read", "{created}");
     assert!(!machine.home.join("written").exists());
 

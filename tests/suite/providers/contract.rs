@@ -18,13 +18,12 @@ macro_rules! contract {
     };
     ($vendor:ty, $needs:literal, closed_without_doctor) => {
         contract!($vendor, $needs:
-            a_closed_chat_is_resumed_with_its_history
+            a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
             five_messages_reach_a_closed_chat_in_order
             an_unknown_session_fails_and_makes_no_chat
             a_refused_login_is_auth_blocked
             a_body_stays_text_in_a_closed_chat
             a_created_chat_can_be_messaged_at_once
-            a_reply_comes_from_the_verified_chat
             a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
             a_closed_chat_is_asked_shown_and_stopped
             a_turn_that_died_with_its_machine_is_told_and_can_be_retried
@@ -59,13 +58,15 @@ macro_rules! contract {
 }
 pub(super) use contract;
 
-pub(super) fn a_closed_chat_is_resumed_with_its_history(rig: &Rig<impl Vendor>) {
+pub(super) fn a_closed_chat_is_resumed_with_its_history_and_replies_as_itself(rig: &Rig<impl Vendor>) {
     let session = rig.closed_chat("worker");
     rig.becomes("worker", "closed");
-    let receipt = rig.machine.send_and_wait("worker", "the second prompt").ok().one();
+    let receipt = rig.machine.send_and_wait("worker", "REPLY this is worker").ok().one();
     assert_eq!(receipt["state"], "accepted_by_provider");
-    rig.ran(receipt["id"].as_str().unwrap());
-    assert!(rig.model.hears("the second prompt").whole.contains("the first prompt"));
+    let id = receipt["id"].as_str().unwrap();
+    has_replied(rig, "worker", id);
+    rig.ran(id);
+    assert!(rig.model.hears(id).whole.contains("the first prompt"));
     let chats = rig.chats();
     assert!(chats.len() == 1 && chats[0]["session_id"] == session && chats[0]["presence"] == "closed", "{chats:#?}");
     assert_eq!(chats[0]["cwd"], rig.project().to_str().unwrap());
@@ -168,21 +169,20 @@ pub(super) fn a_created_chat_can_be_messaged_at_once(rig: &Rig<impl Vendor>) {
 
 #[track_caller]
 fn replies_as_itself(rig: &Rig<impl Vendor>, name: &str) {
-    let id = rig.deliver(name, &format!("REPLY this is {name}"));
-    let result = rig.model.tool_result(&id);
+    has_replied(rig, name, &rig.deliver(name, &format!("REPLY this is {name}")));
+}
+
+#[track_caller]
+fn has_replied(rig: &Rig<impl Vendor>, name: &str, id: &str) {
+    let result = rig.model.tool_result(id);
     assert!(result.contains("accepted_by"), "{result}");
     let reply = rig.machine.mail(1).remove(0);
-    let expected = [format!("{name}@desk"), "verified".into(), id.clone(), format!("this is {name}")];
+    let expected = [format!("{name}@desk"), "verified".into(), id.into(), format!("this is {name}")];
     assert_eq!(
         ["from", "identity", "reply_to", "body"].map(|field| reply[field].as_str().unwrap().to_owned()),
         expected
     );
-    assert_eq!(rig.machine.trace(&id)["replies"][0], reply["id"]);
-}
-
-pub(super) fn a_reply_comes_from_the_verified_chat(rig: &Rig<impl Vendor>) {
-    rig.closed_chat("worker");
-    replies_as_itself(rig, "worker");
+    assert_eq!(rig.machine.trace(id)["replies"][0], reply["id"]);
 }
 
 pub(super) fn two_windows_in_one_folder_reply_as_themselves(rig: &Rig<impl Vendor>) {

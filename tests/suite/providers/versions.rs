@@ -7,7 +7,7 @@ use super::{
     claude::Claude,
     codex::Codex,
     copilot::Copilot,
-    gemini::Gemini,
+    gemini::Relaunching as Gemini,
     pi::Pi,
     rig::{Rig, Vendor},
 };

@@ -49,7 +49,6 @@ mod between {
 
     contract!(super::Between, "needs an older Codex":
         a_created_chat_can_be_messaged_at_once
-        a_closed_chat_is_resumed_with_its_history
-        a_reply_comes_from_the_verified_chat
+        a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
     );
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Gemini, edit_settings};
+use super::{Gemini, Launch, Relaunching, edit_settings};
 use crate::{
     harness::Machine,
     providers::{
@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-impl Powers for Gemini {
+impl<const RELAUNCHES: bool> Powers for Launch<RELAUNCHES> {
     const UNRESTRICTED: &[&str] = &["gemini", "--yolo", "--prompt"];
     const ASKS: &str = "Allow once";
     const HAS_QUEUED: &str = "Queued";
@@ -43,12 +43,22 @@ impl Powers for Gemini {
     }
 }
 
-access_contract!(Gemini, "needs Gemini CLI and tmux");
+access_contract!(Relaunching, "needs Gemini CLI":
+    a_reader_runs_no_code_of_its_project
+    a_turn_has_a_new_terminals_variables_and_its_shell_speaks_as_the_chat
+);
+access_contract!(Gemini, "needs Gemini CLI and tmux":
+    a_discovered_chat_only_reads_until_a_person_gives_it_more
+    a_reader_gets_nothing_written_by_another
+    a_reader_opens_its_attachments
+    a_window_asks_before_it_creates_and_may_then_make_a_writer
+    a_window_opens_its_attachments
+);
 
 #[test]
 #[ignore = "needs Gemini CLI and tmux"]
 fn the_shell_of_a_window_speaks_as_its_chat() {
-    let rig = Rig::<Gemini>::new();
+    let rig = Rig::<Relaunching>::new();
     edit_settings(&rig.machine, r#""privacy""#, r#""tools": {"allowed": ["run_shell_command(axiowl)"]}, "privacy""#);
     let window = rig.open_chat("worker");
     window.submit(&Gemini::shell_call("axiowl send --to mailbox:me --body hello"));

@@ -7,7 +7,7 @@ mod open;
 
 use super::{
     contract::contract,
-    rig::{PROJECT, Vendor},
+    rig::{PROJECT, Vendor, use_node_22},
 };
 use crate::harness::{
     Machine,
@@ -18,9 +18,13 @@ use crate::harness::{
 const SETTINGS: &str = ".gemini/settings.json";
 const TRUSTED: &str = ".gemini/trustedFolders.json";
 
-pub(super) struct Gemini;
+/// By default Gemini starts itself again as its own child, which costs a second each time. So only the cases that
+/// depend on its processes, such as stopping it, its variables or who calls, have `RELAUNCHES`.
+pub(super) struct Launch<const RELAUNCHES: bool>;
+type Gemini = Launch<false>;
+pub(super) type Relaunching = Launch<true>;
 
-impl Vendor for Gemini {
+impl<const RELAUNCHES: bool> Vendor for Launch<RELAUNCHES> {
     const PROVIDER: &str = "gemini_cli";
     const WIRE: &dyn Wire = &GenerateContent;
     const HEADLESS: &[&str] = &["gemini", "--prompt"];
@@ -31,11 +35,16 @@ impl Vendor for Gemini {
     const TAKES_PASTES: bool = false;
 
     fn configure(machine: &mut Machine, model: &Model) {
+        use_node_22(machine);
+        if !RELAUNCHES {
+            machine.env.insert("GEMINI_CLI_NO_RELAUNCH".into(), "true".into());
+        }
         let settings = r#"{
   // The user's own settings.
   "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 1 },
   "security": { "auth": { "selectedType": "gemini-api-key" } },
   "model": { "name": "scripted-model" },
+  "ui": { "showSpinner": false },
   "privacy": { "usageStatisticsEnabled": false }
 }
 "#;
@@ -60,14 +69,15 @@ const ODD_BODY: &str =
 
 // `closed` has the other two: Gemini forgets a refused prompt, and an `@` has to be escaped.
 contract!(Gemini, "needs Gemini CLI", before_install: two_accounts_add_up);
-contract!(Gemini, "needs Gemini CLI":
+contract!(Relaunching, "needs Gemini CLI":
     mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-    a_closed_chat_is_resumed_with_its_history
+    a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
+    a_closed_chat_is_asked_shown_and_stopped
+);
+contract!(Gemini, "needs Gemini CLI":
     five_messages_reach_a_closed_chat_in_order
     an_unknown_session_fails_and_makes_no_chat
     a_created_chat_can_be_messaged_at_once
-    a_reply_comes_from_the_verified_chat
     a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
-    a_closed_chat_is_asked_shown_and_stopped
     doctor_finds_no_fault_until_the_set_up_is_undone
 );

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Gemini, ODD_BODY};
+use super::{Gemini, ODD_BODY, Relaunching};
 use crate::{
     harness::{Machine, model::DONE, tmux::Window, until},
     providers::rig::{Rig, Vendor},
@@ -10,19 +10,19 @@ use crate::{
 
 /// Sends, and returns the id once the message is kept for the chat's next turn.
 #[track_caller]
-fn hold(rig: &Rig<Gemini>, to: &str, body: &str) -> String {
+fn hold(rig: &Rig<impl Vendor>, to: &str, body: &str) -> String {
     let id = rig.machine.send(to, body);
     assert_eq!(rig.machine.receipt_with(&id, "reason", "awaiting_next_turn")["state"], "degraded");
     id
 }
 
 #[track_caller]
-fn ran_by(rig: &Rig<Gemini>, id: &str, method: &str) {
+fn ran_by(rig: &Rig<impl Vendor>, id: &str, method: &str) {
     rig.ran(id);
     assert_eq!(rig.machine.trace(id)["method"], method);
 }
 
-fn session_of(rig: &Rig<Gemini>, name: &str) -> String {
+fn session_of(rig: &Rig<impl Vendor>, name: &str) -> String {
     rig.chats().iter().find(|chat| chat["name"] == name).unwrap()["session_id"].as_str().unwrap().into()
 }
 
@@ -88,7 +88,7 @@ fn a_body_stays_text_at_both_ends_of_a_windows_turn() {
 }
 
 #[track_caller]
-fn replies_as_itself(rig: &Rig<Gemini>, window: &Window, name: &str, id: &str) {
+fn replies_as_itself(rig: &Rig<impl Vendor>, window: &Window, name: &str, id: &str) {
     window.submit("go on");
     let reply = rig.machine.mail(1).remove(0);
     assert_eq!(
@@ -100,7 +100,7 @@ fn replies_as_itself(rig: &Rig<Gemini>, window: &Window, name: &str, id: &str) {
 #[test]
 #[ignore = "needs Gemini CLI and tmux"]
 fn two_windows_in_one_folder_reply_as_themselves() {
-    let rig = Rig::<Gemini>::new();
+    let rig = Rig::<Relaunching>::new();
     let (left, right) = (rig.open_chat("left"), rig.open_chat("right"));
     let ids = ["left", "right"].map(|name| hold(&rig, name, &format!("REPLY this is {name}")));
     replies_as_itself(&rig, &left, "left", &ids[0]);
@@ -170,7 +170,7 @@ fn mail_waits_out_an_approval_and_is_not_accepted_if_its_turn_is_taken_back() {
 #[test]
 #[ignore = "needs Gemini CLI and tmux"]
 fn a_window_without_our_hooks_gets_no_second_writer() {
-    let rig = Rig::<Gemini>::before_install(Machine::named("desk"));
+    let rig = Rig::<Relaunching>::before_install(Machine::named("desk"));
     rig.closed_chat("older");
     // The system gives a process's start and its own only to the second, so a chat that was just used counts as open.
     let used_at = std::time::Instant::now();

@@ -84,6 +84,7 @@ impl<const NUMBER: u8> Vendor for Release<NUMBER> {
         machine.write(".config/opencode/service.json", json!({"port": free_port()}).to_string());
         let offline = ["OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"];
         machine.env.extend(offline.map(|name| (name.into(), "1".into())));
+        machine.write(".local/state/opencode/kv.json", json!({"animations_enabled": false}).to_string());
         speed_up(machine, "OPENCODE");
     }
 }

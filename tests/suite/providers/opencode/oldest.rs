@@ -5,8 +5,7 @@ use crate::providers::{access::access_contract, contract::contract, rig::Rig};
 
 contract!(Oldest, "needs an older OpenCode and tmux":
     a_created_chat_can_be_messaged_at_once
-    a_closed_chat_is_resumed_with_its_history
-    a_reply_comes_from_the_verified_chat
+    a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
     an_idle_window_shows_the_message_and_keeps_its_draft
 );
 access_contract!(Oldest, "needs an older OpenCode":
