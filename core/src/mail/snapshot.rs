@@ -1,7 +1,7 @@
 //! Recording a working tree as a git tree, to send its changes. The user's repository and index are only read.
 
 use std::{
-    io::Read,
+    io::{ErrorKind, Read},
     path::{Path, PathBuf},
 };
 
@@ -48,10 +48,14 @@ impl Snapshot {
     /// Records the repository around `folder`. With a `reach`, only the files that the model could attach are updated.
     pub(crate) fn take(root: &Root, folder: &Path, reach: Option<&AttachScope>) -> Result<Self> {
         let repository = Git::new(&root.environment, folder).offline();
-        let top = PathBuf::from(repository.text(&["rev-parse", "--show-toplevel"]).map_err(|error| {
-            Error::invalid(format!("{} is in no git repository: {error}", folder.display()))
-                .hint("run it in one, or attach the files")
-        })?);
+        let top = repository.text(&["rev-parse", "--show-toplevel"]).map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => {
+                Error::new(Reason::Unsupported, error.to_string()).hint("without git, attach the files")
+            }
+            _ => Error::invalid(format!("{} is in no git repository: {error}", folder.display()))
+                .hint("run it in one, or attach the files"),
+        })?;
+        let top = PathBuf::from(top);
         let scratch = root.scratch_folder()?;
         let ours = scratch.path();
         let index = repository.path_of("index")?;

@@ -97,7 +97,7 @@ impl Git {
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(&self.folder);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = started.map_err(|error| io::Error::other(format!("git could not be started: {error}")))?;
+        let mut child = started.map_err(|error| self.not_started(&error))?;
         let (Some(mut stdin), Some(mut stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -123,6 +123,14 @@ impl Git {
                 (value, _) => value,
             }
         })
+    }
+
+    /// The kind is `Unsupported` if there is no git. The system reports a missing folder in the same way as that.
+    fn not_started(&self, error: &io::Error) -> io::Error {
+        if error.kind() == io::ErrorKind::NotFound && self.folder.is_dir() {
+            return io::Error::new(io::ErrorKind::Unsupported, "git is not on the PATH; install git 2.34 or later");
+        }
+        io::Error::other(format!("git could not be started: {error}"))
     }
 }
 

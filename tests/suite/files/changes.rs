@@ -47,6 +47,14 @@ fn the_patch_has_all_that_differs_from_the_upstream_and_the_repository_is_left_a
 
 #[test]
 #[ignore = "needs git"]
+fn a_missing_git_is_named_and_the_folder_is_not_blamed() {
+    let refused = sh(&with_clone(), "api", &format!("PATH=~/bin; {SEND}"));
+    assert!(!refused.stdout.contains("repository"), "{refused:#?}");
+    refused.refused("unsupported", &["git is not on the PATH", "install git"]);
+}
+
+#[test]
+#[ignore = "needs git"]
 fn without_an_upstream_the_base_is_head_or_nothing() {
     let machine = with_clone();
     sh(&machine, "plain", SEND).refused("invalid_input", &["no git repository"]);
