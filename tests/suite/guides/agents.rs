@@ -83,6 +83,10 @@ fn asking_with_files_and_without_waiting() {
     let prompt = model.hears("Does this warning matter?").prompt;
     assert!(prompt.contains("/changes.patch]") && prompt.contains("/build.log]"), "{prompt}");
 
+    read_the_answer_later(&laptop, &mut reader);
+}
+
+pub(super) fn read_the_answer_later(laptop: &Machine, reader: &mut Reader) {
     let sent = reader.begin("Read the answer later").step().ok();
     assert!(sent.stdout.contains("Nothing to mend"));
     let question = laptop.json(&["list", "messages", "--search", "error handling"]).ok().one();

@@ -3,6 +3,7 @@
 mod agents;
 mod nodes;
 mod pages;
+mod wine;
 
 use std::{collections::VecDeque, fs, path::PathBuf};
 
@@ -46,7 +47,7 @@ pub(crate) struct Reader<'a> {
     /// A block that starts with `# On NAME` runs on that machine, and any other on the first.
     machines: Vec<(&'a str, &'a Machine)>,
     steps: VecDeque<Step>,
-    replacements: Vec<(&'a str, String)>,
+    replacements: Vec<(String, String)>,
 }
 
 impl<'a> Reader<'a> {
@@ -73,8 +74,8 @@ impl<'a> Reader<'a> {
     }
 
     /// From now on, types the real id, handle or path where the guide has a sample.
-    fn replace(&mut self, sample: &'a str, real: &str) -> &mut Self {
-        self.replacements.push((sample, real.into()));
+    fn replace(&mut self, sample: &str, real: &str) -> &mut Self {
+        self.replacements.push((sample.into(), real.into()));
         self
     }
 

@@ -1,7 +1,11 @@
 //! The guides about links between nodes.
 
 use super::{Reader, bare_machine, serve_as, short};
-use crate::harness::{Machine, sshd, until};
+use crate::harness::{
+    Machine,
+    sshd::{self, Sshd},
+    until,
+};
 
 #[track_caller]
 fn comes_to_list(machine: &Machine, address: &str) {
@@ -12,9 +16,15 @@ fn comes_to_list(machine: &Machine, address: &str) {
 #[test]
 #[ignore = "needs OpenSSH"]
 fn joining_two_servers() {
-    let (laptop, gpu, ci) = (Machine::named("laptop"), Machine::unnamed(), Machine::unnamed());
-    let _servers = [serve_as("gpu", &laptop, &gpu), serve_as("ci", &laptop, &ci)];
-    let mut reader = Reader::new(&[("laptop", &laptop), ("gpu", &gpu), ("ci", &ci)]);
+    join_two_servers(&Machine::named("laptop"), |_, _, _| ());
+}
+
+/// `adapt` gets each server's name and sshd, in case the laptop cannot reach it by that name.
+pub(super) fn join_two_servers(laptop: &Machine, adapt: fn(&mut Reader, &str, &Sshd)) {
+    let (gpu, ci) = (Machine::unnamed(), Machine::unnamed());
+    let servers = [("gpu", &gpu), ("ci", &ci)].map(|(name, server)| (name, serve_as(name, laptop, server)));
+    let mut reader = Reader::new(&[("laptop", laptop), ("gpu", &gpu), ("ci", &ci)]);
+    servers.iter().for_each(|(name, sshd)| adapt(&mut reader, name, sshd));
     reader.follow("Join your servers");
 
     reader.begin("Let a server write first").step().ok();
@@ -48,15 +58,19 @@ fn joining_a_container_through_a_stand_in_for_docker() {
 #[test]
 #[ignore = "needs OpenSSH"]
 fn when_something_is_stuck() {
-    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
+    get_mail_moving(&Machine::named("laptop"));
+}
+
+pub(super) fn get_mail_moving(laptop: &Machine) {
+    let gpu = Machine::named("gpu");
     gpu.command_agent("trainer", "[ -e mended ] || { echo 'the data set is missing' >&2; exit 1; }; sed -n 2p >> ran");
-    let mut server = sshd::join(&laptop, &gpu, "gpu");
+    let mut server = sshd::join(laptop, &gpu, "gpu");
     server.stop();
     laptop.axiowl(&["shutdown"]).ok();
     let [wanted, unwanted] =
         ["Train the small model", "Train the large model"].map(|body| laptop.send("trainer", body));
     laptop.receipt_with(&wanted, "reason", "node_unreachable");
-    let mut reader = Reader::new(&[("laptop", &laptop), ("gpu", &gpu)]);
+    let mut reader = Reader::new(&[("laptop", laptop), ("gpu", &gpu)]);
     reader.replace("7f0c1f62", short(&wanted)).replace("da152c28", short(&unwanted));
 
     reader.follow("Find the message");

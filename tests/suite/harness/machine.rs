@@ -54,7 +54,7 @@ impl Machine {
     /// A node that runs `axiowl.exe` under Wine.
     pub(crate) fn windows(name: &str) -> Self {
         let machine = Self::unnamed();
-        super::wine::swap_in_exe(&machine);
+        super::wine::swap_in(&machine, &super::released("stage").join("axiowl.exe"));
         machine.with_name(name)
     }
 

@@ -5,7 +5,7 @@ use std::{
     process::Command,
 };
 
-use super::{Machine, real_program, released};
+use super::{Machine, real_program};
 
 pub(crate) fn prefix() -> PathBuf {
     std::env::var_os("AXIOWL_TEST_WINEPREFIX").expect("run this through `tests/run windows`").into()
@@ -28,11 +28,10 @@ pub(crate) fn command(machine: &Machine) -> Command {
     command
 }
 
-/// Makes the machine's `axiowl` the Windows program. Wine has one home for all, so the root is named.
-pub(super) fn swap_in_exe(machine: &Machine) {
+/// Makes the machine's `axiowl` this Windows program. Wine has one home for all, so the root is named.
+pub(crate) fn swap_in(machine: &Machine, exe: &Path) {
     std::fs::remove_file(machine.home.join("bin/axiowl")).unwrap();
-    let (root, exe) = (windows_path(&machine.state("")), released("stage").join("axiowl.exe"));
-    let (prefix, exe) = (prefix().display().to_string(), exe.display());
+    let (root, prefix, exe) = (windows_path(&machine.state("")), prefix().display().to_string(), exe.display());
     // Wine hands its Linux standard error even to a detached process, so that must not be the test's pipe.
     let run = format!("WINEPREFIX='{prefix}' WINEDEBUG=-all AXIOWL_HOME='{root}' wine '{exe}' \"$@\" 2>~/stderr.$$");
     machine.script("axiowl", &format!("{run}\ncode=$?; cat ~/stderr.$$ >&2; exit $code"));

@@ -35,10 +35,14 @@ fn a_reviewer_in_another_tool() {
 #[test]
 #[ignore = "needs OpenSSH"]
 fn an_experiment_on_a_gpu_box() {
-    let (laptop, gpu) = (Machine::named("laptop"), Machine::named("gpu"));
-    let _sshd = sshd::join(&laptop, &gpu, "gpu");
+    run_an_experiment(&Machine::named("laptop"));
+}
+
+pub(crate) fn run_an_experiment(laptop: &Machine) {
+    let gpu = Machine::named("gpu");
+    let _sshd = sshd::join(laptop, &gpu, "gpu");
     gpu.script("train", "echo \"loss 0.25 with $(cat \"$1\")\"");
-    assert_eq!(follow("Run an experiment on a GPU box", &laptop, &gpu), "loss 0.25 with learning_rate = 0.001\n");
+    assert_eq!(follow("Run an experiment on a GPU box", laptop, &gpu), "loss 0.25 with learning_rate = 0.001\n");
 }
 
 #[test]

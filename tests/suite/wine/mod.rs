@@ -3,4 +3,4 @@
 mod codex;
 mod msi;
 mod node;
-mod turns;
+pub(crate) mod turns;

@@ -15,11 +15,16 @@ use crate::{
     },
 };
 
-/// A Windows node with the vendor's program from the folder that `variable` names.
 fn desk_with<V: Vendor>(variable: &str) -> (Machine, Model) {
     let mut desk = Machine::windows("desk");
+    let model = equip::<V>(&mut desk, variable);
+    (desk, model)
+}
+
+/// Gives a Windows node the vendor's program from the folder that `variable` names.
+pub(crate) fn equip<V: Vendor>(desk: &mut Machine, variable: &str) -> Model {
     let before = desk.env.clone();
-    cut_off_the_web(&mut desk);
+    cut_off_the_web(desk);
     // Wine has one home for all tests.
     for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "CLINE_DIR"] {
         let folder = if name == "XDG_CONFIG_HOME" { ".config".into() } else { format!("Zoë's {name}") };
@@ -33,14 +38,14 @@ fn desk_with<V: Vendor>(variable: &str) -> (Machine, Model) {
         &format!("WINEPREFIX='{}' WINEDEBUG=-all exec wine {program} \"$@\"", wine::prefix().display()),
     );
     let model = Model::start(V::WIRE);
-    V::configure(&mut desk, &model);
+    V::configure(desk, &model);
 
     // On Windows a new terminal's variables come from the registry, which the tests share too.
     let added = desk.env.iter().filter(|(name, _)| !before.contains_key(*name) && *name != "WINEPATH");
     let added = String::from_iter(added.map(|(name, value)| format!("{name} = {}\n", Value::from(value.as_str()))));
     let config = desk.state("config.toml");
     desk.write(&config, format!("{}\n[providers.{}.env]\n{added}", desk.read(&config), V::PROVIDER));
-    (desk, model)
+    model
 }
 
 fn create_helper(desk: &Machine, provider: &str) {
