@@ -77,8 +77,8 @@ need_release() {
     mkdir -p "$folder/source"
     git archive "$1" | tar -x -C "$folder/source" || return
     # It shares the libraries that are already built. With a wrapper, Cargo keeps its own crates apart from the checkout's.
-    CARGO_BUILD_BUILD_DIR=$CARGO_TARGET_DIR CARGO_TARGET_DIR=$folder/target RUSTC_WORKSPACE_WRAPPER=env CARGO_INCREMENTAL=0 \
-      cargo build --quiet --locked --manifest-path "$folder/source/Cargo.toml" --package axiowl --profile "$2" >&2 || return
+    CARGO_BUILD_BUILD_DIR=$CARGO_TARGET_DIR RUSTC_WORKSPACE_WRAPPER=env CARGO_INCREMENTAL=0 cargo build --quiet --locked \
+      --manifest-path "$folder/source/Cargo.toml" --target-dir "$folder/target" --package axiowl --profile "$2" >&2 || return
     mv "$folder"/target/*/axiowl "$folder/axiowl"
     rm -rf "$folder/target" "$folder/source"
   fi
