@@ -6,7 +6,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-const SYNC_EVERY: usize = 16 << 20;
+const SYNC_EVERY: usize = 8 << 20;
 
 pub(crate) struct EagerFile {
     file: fs_err::File,

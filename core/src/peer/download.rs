@@ -20,7 +20,7 @@ use crate::{
 /// Finished files move into the store in batches of this size, because each batch blocks other writers while it
 /// commits.
 const BATCH_FILES: usize = 250;
-const BATCH_BYTES: u64 = 16 << 20;
+const BATCH_BYTES: u64 = 8 << 20;
 
 /// A part of an attachment that is missing here: the attachment's index in its message, and the offset to start from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
