@@ -3,6 +3,7 @@
 use std::{
     io::Write,
     os::unix::net::UnixStream,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -23,13 +24,12 @@ use crate::{
     },
 };
 
-/// Copies a closed chat's record, under as many other ids.
-fn copy_chat(rig: &Rig<impl Vendor>, session: &str, count: usize) {
+/// Copies a closed chat's record, under as many other ids, and returns the copies.
+fn copy_chat(rig: &Rig<impl Vendor>, session: &str, count: usize) -> Vec<PathBuf> {
     let found = Run::of(rig.machine.command("find").args([".", "-name", &format!("*{session}.jsonl")]), b"").ok();
     let (path, record) = (found.stdout.trim(), rig.machine.read(found.stdout.trim()));
-    for id in (0..count).map(|_| new_id()) {
-        rig.machine.write(path.replace(session, &id), record.replace(session, &id));
-    }
+    let copy = |id: String| rig.machine.write(path.replace(session, &id), record.replace(session, &id));
+    (0..count).map(|_| copy(new_id())).collect()
 }
 
 fn add_old_chats(rig: &Rig<impl Vendor>, session: &str, count: usize) {
@@ -137,11 +137,20 @@ pub(crate) fn listing() {
     let mut list = rig.machine.axiowl_command(&["--json", "list", "agents"]);
     let taken = median((0..5).map(|_| time_one(&mut list)).collect());
     report("list agents, with 20,000 chats", format!("{taken:.2?}, {}", peak_memory(&rig.machine, &list)));
-    let after_a_new_chat = |_| {
-        copy_chat(&rig, &session, 1);
-        let mut peak = String::new();
-        (time(|| peak = mebibytes(peak_kibibytes(&rig.machine, &list))), peak)
+    let after = |event: &str, cause: &mut dyn FnMut()| {
+        let round = |_| {
+            cause();
+            let mut peak = String::new();
+            (time(|| peak = mebibytes(peak_kibibytes(&rig.machine, &list))), peak)
+        };
+        let (taken, peak) = median((0..5).map(round).collect());
+        report(&format!("the first after {event}"), format!("{taken:.2?}, {peak}"));
     };
-    let (taken, peak) = median((0..5).map(after_a_new_chat).collect());
-    report("the first after a chat has come or gone", format!("{taken:.2?}, {peak}"));
+    let mut copies = vec![];
+    after("a chat has come", &mut || copies.extend(copy_chat(&rig, &session, 1)));
+    after("a chat has gone", &mut || std::fs::remove_file(copies.pop().unwrap()).unwrap());
+    let mut names = (0..).map(|number| format!("box-{number}"));
+    after("`agent add`", &mut || {
+        rig.machine.axiowl(&["agent", "add", &names.next().unwrap(), "--provider", "mailbox"]).ok();
+    });
 }

@@ -17,6 +17,7 @@ mod formats;
 mod guides;
 mod install;
 mod jobs;
+mod large_registry;
 mod mcp;
 mod mesh;
 mod packages;

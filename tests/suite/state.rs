@@ -7,11 +7,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde_json::json;
-
 use crate::harness::{Machine, new_id, until};
 
-fn age(path: PathBuf, days: u64) {
+pub(crate) fn age(path: PathBuf, days: u64) {
     let then = SystemTime::now() - Duration::from_secs(days * 86_400);
     fs::File::options().write(true).open(path).unwrap().set_modified(then).unwrap();
 }
@@ -99,29 +97,6 @@ fn a_shared_folder_is_not_taken_over_as_a_root() {
 }
 
 #[test]
-fn a_large_registry_resolves_as_a_small_one_does_and_sees_each_edit() {
-    let node = Machine::named("laptop");
-    let filler: String = (0..1000).map(|number| format!("filler {number}\tmailbox\tid-{number}\n")).collect();
-    let registry = |rows: &str| {
-        let header = "display_name\tprovider\tprovider_session_id\taliases\ttitle\thandle\tremoved";
-        node.write(node.state("registry/agents.tsv"), format!("{header}\n{filler}{rows}"))
-    };
-    let reached = |to: &str| node.json(&["send", "--from", "id-7", "--to", to, "--body", "x"]).ok().one()["to"].clone();
-    registry("Straße\tmailbox\ts\tway\ntwin\tmailbox\ta\t\ttwin\tfirst\ntwin\tmailbox\tb\t\ttwin\tsecond\n");
-    for to in ["STRASSE", "way@laptop", "MAILBOX:s"] {
-        assert_eq!(reached(to), "Straße@laptop");
-    }
-    assert!(node.state("runtime/agents.index").exists());
-    assert_eq!(reached("mailbox:b"), "second@laptop");
-    node.json(&["send", "--to", "twin", "--body", "x"]).refused("ambiguous_target", &["first", "second"]);
-
-    registry("twin\tmailbox\ta\t\ttwin\tfirst\tyes\ntwin\tmailbox\tb\tway\ttwin\tsecond\n");
-    assert_eq!([reached("way"), reached("twin")], ["second@laptop"; 2]);
-    node.write(node.state("runtime/agents.index"), "spoiled, and more than a head long");
-    assert_eq!(reached("second"), "second@laptop");
-}
-
-#[test]
 fn activity_does_not_rewrite_the_registry_and_a_row_that_nobody_named_goes_with_its_chat() {
     let node = Machine::named("laptop");
     let ids = [(); 2].map(|()| new_id());
@@ -137,36 +112,4 @@ fn activity_does_not_rewrite_the_registry_and_a_row_that_nobody_named_goes_with_
     assert!(listed() != before && registry() == written);
     files.iter().for_each(|file| fs::remove_file(file).unwrap());
     assert_eq!(ids.map(|id| listed().contains(&id)), [true, false]);
-}
-
-#[test]
-fn each_kind_of_change_shows_among_many_chats_that_have_not_changed() {
-    let node = Machine::named("laptop");
-    let prompt = |cwd: &str| format!("{}\n", json!({"type": "user", "cwd": cwd, "message": {"content": "hello"}}));
-    let write = |id: &str, text: &str| node.write(format!(".claude/projects/p/{id}.jsonl"), text);
-    let ids = Vec::from_iter((0..300).map(|_| new_id()));
-    ids.iter().for_each(|id| age(write(id, &prompt("/srv")), 3));
-    // The third discovery in a row is the first that finds the registry as the one before left it.
-    let listed = |options: &[&str]| {
-        let list = || node.json(&[&["list", "agents"], options].concat()).ok().lines();
-        let first = list();
-        assert!([list(), list()].iter().all(|again| *again == first));
-        first
-    };
-    let row = |id: &str| listed(&["--all"]).into_iter().find(|it| it["session_id"] == id);
-    assert_eq!((listed(&["--all"]).len(), listed(&[]).len()), (301, 11));
-
-    write(&ids[150], &prompt("/srv"));
-    assert_eq!(listed(&[])[1]["session_id"], ids[150]);
-    write(&ids[151], &(prompt("/srv") + &prompt("/moved")));
-    assert_eq!(row(&ids[151]).unwrap()["cwd"], "/moved");
-    let new = new_id();
-    fs::rename(write(&ids[152], &prompt("/srv")), write(&new, "")).unwrap();
-    assert!(row(&new).is_some() && row(&ids[152]).is_none());
-
-    let registry = node.state("registry/agents.tsv");
-    let kept = Vec::from_iter(node.read(&registry).lines().filter(|line| !line.contains(&ids[153])).map(String::from));
-    node.write(&registry, kept.join("\n") + "\ntypo\t\tmailbox\t\t\tmaybe\n");
-    assert!(row(&ids[153]).is_some());
-    assert!(node.axiowl(&["list", "agents"]).ok().stderr.contains("`maybe` is neither true nor false"));
 }

@@ -71,7 +71,7 @@ fn follow_new_ids(rows: &mut [AgentRow], provider: &About, found: &[Found]) {
     }
 }
 
-pub(super) fn refresh(row: &mut AgentRow, chat: &Found) {
+fn refresh(row: &mut AgentRow, chat: &Found) {
     if let Some(title @ (Title::Chosen(text) | Title::Private(text))) = &chat.title {
         row.retitle(AgentName::from_title(text));
         row.title_chosen = matches!(title, Title::Chosen(_));
@@ -96,8 +96,8 @@ fn mark_gone(row: &mut AgentRow, provider: &About) {
     }
 }
 
-/// Gives each new chat a handle that no other chat has had. `earlier_owner` knows the handles of rows that were dropped.
-pub(super) fn give_handles(rows: &mut [AgentRow], provider: &About, earlier_owner: impl Fn(&str) -> Option<AgentKey>) {
+/// Gives each new chat a handle that no other chat has had. `is_free` knows of the rows that are not among `rows`.
+pub(super) fn give_handles(rows: &mut [AgentRow], provider: &About, is_free: impl Fn(&str, &AgentKey) -> bool) {
     let needs_one = |row: &AgentRow| row.is_local() && row.provider == provider.id && row.handle.is_none();
     if !rows.iter().any(needs_one) {
         return;
@@ -109,7 +109,7 @@ pub(super) fn give_handles(rows: &mut [AgentRow], provider: &About, earlier_owne
         let stem = text::slug(&format!("{} {}", provider.short, folder.display()), 28);
         let key: AgentKey = row.key();
         let candidates = (4..).map_while(|digits| key.as_str().get(..digits)).map(|digits| format!("{stem}-{digits}"));
-        let mut free = candidates.filter(|handle| earlier_owner(handle).is_none_or(|owner| owner == key));
+        let mut free = candidates.filter(|handle| is_free(handle, &key));
         row.handle = free.find(|handle| taken.insert(handle.clone())).and_then(|it| it.parse().ok());
         if row.display_name == AgentName::from_title("") {
             row.handle.clone().into_iter().for_each(|handle| row.retitle(handle));
@@ -126,7 +126,7 @@ mod tests {
 
     fn merge(rows: &mut Vec<AgentRow>, found: Vec<Found>) {
         super::merge(rows, &ABOUT, &found);
-        give_handles(rows, &ABOUT, |_| None);
+        give_handles(rows, &ABOUT, |_, _| true);
     }
 
     fn found(id: &str, title: &str) -> Found {

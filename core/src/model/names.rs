@@ -173,6 +173,10 @@ impl AgentName {
 
 /// A form of `name` that is the same for every case and Unicode normal form.
 pub(crate) fn fold(name: &str) -> String {
+    // The same result, many times sooner. A listing folds a name of every chat.
+    if name.is_ascii() {
+        return name.to_ascii_lowercase();
+    }
     caseless::default_case_fold_str(&name.nfd().collect::<String>()).nfc().collect()
 }
 
@@ -202,7 +206,9 @@ impl AgentKey {
     }
 
     fn from_uuid(uuid: Uuid) -> Self {
-        Self(uuid.simple().to_string().chars().take(20).collect())
+        let mut digits = uuid.simple().to_string();
+        digits.truncate(20);
+        Self(digits)
     }
 }
 

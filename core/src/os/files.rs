@@ -1,6 +1,7 @@
 //! File helpers: writes that survive a power cut, and cheaper writes for files that may be lost.
 
 use std::{
+    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
     time::SystemTime,
@@ -53,6 +54,11 @@ pub fn in_folder<T>(path: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io:
 
 /// Replaces a file's content in one step, durably. A symbolic link and the file's mode stay; a new file is private.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// Like `replace`, with the content that `write` puts into the new file.
+pub(crate) fn replace_with<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
     let mut target = path.to_path_buf();
     for _ in 0..32 {
         let Ok(next) = target.read_link() else { break };
@@ -60,13 +66,13 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let is_protected = target.metadata().is_ok_and(|file| file.permissions().readonly());
     let swapped =
-        if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { swap_in(&target, bytes, true) };
+        if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { swap_in(&target, write, true) };
     // The system's error would name our temporary file, so name the file that the user knows instead.
-    swapped.map_err(|error| match is_read_only(&error) {
+    let value = swapped.map_err(|error| match is_read_only(&error) {
         true => io::Error::new(error.kind(), format!("{} is read-only", path.display())),
         false => error,
     })?;
-    sync_folder(parent(&target))
+    sync_folder(parent(&target)).map(|()| value)
 }
 
 /// Whether a write failed because we may not change the file. Replacing a file that is a mount point of its own, as in
@@ -84,16 +90,16 @@ pub fn is_same_path(a: &Path, b: &Path) -> bool {
 
 /// Like `replace`, without the syncs, for files whose loss costs nothing.
 pub fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    swap_in(path, bytes, false)
+    swap_in(path, |file| file.write_all(bytes), false)
 }
 
-fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
+fn swap_in<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>, durable: bool) -> io::Result<T> {
     let mut replacement = Replacement::of(path)?;
-    replacement.write_all(bytes)?;
+    let value = write(replacement.file.as_file_mut())?;
     if durable {
         replacement.file.as_file().sync_all()?;
     }
-    replacement.finish()
+    replacement.finish().map(|()| value)
 }
 
 /// A file's next content, in a temporary file beside it. Dropping this leaves the file as it is.

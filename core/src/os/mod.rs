@@ -28,7 +28,7 @@ pub(crate) use environment::look_up;
 pub use files::{
     Replacement, create_folders, in_folder, is_read_only, is_same_path, list, optional, overwrite, replace,
 };
-pub(crate) use files::{sync_all, touch};
+pub(crate) use files::{replace_with, sync_all, touch};
 pub use lock::{Lock, is_locked};
 pub use piped::{Ending, Piped, Reaper, split_command};
 #[cfg(windows)]

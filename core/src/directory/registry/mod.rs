@@ -7,14 +7,15 @@ pub(crate) mod fuzz;
 mod index;
 mod nodes;
 mod presence;
+mod splice;
 mod table;
 
 use std::path::PathBuf;
 
 pub(crate) use agents::{AgentRow, Namer, Source};
-pub(crate) use index::hash;
+pub(crate) use index::{WordHash, hash};
 pub use nodes::NodeRow;
-pub(crate) use presence::FEW_ROWS;
+pub(crate) use splice::FEW_WORDS;
 pub(crate) use table::Row;
 use table::Table;
 
@@ -39,9 +40,7 @@ impl Directory {
 
     /// Rewrites a registry if `before` differs from it in any cell, and says whether it did.
     fn save<R: Row>(table: &Table<R>, before: &[R]) -> Result<bool> {
-        let is_same = |(old, new): (&R, &R)| old == new || old.write() == new.write();
-        let differs = table.rows.len() != before.len() || !before.iter().zip(&table.rows).all(is_same);
-        if differs { table.save().map(|()| true) } else { Ok(false) }
+        if table.differs_from(before) { table.save().map(|()| true) } else { Ok(false) }
     }
 
     fn agent_table(&self) -> Result<Table<AgentRow>> {

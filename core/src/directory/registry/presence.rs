@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Up to this many rows are looked up one by one. For more, one query for each node is quicker.
-pub(crate) const FEW_ROWS: usize = 64;
+pub(super) const FEW_ROWS: usize = 64;
 
 /// A chat's presence, and when it was last active.
 type Seen = (Option<Presence>, Option<Timestamp>);
@@ -80,12 +80,7 @@ impl Directory {
     pub(crate) fn note_presence(&self, chat: &Party, presence: Presence) -> Result<()> {
         let Some(before) = self.local_row(chat)? else { return Ok(()) };
         let after = AgentRow { presence: Some(presence), last_seen_at: Some(time::now()), ..before.clone() };
-        self.publish_presence(&[before], &[after])
-    }
-
-    /// Like `save_presence`, and tells the links and `watch` of the change.
-    pub(crate) fn publish_presence(&self, before: &[AgentRow], after: &[AgentRow]) -> Result<()> {
-        if self.save_presence(before, after)? {
+        if self.save_presence(&[before], &[after])? {
             self.root.registry_changed();
         }
         Ok(())

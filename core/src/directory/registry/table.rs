@@ -277,6 +277,12 @@ impl<R: Row> Table<R> {
         self.rows.iter_mut().map(|row| row.foreign().remove(place - R::COLUMNS.len())).collect()
     }
 
+    /// Whether its rows differ from these in any cell.
+    pub(super) fn differs_from(&self, rows: &[R]) -> bool {
+        let is_same = |(one, other): (&R, &R)| one == other || one.write() == other.write();
+        self.rows.len() != rows.len() || !self.rows.iter().zip(rows).all(is_same)
+    }
+
     pub(crate) fn save(&self) -> Result<()> {
         Ok(os::replace(&self.path, self.render()?.as_bytes())?)
     }
