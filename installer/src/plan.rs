@@ -103,7 +103,8 @@ impl Plan {
                 after.files.insert(path.clone(), file);
             }
             if edited != current {
-                changes.push(Change { path: path.clone(), before: current, after: edited });
+                // On Windows, this gives a path that was joined from parts with `/` one kind of separator.
+                changes.push(Change { path: path.components().collect(), before: current, after: edited });
             }
         }
         Ok(Self { changes, runs, before, after, _lock: lock })
