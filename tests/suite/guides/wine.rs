@@ -6,14 +6,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use super::{Reader, agents, bare_machine, nodes, serve_as};
 use crate::{
-    harness::{
-        Machine, Run,
-        model::Model,
-        released,
-        sshd::Sshd,
-        until,
-        wine::{self, windows_path},
-    },
+    harness::{Machine, Run, model::Model, released, sshd::Sshd, until, wine},
     providers::{
         codex::Codex,
         opencode::OpenCode,
@@ -46,7 +39,7 @@ impl Installed {
     }
 
     fn msiexec(&self, action: &str) -> Run {
-        Run::of(wine::command(&self.0).args(["msiexec", action, &windows_path(&released(".msi")), "/qn"]), b"")
+        wine::msiexec(&self.0, action, &released(".msi"), &[])
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     process::Command,
 };
 
-use super::{Machine, real_program};
+use super::{Machine, Run, real_program};
 
 pub(crate) fn prefix() -> PathBuf {
     std::env::var_os("AXIOWL_TEST_WINEPREFIX").expect("run this through `tests/run windows`").into()
@@ -26,6 +26,11 @@ pub(crate) fn command(machine: &Machine) -> Command {
     let mut command = machine.command(real_program("wine"));
     command.env("WINEPREFIX", prefix()).env("WINEDEBUG", "-all,err+all");
     command
+}
+
+/// Runs Windows Installer on a package, with no dialogs.
+pub(crate) fn msiexec(machine: &Machine, action: &str, msi: &Path, properties: &[&str]) -> Run {
+    Run::of(command(machine).args(["msiexec", action, &windows_path(msi), "/qn"]).args(properties), b"")
 }
 
 /// Makes the machine's `axiowl` this Windows program. Wine has one home for all, so the root is named.

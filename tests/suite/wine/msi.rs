@@ -12,9 +12,7 @@ use crate::harness::{
 fn install_change_upgrade_refuse_a_downgrade_and_uninstall() {
     let desk = Machine::windows("desk");
     let wine = |arguments: &[&str]| Run::of(wine::command(&desk).args(arguments), b"");
-    let msiexec = |action: &str, msi: &Path, more: &[&str]| {
-        wine(&[&["msiexec", action, &windows_path(msi), "/qn"], more].concat())
-    };
+    let msiexec = |action: &str, msi: &Path, properties: &[&str]| wine::msiexec(&desk, action, msi, properties);
     let (profile, first) = (wine::profile(), released(".msi"));
     let (root, codex, gemini) = (
         profile.join("AppData/Local/AxiOwl"),
