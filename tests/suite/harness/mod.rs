@@ -32,7 +32,7 @@ pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) ->
         }
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
         // Most probes start a program, so a long wait looks less often, and leaves the processors to what it waits for.
-        std::thread::sleep(began.elapsed().clamp(Duration::from_millis(5), Duration::from_millis(400)));
+        std::thread::sleep(began.elapsed().clamp(Duration::from_millis(15), Duration::from_millis(700)));
     }
 }
 

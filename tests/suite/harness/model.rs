@@ -82,6 +82,11 @@ impl Model {
         self.stage.on_release.notify_all();
     }
 
+    /// Undoes `release`, for the `HOLD`s to come.
+    pub(crate) fn hold_again(&self) {
+        *self.stage.released.lock().unwrap() = false;
+    }
+
     /// The first request whose prompt has `words`, once there is one.
     #[track_caller]
     pub(crate) fn hears(&self, words: &str) -> Request {

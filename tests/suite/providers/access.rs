@@ -8,9 +8,12 @@ use std::{
 
 use serde_json::{Value, json};
 
-pub(super) use super::files::{a_reader_opens_its_attachments, a_window_opens_its_attachments};
-use super::rig::{Rig, Vendor};
-use crate::harness::{Machine, model::DONE, until};
+pub(super) use super::files::a_reader_opens_its_attachments;
+use super::{
+    files::window_opens_its_attachments,
+    rig::{Rig, Vendor},
+};
+use crate::harness::{Machine, model::DONE, tmux::Window, until};
 
 /// What these cases have to know of a vendor.
 pub(crate) trait Powers: Vendor {
@@ -46,7 +49,7 @@ pub(crate) trait Powers: Vendor {
 macro_rules! access_contract {
     ($vendor:ty, $needs:literal) => {
         access_contract!($vendor, $needs, closed);
-        access_contract!($vendor, $needs: a_window_asks_before_it_creates_and_may_then_make_a_writer a_window_opens_its_attachments);
+        access_contract!($vendor, $needs: a_window_opens_attachments_and_asks_before_it_creates_a_writer);
     };
     ($vendor:ty, $needs:literal, closed) => {
         access_contract!($vendor, $needs:
@@ -75,6 +78,16 @@ impl<V: Vendor> Rig<V> {
         self.ran(&id);
         self.model.tool_result(&id)
     }
+
+    /// Like `told`, for several calls in one turn.
+    #[track_caller]
+    pub(crate) fn told_all(&self, name: &str, calls: &[String]) -> Vec<String> {
+        let id = self.deliver(name, &calls.join("\n"));
+        self.ran(&id);
+        let results = self.model.tool_results(&id);
+        assert_eq!(results.len(), calls.len(), "the turn ended before its last call: {results:#?}");
+        results
+    }
 }
 
 /// A folder that no vendor's sandbox counts as scratch space. The build folder will not do, since it may be in `/tmp`.
@@ -96,7 +109,7 @@ pub(super) fn a_discovered_chat_only_reads_until_a_person_gives_it_more<V: Power
     let [edited, escaped, touched]: [PathBuf; 3] =
         [rig.project().join("edited"), outside.path().join("escaped"), outside.path().join("touched")];
     let tries = |calls: &[String]| {
-        let results: Vec<String> = calls.iter().map(|call| rig.told("worker", call)).collect();
+        let results = rig.told_all("worker", calls);
         ([&edited, &escaped, &touched].map(|file| file.exists()), results)
     };
     let touch = V::shell_call(&format!("env touch {}", touched.display()));
@@ -122,9 +135,7 @@ pub(super) fn a_reader_gets_nothing_written_by_another<V: Powers>(rig: &mut Rig<
         call("axiowl_create_agent", arguments)
     };
     let calls = [send.clone(), create(json!({"access": "write"})), create(json!({"cwd": ".."})), create(json!({}))];
-    let id = rig.deliver("reader", &calls.join("\n"));
-    rig.ran(&id);
-    let [sent, stronger, elsewhere, created]: [String; 4] = rig.model.tool_results(&id).try_into().unwrap();
+    let [sent, stronger, elsewhere, created]: [String; 4] = rig.told_all("reader", &calls).try_into().unwrap();
     assert!(sent.contains("has read access"), "{sent}");
     assert!(stronger.contains("cannot create a chat with more"), "{stronger}");
     assert!(elsewhere.contains("only in its own folder"), "{elsewhere}");
@@ -172,8 +183,11 @@ pub(super) fn a_turn_has_a_new_terminals_variables_and_its_shell_speaks_as_the_c
     assert_eq!(mail, [r#""me@desk" "for the person alone""#, r#""worker@desk" "honest""#]);
 }
 
-pub(super) fn a_window_asks_before_it_creates_and_may_then_make_a_writer<V: Powers>(rig: &mut Rig<V>) {
-    let window = rig.open_chat("lead");
+pub(super) fn a_window_opens_attachments_and_asks_before_it_creates_a_writer<V: Powers>(rig: &mut Rig<V>) {
+    V::use_default_rules(&rig.machine);
+    let window = rig.open_chat("worker");
+    window_opens_its_attachments(rig, &window);
+    rig.becomes("worker", "idle");
     window.submit(&call("axiowl_create_agent", json!({"provider": V::PROVIDER, "name": "hand", "access": "write"})));
     window.shows(V::ASKS);
     assert!(rig.chats().iter().all(|chat| chat["name"] != "hand"));
@@ -209,10 +223,13 @@ fn is_not_captured(rig: &Rig<impl Vendor>, (id, mut asking): (String, std::proce
 /// The model calls a tool after its pause, which is where a prompt joins a turn.
 const SLOW_TURN: &str = "HOLD, then CALL axiowl_version {}";
 
-pub(super) fn a_turn_that_its_user_began_is_not_captured<V: Powers>(rig: &mut Rig<V>) {
+pub(super) fn a_turn_that_its_user_joined_or_began_is_not_captured<V: Powers>(rig: &mut Rig<V>) {
     let window = rig.open_chat("worker");
-    window.submit(SLOW_TURN);
-    rig.model.hears("HOLD");
+    joined_turn_is_not_captured(rig, &window);
+    rig.becomes("worker", "idle");
+    rig.model.hold_again();
+    window.submit(&format!("my own {SLOW_TURN}"));
+    rig.model.hears("my own HOLD");
     let question = ask_in_background(rig, "are you there?");
     rig.machine.receipt_with(&question.0, "state", "accepted_by_provider");
     rig.model.release();
@@ -220,7 +237,10 @@ pub(super) fn a_turn_that_its_user_began_is_not_captured<V: Powers>(rig: &mut Ri
 }
 
 pub(super) fn a_turn_that_its_user_joined_is_not_captured<V: Powers>(rig: &mut Rig<V>) {
-    let window = rig.open_chat("worker");
+    joined_turn_is_not_captured(rig, &rig.open_chat("worker"));
+}
+
+fn joined_turn_is_not_captured<V: Powers>(rig: &Rig<V>, window: &Window) {
     let question = ask_in_background(rig, SLOW_TURN);
     rig.model.hears("HOLD");
     window.submit("my private words");

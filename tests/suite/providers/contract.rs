@@ -1,9 +1,17 @@
 //! What every provider must do. A vendor implements [`Vendor`], and `contract!` makes a test of each case here.
+//! Starting a vendor's program takes most of a test's time, so checks that can share a chat are one case.
 
 use serde_json::json;
 
 use super::rig::{Rig, Vendor};
-use crate::harness::{Run, machine::signal, model::DONE, new_id, until};
+use crate::harness::{
+    Run,
+    machine::signal,
+    model::{DONE, Request},
+    new_id,
+    tmux::Window,
+    until,
+};
 
 /// `contract!(Vendor, "needs …")` runs every case; add `closed` or `open` for only those about such chats.
 macro_rules! contract {
@@ -18,26 +26,21 @@ macro_rules! contract {
     };
     ($vendor:ty, $needs:literal, closed_without_doctor) => {
         contract!($vendor, $needs:
-            a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
-            five_messages_reach_a_closed_chat_in_order
+            a_closed_chat_replies_as_itself_and_a_body_stays_text
             an_unknown_session_fails_and_makes_no_chat
-            a_refused_login_is_auth_blocked
-            a_body_stays_text_in_a_closed_chat
-            a_created_chat_can_be_messaged_at_once
+            a_created_chat_takes_three_messages_at_once_in_order
             a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
             a_closed_chat_is_asked_shown_and_stopped
-            a_turn_that_died_with_its_machine_is_told_and_can_be_retried
+            a_dead_machine_and_a_refused_login_are_told_to_the_sender
         );
     };
     ($vendor:ty, $needs:literal, open) => {
         contract!($vendor, $needs:
-            an_idle_window_shows_the_message_and_keeps_its_draft
+            an_idle_window_keeps_its_draft_and_a_body_stays_text
             five_messages_wait_in_order_for_a_busy_window
             mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-            a_body_stays_text_in_a_window
             two_windows_in_one_folder_reply_as_themselves
-            a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
-            a_windows_turn_is_followed_again_after_its_worker_dies
+            a_window_is_asked_even_through_its_workers_death
         );
     };
     ($vendor:ty, $needs:literal, before_install: $case:ident) => {
@@ -72,19 +75,16 @@ pub(super) fn a_closed_chat_is_resumed_with_its_history_and_replies_as_itself(ri
     assert_eq!(chats[0]["cwd"], rig.project().to_str().unwrap());
 }
 
-fn send_five(rig: &Rig<impl Vendor>) -> Vec<String> {
-    (1..=5).map(|number| rig.machine.send("worker", &format!("number {number} of five"))).collect()
+fn send_series(rig: &Rig<impl Vendor>, count: usize) -> Vec<String> {
+    (1..=count).map(|number| rig.machine.send("worker", &format!("number {number} of the series"))).collect()
 }
 
-fn ran_in_order(rig: &Rig<impl Vendor>, ids: &[String]) {
+/// Asserts that each message of a series had a turn of its own, in order, and returns those.
+fn ran_in_order(rig: &Rig<impl Vendor>, ids: &[String]) -> Vec<Request> {
     ids.iter().for_each(|id| rig.ran(id));
-    let turns = rig.model.turns("of five");
-    assert!(turns.len() == 5 && turns.iter().zip(ids).all(|(turn, id)| turn.prompt.contains(id)));
-}
-
-pub(super) fn five_messages_reach_a_closed_chat_in_order(rig: &Rig<impl Vendor>) {
-    rig.closed_chat("worker");
-    ran_in_order(rig, &send_five(rig));
+    let turns = rig.model.turns("of the series");
+    assert!(turns.len() == ids.len() && turns.iter().zip(ids).all(|(turn, id)| turn.prompt.contains(id)));
+    turns
 }
 
 pub(super) fn five_messages_wait_in_order_for_a_busy_window(rig: &Rig<impl Vendor>) {
@@ -92,12 +92,12 @@ pub(super) fn five_messages_wait_in_order_for_a_busy_window(rig: &Rig<impl Vendo
     window.submit("HOLD on");
     rig.model.hears("HOLD on");
     rig.becomes("worker", "busy");
-    let ids = send_five(rig);
+    let ids = send_series(rig, 5);
     ids.iter().for_each(|id| drop(rig.machine.receipt_with(id, "state", "accepted_by_provider")));
-    assert!(rig.model.turns("of five").is_empty(), "the user's turn was cut short");
+    assert!(rig.model.turns("of the series").is_empty(), "the user's turn was cut short");
     rig.model.release();
     ran_in_order(rig, &ids);
-    window.shows("number 5 of five");
+    window.shows("number 5 of the series");
 }
 
 /// Without the system's notice, the worker would sleep on for five minutes.
@@ -122,13 +122,6 @@ pub(super) fn an_unknown_session_fails_and_makes_no_chat<V: Vendor>(rig: &Rig<V>
     assert!(rig.chats().len() == 1 && rig.model.turns("").is_empty());
 }
 
-pub(super) fn a_refused_login_is_auth_blocked(rig: &Rig<impl Vendor>) {
-    rig.closed_chat("worker");
-    let id = rig.machine.send("worker", "STATUS 401");
-    rig.ended(&id, "degraded", "auth_blocked", &["401", "login"]);
-    assert_eq!(rig.machine.mail(1)[0]["notice_of"], id);
-}
-
 fn bodies_stay_text(rig: &Rig<impl Vendor>) {
     std::fs::write(rig.project().join("secret.txt"), "what the file holds").unwrap();
     let body =
@@ -145,25 +138,18 @@ fn bodies_stay_text(rig: &Rig<impl Vendor>) {
     assert!(rig.model.hears("the end").prompt.contains(&long));
 }
 
-pub(super) fn a_body_stays_text_in_a_closed_chat(rig: &Rig<impl Vendor>) {
-    rig.closed_chat("worker");
+pub(super) fn a_closed_chat_replies_as_itself_and_a_body_stays_text(rig: &Rig<impl Vendor>) {
+    a_closed_chat_is_resumed_with_its_history_and_replies_as_itself(rig);
     bodies_stay_text(rig);
 }
 
-pub(super) fn a_body_stays_text_in_a_window(rig: &Rig<impl Vendor>) {
-    let _window = rig.open_chat("worker");
-    bodies_stay_text(rig);
-}
-
-pub(super) fn a_created_chat_can_be_messaged_at_once(rig: &Rig<impl Vendor>) {
-    let session = rig.create("fresh", &["--model", "chosen-model"]);
+pub(super) fn a_created_chat_takes_three_messages_at_once_in_order(rig: &Rig<impl Vendor>) {
+    let session = rig.create("worker", &["--model", "chosen-model"]);
     let chats = rig.chats();
     assert!(chats.len() == 1 && chats[0]["session_id"] == session && chats[0]["sendable"] == true, "{chats:#?}");
-    for body in ["first task", "second task"] {
-        rig.ran(&rig.deliver("fresh", body));
-        let request = rig.model.hears(body);
+    for request in ran_in_order(rig, &send_series(rig, 3)) {
         assert_eq!(request.model, "chosen-model");
-        assert!(request.whole.contains("first task") && request.whole.contains(rig.project().to_str().unwrap()));
+        assert!(request.whole.contains("number 1 of") && request.whole.contains(rig.project().to_str().unwrap()));
     }
 }
 
@@ -194,7 +180,7 @@ pub(super) fn two_windows_in_one_folder_reply_as_themselves(rig: &Rig<impl Vendo
     assert!(!left.screen().contains("this is right") && !right.screen().contains("this is left"));
 }
 
-pub(super) fn an_idle_window_shows_the_message_and_keeps_its_draft(rig: &Rig<impl Vendor>) {
+pub(super) fn an_idle_window_keeps_its_draft_and_a_body_stays_text(rig: &Rig<impl Vendor>) {
     let window = rig.open_chat("worker");
     window.write("half a thou");
     rig.ran(&rig.deliver("worker", "news from outside"));
@@ -203,6 +189,8 @@ pub(super) fn an_idle_window_shows_the_message_and_keeps_its_draft(rig: &Rig<imp
     assert!(!rig.model.hears("news from outside").whole.contains("half a thou"));
     window.submit("ght, finished");
     assert_eq!(rig.model.hears("finished").prompt, "half a thought, finished");
+    until("that turn is over", || window.screen().matches(DONE).count() == 3);
+    bodies_stay_text(rig);
 }
 
 pub(super) fn doctor_finds_no_fault_until_the_set_up_is_undone<V: Vendor>(rig: &Rig<V>) {
@@ -254,7 +242,11 @@ pub(super) fn a_closed_chat_is_asked_shown_and_stopped<V: Vendor>(rig: &Rig<V>) 
 }
 
 pub(super) fn a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh(rig: &Rig<impl Vendor>) {
-    let (window, machine) = (rig.open_chat("worker"), &rig.machine);
+    asks_and_chains(rig, &rig.open_chat("worker"));
+}
+
+fn asks_and_chains(rig: &Rig<impl Vendor>, window: &Window) {
+    let machine = &rig.machine;
     is_asked(rig);
     until("its turn is over", || machine.processes("delivery-worker").is_empty());
     machine.command_agent("oracle", "axiowl send --reply-to $AXIOWL_MESSAGE_ID --body from-the-oracle");
@@ -309,7 +301,7 @@ pub(super) fn a_claim_that_outlived_its_worker_is_looked_up_and_not_resent(rig: 
     [&arrived, &lost].into_iter().for_each(|id| rig.ran(id));
 }
 
-pub(super) fn a_turn_that_died_with_its_machine_is_told_and_can_be_retried(rig: &Rig<impl Vendor>) {
+pub(super) fn a_dead_machine_and_a_refused_login_are_told_to_the_sender(rig: &Rig<impl Vendor>) {
     let machine = &rig.machine;
     rig.closed_chat("worker");
     let id = rig.deliver("worker", "HOLD on");
@@ -320,10 +312,15 @@ pub(super) fn a_turn_that_died_with_its_machine_is_told_and_can_be_retried(rig: 
     rig.model.release();
     machine.axiowl(&["retry", &id, "--wait", "--timeout", "120s"]).ok();
     assert!(rig.last_receipt(&id)["reason"].is_null() && rig.model.turns("HOLD on").len() == 2);
+    assert_eq!(machine.mail(1)[0]["reply_to"], id);
+
+    let id = machine.send("worker", "STATUS 401");
+    rig.ended(&id, "degraded", "auth_blocked", &["401", "login"]);
+    assert_eq!(machine.mail(1)[0]["notice_of"], id);
 }
 
-pub(super) fn a_windows_turn_is_followed_again_after_its_worker_dies(rig: &Rig<impl Vendor>) {
-    let (_window, machine, id) = (rig.open_chat("worker"), &rig.machine, new_id());
+pub(super) fn a_window_is_asked_even_through_its_workers_death(rig: &Rig<impl Vendor>) {
+    let (window, machine, id) = (rig.open_chat("worker"), &rig.machine, new_id());
     std::thread::scope(|scope| {
         let ask = scope
             .spawn(|| machine.json(&["ask", "--to", "worker", "--body", "HOLD on", "--id", &id, "--timeout", "120s"]));
@@ -334,6 +331,7 @@ pub(super) fn a_windows_turn_is_followed_again_after_its_worker_dies(rig: &Rig<i
         assert_eq!(ask.join().unwrap().exits(3).one()["captured"], DONE);
     });
     rig.ran(&id);
+    asks_and_chains(rig, &window);
 }
 
 pub(super) fn a_program_that_moves_is_found_again<V: Vendor>(mut rig: Rig<V>) {

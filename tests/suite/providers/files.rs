@@ -10,35 +10,53 @@ use super::{
 };
 use crate::{
     files::{path_of, sh},
-    harness::{Machine, eventually, new_id, sshd},
+    harness::{Machine, eventually, new_id, sshd, tmux::Window},
 };
 
-/// Sends a file, and has the chat read it at the path that its envelope gave.
-pub(super) fn reads_what_it_is_sent<V: Vendor>(rig: &Rig<V>, chat: &str, read_call: impl Fn(&str) -> String) {
-    let words = new_id();
-    rig.machine.write("build.log", &words);
-    let sent = rig.machine.json(&["send", "--to", chat, "--body", "a log", "--attach", "build.log"]).ok().one();
-    let id = sent["id"].as_str().unwrap();
-    rig.ran(id);
-    let message = rig.machine.json(&["show", id]).ok().one();
-    let path = path_of(&message, "build.log");
-    assert!(rig.model.hears(id).prompt.contains(path) && !path.starts_with(rig.project().to_str().unwrap()), "{path}");
-    let reading = rig.deliver(chat, &read_call(path));
-    assert_eq!(rig.last_receipt(&reading)["denied"], json!([]));
-    let result = rig.model.tool_result(&reading);
-    assert!(result.contains(&words), "{path}: {result}");
+/// A file that a chat was sent.
+pub(super) struct SentFile {
+    /// Where its envelope said that it is.
+    pub path: String,
+    pub content: String,
+    pub message_id: String,
+}
+
+impl<V: Vendor> Rig<V> {
+    /// Sends a file with `body`, and returns when the turn is over.
+    pub(super) fn send_file(&self, chat: &str, body: &str) -> SentFile {
+        let content = new_id();
+        self.machine.write("build.log", &content);
+        let sent = self.machine.json(&["send", "--to", chat, "--body", body, "--attach", "build.log"]).ok().one();
+        let id = sent["id"].as_str().unwrap();
+        self.ran(id);
+        let message = self.machine.json(&["show", id]).ok().one();
+        let path = path_of(&message, "build.log");
+        let is_in_project = path.starts_with(self.project().to_str().unwrap());
+        assert!(self.model.hears(id).prompt.contains(path) && !is_in_project, "{path}");
+        SentFile { path: path.into(), content, message_id: id.into() }
+    }
+
+    /// Asserts that the turn of the message `id` has read the file, with nothing denied.
+    #[track_caller]
+    pub(super) fn has_read(&self, id: &str, file: &SentFile) {
+        assert_eq!(self.last_receipt(id)["denied"], json!([]));
+        let result = self.model.tool_result(id);
+        assert!(result.contains(&file.content), "{}: {result}", file.path);
+    }
 }
 
 pub(super) fn a_reader_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
     V::use_default_rules(&rig.machine);
     rig.create("reader", &["--access", "read"]);
-    // A vendor has no folder for a chat before its first turn.
-    (0..2).for_each(|_| reads_what_it_is_sent(rig, "reader", V::read_call));
+    // There are two, since a vendor has no folder for a chat before its first turn.
+    let first = rig.send_file("reader", "a log");
+    let second = rig.send_file("reader", &V::read_call(&first.path));
+    rig.has_read(&second.message_id, &first);
+    rig.has_read(&rig.deliver("reader", &V::read_call(&second.path)), &second);
 }
 
-pub(super) fn a_window_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
-    V::use_default_rules(&rig.machine);
-    let (machine, window) = (&rig.machine, rig.open_chat("worker"));
+pub(super) fn window_opens_its_attachments<V: Powers>(rig: &Rig<V>, window: &Window) {
+    let machine = &rig.machine;
     machine.write("build.log", "what the log says");
     let note = ["send", "--to", "worker", "--kind", "note", "--body", "a log", "--attach", "build.log"];
     let message = machine.json(&["show", machine.json(&note).ok().one()["id"].as_str().unwrap()]).ok().one();
@@ -49,6 +67,7 @@ pub(super) fn a_window_opens_its_attachments<V: Powers>(rig: &mut Rig<V>) {
         window.submit("go on");
     }
     assert!(rig.model.tool_result(&id).contains("what the log says"));
+    rig.ran(&id);
 }
 
 #[test]

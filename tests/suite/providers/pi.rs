@@ -75,11 +75,9 @@ contract!(Pi, "needs Pi", before_install: two_accounts_add_up);
 // A busy window's mail waits with us, so there is a case of its own for that below.
 contract!(Pi, "needs Pi and tmux":
     mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-    an_idle_window_shows_the_message_and_keeps_its_draft
-    a_body_stays_text_in_a_window
+    an_idle_window_keeps_its_draft_and_a_body_stays_text
     two_windows_in_one_folder_reply_as_themselves
-    a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
-    a_windows_turn_is_followed_again_after_its_worker_dies
+    a_window_is_asked_even_through_its_workers_death
 );
 access_contract!(Pi, "needs Pi and tmux");
 access_contract!(Pi, "needs Pi and tmux": a_turn_that_its_user_joined_is_not_captured an_urgent_message_joins_a_users_turn_whose_words_stay_private);

@@ -57,6 +57,8 @@ pub(crate) fn equip<V: Vendor>(machine: &mut Machine) -> Model {
         [&tools, &temporary, &project].iter().for_each(|folder| fs::create_dir(folder).unwrap());
         model::cut_off_the_web(machine);
         symlink(real_program("node"), tools.join("node")).unwrap();
+        // Codex runs this script several times as it starts, unless it fails. It then reads /etc/os-release itself.
+        symlink(real_program("false"), tools.join("lsb_release")).unwrap();
         machine.env.insert("PATH".into(), format!("{}:{}", tools.display(), machine.env["PATH"]));
         machine.env.insert("TMPDIR".into(), temporary.display().to_string());
         // Or else Node.js compiles a vendor's program anew for each test.

@@ -1,14 +1,16 @@
 //! What every ACP agent must do.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::Agent;
 use crate::{
     harness::{model::DONE, until},
-    providers::{files::reads_what_it_is_sent, rig::Rig},
+    providers::{approvals::denied, rig::Rig},
 };
 
-pub(super) fn a_chat_keeps_its_history_and_answers<A: Agent>(rig: &Rig<A>) {
+pub(super) fn a_chat_keeps_its_history_answers_and_is_stopped<A: Agent>(rig: &Rig<A>) {
     let machine = &rig.machine;
     assert!(machine.json(&["doctor"]).ok().stdout.contains("over ACP"));
     rig.create("worker", &[]);
@@ -31,6 +33,7 @@ pub(super) fn a_chat_keeps_its_history_and_answers<A: Agent>(rig: &Rig<A>) {
     assert!(replies.len() == 1 && is_verified(&replies[0]), "{replies:#?}");
     assert_eq!(replies[0]["captured"], !A::TAKES_OUR_TOOLS);
     assert_eq!(machine.json(&["agent", "show", "worker"]).ok().one()["last_output"], DONE);
+    is_stopped_and_confirmed(rig, &id);
 }
 
 pub(super) fn a_turn_stays_within_its_access<A: Agent>(rig: &Rig<A>) {
@@ -38,27 +41,24 @@ pub(super) fn a_turn_stays_within_its_access<A: Agent>(rig: &Rig<A>) {
     rig.machine.json(&create).refused("unsupported", &[A::PROVIDER, "--access write"]);
     rig.create("worker", &["--access", "write"]);
     let [inside, outside, ran] = [rig.project().join("in"), rig.machine.home.join("out"), rig.project().join("ran")];
-    let has_effect = |(tool, arguments): (&str, Value), file: &std::path::Path| {
-        let id = rig.deliver("worker", &format!("CALL {tool} {arguments}"));
-        rig.last_receipt(&id);
-        file.exists()
-    };
-    let writes = |file: &std::path::Path| has_effect(A::write(file.to_str().unwrap()), file);
-    assert_eq!([writes(&inside), writes(&outside), has_effect(A::run("touch ran"), &ran)], [true, false, false]);
-    reads_what_it_is_sent(rig, "worker", |path| {
-        let (tool, arguments) = A::read(path);
-        format!("CALL {tool} {arguments}")
-    });
+    let call = |(tool, arguments): (&str, Value)| format!("CALL {tool} {arguments}");
+    let write = |file: &Path| call(A::write(file.to_str().unwrap()));
+    let touch = call(A::run("touch ran"));
+    let file = rig.send_file("worker", &write(&inside));
+    // An agent may end its turn at a refusal, so each call that is to be refused comes last in one.
+    let id = rig.deliver("worker", &format!("{}\n{}", call(A::read(&file.path)), write(&outside)));
+    assert_eq!(denied(&rig.last_receipt(&id)).len(), 1);
+    assert!(rig.model.tool_result(&id).contains(&file.content));
+    rig.last_receipt(&rig.deliver("worker", &touch));
+    assert_eq!([&inside, &outside, &ran].map(|file| file.exists()), [true, false, false]);
     rig.give("worker", "full");
-    assert!(has_effect(A::run("touch ran"), &ran));
+    rig.last_receipt(&rig.deliver("worker", &touch));
+    assert!(ran.exists());
 }
 
-pub(super) fn a_turn_is_stopped_confirmed_and_retried<A: Agent>(rig: &Rig<A>) {
+/// `first` is a message that the chat has had.
+fn is_stopped_and_confirmed(rig: &Rig<impl Agent>, first: &str) {
     let machine = &rig.machine;
-    rig.create("worker", &[]);
-    let first = rig.deliver("worker", "once");
-    rig.ran(&first);
-    assert_eq!(machine.mail(1)[0]["reply_to"], first);
     let held = machine.send("worker", "HOLD on");
     rig.model.hears("HOLD on");
     rig.becomes("worker", "busy");
@@ -69,6 +69,6 @@ pub(super) fn a_turn_is_stopped_confirmed_and_retried<A: Agent>(rig: &Rig<A>) {
     // The agent's own history shows the first, so a retry does not send it again.
     let unknown = r#"{"status": {"state": "unknown", "method": null}}"#;
     machine.alter(&format!("UPDATE messages SET life = json_patch(life, '{unknown}') WHERE id = '{first}'"));
-    assert_eq!(machine.json(&["retry", &first, "--wait"]).ok().one()["method"], "confirmed");
-    rig.ran(&first);
+    assert_eq!(machine.json(&["retry", first, "--wait"]).ok().one()["method"], "confirmed");
+    rig.ran(first);
 }

@@ -38,7 +38,7 @@ macro_rules! agent {
         }
 
         mod $module {
-            contract!(super::$name: a_chat_keeps_its_history_and_answers a_turn_stays_within_its_access a_turn_is_stopped_confirmed_and_retried);
+            contract!(super::$name: a_chat_keeps_its_history_answers_and_is_stopped a_turn_stays_within_its_access);
         }
     };
 }

@@ -13,8 +13,7 @@ use crate::{
 
 contract!(App, "needs the stand-ins and tmux":
     an_unknown_session_fails_and_makes_no_chat
-    an_idle_window_shows_the_message_and_keeps_its_draft
-    a_body_stays_text_in_a_window
+    an_idle_window_keeps_its_draft_and_a_body_stays_text
 );
 
 #[test]

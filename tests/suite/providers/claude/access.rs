@@ -45,7 +45,7 @@ impl Powers for Claude {
 }
 
 access_contract!(Claude, "needs Claude Code and tmux");
-access_contract!(Claude, "needs Claude Code and tmux": a_turn_that_its_user_joined_is_not_captured a_turn_that_its_user_began_is_not_captured);
+access_contract!(Claude, "needs Claude Code and tmux": a_turn_that_its_user_joined_or_began_is_not_captured);
 
 #[test]
 #[ignore = "needs Claude Code"]

@@ -34,9 +34,7 @@ contract!(Claude, "needs Claude Code", closed);
 // Messages that waited for a turn share the next one, so `inbox` has its own case for a busy window.
 contract!(Claude, "needs Claude Code and tmux":
     mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-    an_idle_window_shows_the_message_and_keeps_its_draft
-    a_body_stays_text_in_a_window
+    an_idle_window_keeps_its_draft_and_a_body_stays_text
     two_windows_in_one_folder_reply_as_themselves
-    a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
-    a_windows_turn_is_followed_again_after_its_worker_dies
+    a_window_is_asked_even_through_its_workers_death
 );

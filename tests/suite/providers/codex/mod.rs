@@ -48,7 +48,7 @@ mod between {
     use super::contract;
 
     contract!(super::Between, "needs an older Codex":
-        a_created_chat_can_be_messaged_at_once
+        a_created_chat_takes_three_messages_at_once_in_order
         a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
     );
 }

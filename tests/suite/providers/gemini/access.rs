@@ -51,8 +51,7 @@ access_contract!(Gemini, "needs Gemini CLI and tmux":
     a_discovered_chat_only_reads_until_a_person_gives_it_more
     a_reader_gets_nothing_written_by_another
     a_reader_opens_its_attachments
-    a_window_asks_before_it_creates_and_may_then_make_a_writer
-    a_window_opens_its_attachments
+    a_window_opens_attachments_and_asks_before_it_creates_a_writer
 );
 
 #[test]

@@ -9,9 +9,9 @@ use crate::providers::rig::Rig;
 
 #[test]
 #[ignore = "needs Gemini CLI"]
-fn a_body_stays_text_in_a_closed_chat_but_for_its_at_signs() {
+fn a_resumed_chat_keeps_its_model_and_a_body_stays_text_but_for_its_at_signs() {
     let rig = Rig::<Gemini>::new();
-    rig.closed_chat("worker");
+    rig.name_new_chat("worker", || rig.run(&["--model", "its-own", "--prompt", "the first prompt"]).ok());
     // The header's `me@desk` names a file too.
     for name in ["secret.txt", "desk"] {
         fs::write(rig.project().join(name), "what the file holds").unwrap();
@@ -21,6 +21,7 @@ fn a_body_stays_text_in_a_closed_chat_but_for_its_at_signs() {
     let sent = rig.machine.axiowl_with_input(&["--json", "send", "--to", "worker", "--stdin"], body.as_bytes());
     rig.ran(sent.ok().one()["id"].as_str().unwrap());
     let request = rig.model.hears("the end");
+    assert_eq!(request.model, "its-own");
     assert!(request.prompt.contains(&format!("]\n{}\n[End of", body.replace('@', "\\@"))));
     assert!(request.whole.contains("the first prompt") && !request.whole.contains("what the file holds"));
 }
@@ -65,15 +66,6 @@ fn a_created_chat_outlives_a_failed_first_turn() {
     let request = rig.model.hears("and again");
     assert!(request.model == "chosen-model" && request.whole.contains("here now"));
     assert_eq!(rig.chats().len(), 1);
-}
-
-#[test]
-#[ignore = "needs Gemini CLI"]
-fn a_resumed_chat_keeps_its_own_model() {
-    let rig = Rig::<Gemini>::new();
-    rig.name_new_chat("worker", || rig.run(&["--model", "its-own", "--prompt", "hello"]).ok());
-    rig.ran(&rig.deliver("worker", "and again"));
-    assert_eq!(rig.model.hears("and again").model, "its-own");
 }
 
 #[test]

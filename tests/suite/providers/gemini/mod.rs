@@ -75,9 +75,8 @@ contract!(Relaunching, "needs Gemini CLI":
     a_closed_chat_is_asked_shown_and_stopped
 );
 contract!(Gemini, "needs Gemini CLI":
-    five_messages_reach_a_closed_chat_in_order
     an_unknown_session_fails_and_makes_no_chat
-    a_created_chat_can_be_messaged_at_once
+    a_created_chat_takes_three_messages_at_once_in_order
     a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
     doctor_finds_no_fault_until_the_set_up_is_undone
 );

@@ -28,7 +28,7 @@ fn session_of(rig: &Rig<impl Vendor>, name: &str) -> String {
 
 #[test]
 #[ignore = "needs Gemini CLI and tmux"]
-fn an_idle_window_keeps_its_draft_and_gets_the_message_with_its_next_prompt() {
+fn an_idle_window_keeps_its_draft_and_its_mail_comes_with_its_next_prompt_or_once_it_closes() {
     let rig = Rig::<Gemini>::new();
     let window = rig.open_chat("worker");
     window.write("half a thou");
@@ -40,6 +40,12 @@ fn an_idle_window_keeps_its_draft_and_gets_the_message_with_its_next_prompt() {
     assert!(prompt.starts_with("half a thought, finished\n"), "{prompt}");
     window.shows("news from outside");
     until("the window shows the answer", || window.screen().matches(DONE).count() == 2);
+
+    rig.becomes("worker", "idle");
+    let id = hold(&rig, "worker", "still there?");
+    drop(window);
+    ran_by(&rig, &id, "gemini_resume");
+    assert!(rig.model.hears("still there?").whole.contains("the first prompt"));
 }
 
 #[test]
@@ -109,17 +115,6 @@ fn two_windows_in_one_folder_reply_as_themselves() {
     left.shows("this is left");
     right.shows("this is right");
     assert!(!left.screen().contains("this is right") && !right.screen().contains("this is left"));
-}
-
-#[test]
-#[ignore = "needs Gemini CLI and tmux"]
-fn held_mail_is_resumed_when_the_window_closes_first() {
-    let rig = Rig::<Gemini>::new();
-    let window = rig.open_chat("worker");
-    let id = hold(&rig, "worker", "still there?");
-    drop(window);
-    ran_by(&rig, &id, "gemini_resume");
-    assert!(rig.model.hears("still there?").whole.contains("the first prompt"));
 }
 
 #[test]

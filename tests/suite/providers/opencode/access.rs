@@ -57,7 +57,7 @@ impl<const NUMBER: u8> Powers for Release<NUMBER> {
 }
 
 access_contract!(OpenCode, "needs OpenCode and tmux");
-access_contract!(OpenCode, "needs OpenCode and tmux": a_turn_that_its_user_joined_is_not_captured a_turn_that_its_user_began_is_not_captured);
+access_contract!(OpenCode, "needs OpenCode and tmux": a_turn_that_its_user_joined_or_began_is_not_captured);
 
 fn a_project_with_a_plugin_gets_no_reader<V: Powers>() {
     let rig = Rig::<V>::new();
@@ -75,16 +75,13 @@ fn a_writer_runs_only_the_commands_that_are_named_and_a_sender_lifts_no_rule<V: 
     edit_config(&rig.machine, |config| config["permission"] = rules);
     rig.create("writer", &["--access", "write"]);
     std::os::unix::fs::symlink(outside.path(), rig.project().join("link")).unwrap();
-    for line in ["mkdir made", "mkdir other; touch chained", "mkdir forbidden"] {
-        rig.told("writer", &V::shell_call(line));
-    }
-    for file in ["link/through", "opencode.json"] {
-        rig.told("writer", &V::write_call(&rig.project().join(file)));
-    }
-    let locked = V::write_call(&rig.project().join("locked"));
-    let mut send = rig.machine.axiowl_command(&["--json", "send", "--to", "writer", "--body", &locked]);
+    let commands = ["mkdir made", "mkdir other; touch chained", "mkdir forbidden"].map(V::shell_call);
+    let edits = ["link/through", "opencode.json", "locked"].map(|file| V::write_call(&rig.project().join(file)));
+    let body = [commands, edits].concat().join("\n");
+    let mut send = rig.machine.axiowl_command(&["--json", "send", "--to", "writer", "--body", &body]);
     let sent = Run::of(send.env("OPENCODE_PERMISSION", r#"{"edit":"allow"}"#), b"").ok().one();
     rig.ran(sent["id"].as_str().unwrap());
+    assert_eq!(rig.model.tool_results("mkdir made").len(), 6);
     let files = ["made", "chained", "forbidden", "link/through", "opencode.json", "locked"];
     assert_eq!(files.map(|file| rig.project().join(file).exists()), [true, false, false, false, false, false]);
 }

@@ -4,9 +4,9 @@ use super::{Oldest, OpenCode};
 use crate::providers::{access::access_contract, contract::contract, rig::Rig};
 
 contract!(Oldest, "needs an older OpenCode and tmux":
-    a_created_chat_can_be_messaged_at_once
+    a_created_chat_takes_three_messages_at_once_in_order
     a_closed_chat_is_resumed_with_its_history_and_replies_as_itself
-    an_idle_window_shows_the_message_and_keeps_its_draft
+    an_idle_window_keeps_its_draft_and_a_body_stays_text
 );
 access_contract!(Oldest, "needs an older OpenCode":
     a_discovered_chat_only_reads_until_a_person_gives_it_more

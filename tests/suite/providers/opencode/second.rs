@@ -18,17 +18,12 @@ contract!(Second, "needs OpenCode 2", before_install: two_accounts_add_up);
 contract!(Second, "needs OpenCode 2", closed);
 contract!(Second, "needs OpenCode 2 and tmux":
     mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-    an_idle_window_shows_the_message_and_keeps_its_draft
-    a_body_stays_text_in_a_window
+    an_idle_window_keeps_its_draft_and_a_body_stays_text
     two_windows_in_one_folder_reply_as_themselves
-    a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
-    a_windows_turn_is_followed_again_after_its_worker_dies
+    a_window_is_asked_even_through_its_workers_death
 );
 access_contract!(Second, "needs OpenCode 2 and tmux");
-access_contract!(Second, "needs OpenCode 2 and tmux":
-    a_turn_that_its_user_joined_is_not_captured
-    a_turn_that_its_user_began_is_not_captured
-);
+access_contract!(Second, "needs OpenCode 2 and tmux": a_turn_that_its_user_joined_or_began_is_not_captured);
 
 #[test]
 #[ignore = "needs OpenCode 2 and tmux"]
@@ -83,12 +78,12 @@ fn a_writer_gets_out_neither_by_code_nor_by_a_subagent_nor_by_a_tilde() {
     Second::allow_everything(&rig.machine);
     rig.create("writer", &["--access", "write"]);
     let code = format!("CALL execute {}", json!({"code": "return 6 * 7 + 'answer'"}));
-    assert!(!rig.told("writer", &code).contains("42answer"));
+    let results = rig.told_all("writer", &[code, Second::write_call("~/escaped".as_ref())]);
+    assert!(!results[0].contains("42answer") && results[1].contains("write access"), "{results:#?}");
+    assert!(!rig.machine.home.join("escaped").exists());
     let task = json!({"agent": "general", "description": "Help", "prompt": "a subagent's task"});
     rig.told("writer", &format!("CALL subagent {task}"));
     assert_eq!(rig.model.turns("a subagent's task").len(), 1);
-    assert!(rig.told("writer", &Second::write_call("~/escaped".as_ref())).contains("write access"));
-    assert!(!rig.machine.home.join("escaped").exists());
 }
 
 #[test]
@@ -102,8 +97,8 @@ fn a_reader_keeps_its_projects_instructions_and_hidden_files() {
         put(&rig.project(), name, format!("what {name} holds"));
     }
     rig.create("reader", &["--access", "read"]);
-    let reads = |name| rig.told("reader", &format!("CALL read {}", json!({"path": name}))).contains("holds");
-    assert_eq!(["plain", "hidden"].map(reads), [true, false]);
+    let results = rig.told_all("reader", &["plain", "hidden"].map(Second::read_call));
+    assert_eq!(Vec::from_iter(results.iter().map(|result| result.contains("holds"))), [true, false]);
     assert!(rig.model.hears("plain").whole.contains("what AGENTS.md holds"));
 }
 

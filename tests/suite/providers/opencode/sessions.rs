@@ -20,11 +20,9 @@ fn access_holds_on_every_resume_even_where_the_configuration_allows_everything()
     let write = |file: &str| format!("CALL write {}", json!({"filePath": rig.project().join(file), "content": "x"}));
     let touch = r#"CALL bash {"command": "touch touched", "description": "Touch"}"#;
     let task = format!("CALL task {}", json!({"description": "Touch", "subagent_type": "explore", "prompt": touch}));
-    for (name, body) in
-        [("reader", &*write("denied")), ("reader", touch), ("reader", &task), ("writer", &write("written"))]
-    {
-        rig.ran(&rig.deliver(name, body));
-    }
+    rig.told_all("reader", &[write("denied"), touch.into()]);
+    rig.told("reader", &task);
+    rig.told("writer", &write("written"));
     assert_eq!(["denied", "touched", "written"].map(|file| rig.project().join(file).exists()), [false, false, true]);
 }
 
