@@ -20,16 +20,15 @@ macro_rules! contract {
         contract!($vendor, $needs, open);
     };
     ($vendor:ty, $needs:literal, closed) => {
-        contract!($vendor, $needs, closed_without_doctor);
+        contract!($vendor, $needs, closed_without_set_up);
         contract!($vendor, $needs: doctor_finds_no_fault_until_the_set_up_is_undone);
-        contract!($vendor, $needs, before_install: a_program_that_moves_is_found_again);
+        contract!($vendor, $needs, before_install: a_moved_program_is_found_again_and_a_lost_claim_is_looked_up);
     };
-    ($vendor:ty, $needs:literal, closed_without_doctor) => {
+    ($vendor:ty, $needs:literal, closed_without_set_up) => {
         contract!($vendor, $needs:
             a_closed_chat_replies_as_itself_and_a_body_stays_text
             an_unknown_session_fails_and_makes_no_chat
             a_created_chat_takes_three_messages_at_once_in_order
-            a_claim_that_outlived_its_worker_is_looked_up_and_not_resent
             a_closed_chat_is_asked_shown_and_stopped
             a_dead_machine_and_a_refused_login_are_told_to_the_sender
         );
@@ -38,8 +37,7 @@ macro_rules! contract {
         contract!($vendor, $needs:
             an_idle_window_keeps_its_draft_and_a_body_stays_text
             five_messages_wait_in_order_for_a_busy_window
-            mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
-            two_windows_in_one_folder_reply_as_themselves
+            two_windows_reply_as_themselves_and_mail_outlives_a_killed_one
             a_window_is_asked_even_through_its_workers_death
         );
     };
@@ -100,10 +98,13 @@ pub(super) fn five_messages_wait_in_order_for_a_busy_window(rig: &Rig<impl Vendo
     window.shows("number 5 of the series");
 }
 
-/// Without the system's notice, the worker would sleep on for five minutes.
 pub(super) fn mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed(rig: &Rig<impl Vendor>) {
+    waits_and_moves_on_a_kill(rig, &rig.open_chat("worker"));
+}
+
+/// Without the system's notice, the worker would sleep on for five minutes.
+fn waits_and_moves_on_a_kill(rig: &Rig<impl Vendor>, window: &Window) {
     rig.machine.limits("first_retry = '1h'");
-    let window = rig.open_chat("worker");
     window.submit("HOLD on");
     rig.model.hears("HOLD on");
     rig.becomes("worker", "busy");
@@ -171,13 +172,17 @@ fn has_replied(rig: &Rig<impl Vendor>, name: &str, id: &str) {
     assert_eq!(rig.machine.trace(id)["replies"][0], reply["id"]);
 }
 
-pub(super) fn two_windows_in_one_folder_reply_as_themselves(rig: &Rig<impl Vendor>) {
-    let (left, right) = (rig.open_chat("left"), rig.open_chat("right"));
-    replies_as_itself(rig, "left");
-    replies_as_itself(rig, "right");
-    left.shows("this is left");
-    right.shows("this is right");
-    assert!(!left.screen().contains("this is right") && !right.screen().contains("this is left"));
+pub(super) fn two_windows_reply_as_themselves_and_mail_outlives_a_killed_one(rig: &Rig<impl Vendor>) {
+    let (worker, other) = (rig.open_chat("worker"), rig.open_chat("other"));
+    replies_as_itself(rig, "worker");
+    replies_as_itself(rig, "other");
+    worker.shows("this is worker");
+    other.shows("this is other");
+    assert!(!worker.screen().contains("this is other") && !other.screen().contains("this is worker"));
+    until("both turns are over", || rig.machine.processes("--queue chat-").is_empty());
+    drop(other);
+    rig.becomes("worker", "idle");
+    waits_and_moves_on_a_kill(rig, &worker);
 }
 
 pub(super) fn an_idle_window_keeps_its_draft_and_a_body_stays_text(rig: &Rig<impl Vendor>) {
@@ -267,8 +272,11 @@ fn asks_and_chains(rig: &Rig<impl Vendor>, window: &Window) {
 }
 
 pub(super) fn a_claim_that_outlived_its_worker_is_looked_up_and_not_resent(rig: &Rig<impl Vendor>) {
+    looks_up_claims(rig, &rig.closed_chat("worker"));
+}
+
+fn looks_up_claims(rig: &Rig<impl Vendor>, session: &str) {
     let machine = &rig.machine;
-    let session = rig.closed_chat("worker");
     let (arrived, lost) = (rig.deliver("worker", "once"), new_id());
     rig.ran(&arrived);
     machine.alter("INSERT INTO bodies SELECT -number, 'once' FROM messages");
@@ -334,9 +342,9 @@ pub(super) fn a_window_is_asked_even_through_its_workers_death(rig: &Rig<impl Ve
     asks_and_chains(rig, &window);
 }
 
-pub(super) fn a_program_that_moves_is_found_again<V: Vendor>(mut rig: Rig<V>) {
+pub(super) fn a_moved_program_is_found_again_and_a_lost_claim_is_looked_up<V: Vendor>(mut rig: Rig<V>) {
     rig.install();
-    rig.closed_chat("worker");
+    let session = rig.closed_chat("worker");
     let [old, new] = ["tools", "newer"].map(|folder| rig.machine.home.join(folder).display().to_string());
     Run::of(rig.machine.command("cp").args(["-a", &old, &new]), b"").ok();
     rig.machine.env.entry("PATH".into()).and_modify(|path| *path = path.replace(&old, &new));
@@ -346,7 +354,7 @@ pub(super) fn a_program_that_moves_is_found_again<V: Vendor>(mut rig: Rig<V>) {
 
     rig.machine.write(rig.machine.state("config.toml"), config);
     std::fs::remove_dir_all(old).unwrap();
-    rig.ran(&rig.deliver("worker", "still there?"));
+    looks_up_claims(&rig, &session);
 }
 
 pub(super) fn two_accounts_add_up<V: Vendor>(mut rig: Rig<V>) {

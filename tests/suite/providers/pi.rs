@@ -74,9 +74,8 @@ contract!(Pi, "needs Pi", closed);
 contract!(Pi, "needs Pi", before_install: two_accounts_add_up);
 // A busy window's mail waits with us, so there is a case of its own for that below.
 contract!(Pi, "needs Pi and tmux":
-    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_keeps_its_draft_and_a_body_stays_text
-    two_windows_in_one_folder_reply_as_themselves
+    two_windows_reply_as_themselves_and_mail_outlives_a_killed_one
     a_window_is_asked_even_through_its_workers_death
 );
 access_contract!(Pi, "needs Pi and tmux");

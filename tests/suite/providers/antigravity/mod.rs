@@ -112,5 +112,6 @@ fn passed_checks<V: Vendor>(rig: &Rig<V>) -> Vec<String> {
 }
 
 // Its doctor has other checks.
-contract!(Agy, "needs the stand-ins", closed_without_doctor);
+contract!(Agy, "needs the stand-ins", closed_without_set_up);
+contract!(Agy, "needs the stand-ins": a_claim_that_outlived_its_worker_is_looked_up_and_not_resent);
 contract!(Agy, "needs the stand-ins and tmux": mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed);

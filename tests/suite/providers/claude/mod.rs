@@ -33,8 +33,7 @@ contract!(Claude, "needs Claude Code and tmux", before_install: a_window_from_be
 contract!(Claude, "needs Claude Code", closed);
 // Messages that waited for a turn share the next one, so `inbox` has its own case for a busy window.
 contract!(Claude, "needs Claude Code and tmux":
-    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_keeps_its_draft_and_a_body_stays_text
-    two_windows_in_one_folder_reply_as_themselves
+    two_windows_reply_as_themselves_and_mail_outlives_a_killed_one
     a_window_is_asked_even_through_its_workers_death
 );

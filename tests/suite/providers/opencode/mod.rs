@@ -111,8 +111,7 @@ contract!(OpenCode, "needs OpenCode", before_install: two_accounts_add_up);
 contract!(OpenCode, "needs OpenCode", closed);
 // Messages for a busy window share one request; `windows` has that case.
 contract!(OpenCode, "needs OpenCode and tmux":
-    mail_for_a_busy_window_polls_nothing_and_moves_when_the_window_is_killed
     an_idle_window_keeps_its_draft_and_a_body_stays_text
-    two_windows_in_one_folder_reply_as_themselves
+    two_windows_reply_as_themselves_and_mail_outlives_a_killed_one
     a_window_is_asked_and_its_users_prompt_starts_a_chain_afresh
 );

@@ -14,9 +14,16 @@ fn session_of(rig: &Rig<impl Powers>, name: &str) -> String {
     rig.chats().iter().find(|chat| chat["name"] == name).unwrap()["session_id"].as_str().unwrap().into()
 }
 
-fn five_messages_for_a_busy_window_share_its_next_request_in_order<V: Powers>() {
+fn mail_for_a_busy_window_shares_a_request_and_follows_it_to_a_new_session<V: Powers>() {
     let rig = Rig::<V>::new();
     let window = rig.open_chat("worker");
+    five_messages_share_the_next_request_in_order(&rig, &window);
+    rig.becomes("worker", "idle");
+    rig.machine.mail(5);
+    name_mail_and_sender_follow_to_a_new_session(&rig, &window);
+}
+
+fn five_messages_share_the_next_request_in_order(rig: &Rig<impl Powers>, window: &Window) {
     window.submit("HOLD on");
     rig.model.hears("HOLD on");
     rig.becomes("worker", "busy");
@@ -64,10 +71,8 @@ fn a_window_with_a_port_has_the_mail_in_its_next_turn() {
     assert!(rig.model.hears("my next words").whole.contains("news from outside"));
 }
 
-fn name_mail_and_sender_follow_a_window_to_its_new_session<V: Powers>() {
-    let rig = Rig::<V>::new();
-    let window = rig.open_chat("worker");
-    let old = session_of(&rig, "worker");
+fn name_mail_and_sender_follow_to_a_new_session(rig: &Rig<impl Powers>, window: &Window) {
+    let old = session_of(rig, "worker");
     window.write("/new");
     window.shows("New session");
     window.press("Enter");
@@ -87,7 +92,7 @@ fn name_mail_and_sender_follow_a_window_to_its_new_session<V: Powers>() {
     window.shows("REPLY still me");
     let whole = rig.model.hears("still me").whole;
     assert!(whole.contains("a fresh start") && !whole.contains("the first prompt"));
-    assert!(session_of(&rig, "worker") != old && rig.chats().len() == 2);
+    assert!(session_of(rig, "worker") != old && rig.chats().len() == 2);
 }
 
 #[test]
@@ -128,6 +133,5 @@ fn mail_waits_for_a_window_without_the_plugin() {
 }
 
 on_both!("needs OpenCode and tmux":
-    five_messages_for_a_busy_window_share_its_next_request_in_order
-    name_mail_and_sender_follow_a_window_to_its_new_session
+    mail_for_a_busy_window_shares_a_request_and_follows_it_to_a_new_session
 );
