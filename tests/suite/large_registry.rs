@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Machine, new_id},
+    harness::{Machine, new_id, until},
     state::age,
 };
 
@@ -45,6 +45,8 @@ fn with_old_chats() -> (Machine, Vec<String>) {
     ids.sort();
     ids.iter().for_each(|id| age(write_chat(&node, id, &["/srv"]), 3));
     settle(&node);
+    // Another process that came upon a splice half done would build the index anew.
+    until("the first sweep is over", || node.processes("").is_empty());
     (node, ids)
 }
 

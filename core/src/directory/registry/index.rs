@@ -28,6 +28,10 @@ const HEAD_BYTES: u64 = 32;
 /// The offset of the table's first line, which names the columns.
 pub(super) const HEADER: u32 = 0;
 
+/// Held while the index catches up with the registry. A discovery's threads all use it at once, and each that found it
+/// out of date would read the whole registry.
+pub(super) static UPDATING: Mutex<()> = Mutex::new(());
+
 pub(crate) fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
@@ -177,11 +181,9 @@ impl Directory {
 
     /// The index, built again if it is out of date. `None` for a small registry, and if it cannot be written.
     pub(super) fn index(&self) -> Result<Option<Index>> {
+        let _turn = UPDATING.lock();
         let large = self.agents_file().metadata().ok().filter(|file| file.len() >= WORTH_INDEXING);
         let Some(stamp) = large.map(|file| self.stamp_of(&file)) else { return Ok(None) };
-        // A discovery's threads all come here at once, and only the first should read the registry.
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock();
         if let Some(index) = Index::open(&self.index_file(), stamp) {
             return Ok(Some(index));
         }

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     AgentRow, Row, Table, WordHash,
-    index::{Entry, HEADER, Head, Index, entries_of, provider_entries},
+    index::{Entry, HEADER, Head, Index, UPDATING, entries_of, provider_entries},
 };
 use crate::{directory::Directory, model::Result, os};
 
@@ -122,6 +122,7 @@ impl Directory {
     }
 
     fn save_splice(&self, mut index: Index, splice: &Splice) -> io::Result<()> {
+        let _turn = UPDATING.lock();
         let path = self.agents_file();
         let (layout, stamp) = os::replace_with(&path, |new| {
             let old = fs_err::File::open(&path)?;
