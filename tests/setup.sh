@@ -25,16 +25,19 @@ need_debian() {
 # need_npm PACKAGE@VERSION [OPTION...]: prints the folder that holds its programs.
 need_npm() {
   local name="$*"
-  local folder=$cache/npm/${name//[\/ ]/-} settings=${npm_config_userconfig:-$HOME/.npmrc}
+  local folder=$cache/npm/${name//[\/ ]/-} settings=${npm_config_userconfig:-$HOME/.npmrc} bun
   if [[ ! -e $folder/installed ]]; then
-    command -v npm >/dev/null || need_debian nodejs npm
+    command -v node >/dev/null || need_debian nodejs
     [[ $(node -p 'parseInt(process.versions.node)') -ge 20 ]] ||
       { say "$1 needs Node.js 20 or later, and this is $(node --version); put a newer one first on the PATH"; return 1; }
+    # Bun only installs here. It unpacks a package of many files in a fifth of npm's time.
+    bun=$(need_conda bun=1.3)/bun || return
     say "installing $1"
     mkdir -p "$folder/home"
+    echo '{}' >"$folder/package.json"
+    [[ ! -e $settings ]] || cp "$settings" "$folder/home/.npmrc"
     # Install scripts may run the program, which must not see the real home.
-    npm_config_userconfig=$settings HOME=$folder/home \
-      npm install --prefix "$folder" --no-audit --no-fund --loglevel=error "$@" >&2 || return
+    HOME=$folder/home "$bun" add --cwd "$folder" --trust --silent "$@" >&2 || return
     rm -rf "${folder:?}/home"
     touch "$folder/installed"
   fi
