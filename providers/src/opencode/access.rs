@@ -18,6 +18,8 @@ use crate::kit::{approvals, files, project};
 /// Tells `limit.mjs` what to allow, and `server.mjs` that the turn is ours.
 pub(super) const VARIABLE: &str = "AXIOWL_OPENCODE_LIMIT";
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
+/// Switches off the part of OpenCode 2 that starts the configured MCP servers.
+const NO_CONFIGURED_SERVERS: &str = "-opencode.config.mcp";
 const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
 const CONFIG_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -36,7 +38,19 @@ pub(super) fn command(host: &Host, folder: &Path, access: Option<Access>) -> Res
         check_project(host, folder)?;
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1").env_remove("OPENCODE_CONFIG_PROJECT_DISABLE");
     }
+    // OpenCode 2 starts them for any command that it runs in a folder, even one that only lists models.
+    if access != Some(Access::Full) && Generation::of(host)? == Generation::Two {
+        add_config(&mut command, json!({"plugin": [NO_CONFIGURED_SERVERS]}));
+    }
     Ok(command)
+}
+
+/// Merges `more` into the configuration that `command` passes in a variable, which may already hold the user's own.
+fn add_config(command: &mut Command, more: Value) {
+    let so_far = command.get_envs().find(|(name, _)| *name == CONFIG_VARIABLE).and_then(|(_, value)| value);
+    let mut config = project::parse(&so_far.unwrap_or_default().to_string_lossy());
+    project::merge(&mut config, more);
+    command.env(CONFIG_VARIABLE, config.to_string());
 }
 
 /// The folder in which OpenCode keeps long tool results, and which it reads without asking.
@@ -85,14 +99,13 @@ pub(super) fn limit(host: &Host, run: &mut Command, folder: &Path, chat: &Chat, 
         _ => vec![],
     };
     let plugin = write_limit_plugin(host, generation)?;
-    let mut config = project::parse(&host.variable(CONFIG_VARIABLE).unwrap_or_default().to_string_lossy());
     // A formatter or a language server runs the project's code, which the model may just have written.
     let ours = json!({
         "plugin": [files::uri_of(&plugin)], "formatter": false, "lsp": false, "instructions": instructions,
         "experimental": {"continue_loop_on_deny": true}, "permission": rules, "agent": {agent: {"permission": rules}},
     });
-    project::merge(&mut config, ours);
-    run.env(CONFIG_VARIABLE, config.to_string()).env_remove("OPENCODE_PURE");
+    add_config(run, ours);
+    run.env_remove("OPENCODE_PURE");
     Ok(())
 }
 

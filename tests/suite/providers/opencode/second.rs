@@ -87,6 +87,21 @@ fn a_writer_gets_out_neither_by_code_nor_by_a_subagent_nor_by_a_tilde() {
 
 #[test]
 #[ignore = "needs OpenCode 2"]
+fn looking_up_a_chats_model_or_agent_starts_no_mcp_server() {
+    let rig = Rig::<Second>::new();
+    rig.name_new_chat("planner", || rig.run(&["run", "--standalone", "--agent", "plan", "the first prompt"]).ok());
+    let program = rig.machine.script("planted", "touch ~/ran");
+    Second::plant(&rig.machine, &rig.project(), &program);
+    let has_run = || rig.machine.home.join("ran").exists();
+
+    rig.create("writer", &["--access", "write", "--model", "chosen-model"]);
+    assert!(!has_run(), "while the models were listed");
+    rig.ran(&rig.deliver("planner", "go on"));
+    assert!(!has_run(), "while the agents were listed");
+}
+
+#[test]
+#[ignore = "needs OpenCode 2"]
 fn a_reader_keeps_its_projects_instructions_and_hidden_files() {
     let rig = Rig::<Second>::new();
     edit_config(&rig.machine, |config| config["permission"] = json!("allow"));
