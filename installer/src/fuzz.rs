@@ -108,6 +108,11 @@ mod tests {
         ("\u{feff}?", text, "\r?\n").prop_map(|(mark, text, end)| mark + &text.replace('\n', &end))
     }
 
+    #[test]
+    fn a_displaced_number_comes_back_to_its_last_digit() {
+        assert!(json_file(br#"{"servers": {"ours": {"timeout": 33.56E60}}}"#).unwrap());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
