@@ -91,7 +91,7 @@ impl DialError {
 
     /// An error that names the step. `what` is what failed, such as `joining gpu`.
     pub(crate) fn naming_step(self, what: &str) -> Error {
-        let Error { reason, detail, hint } = self.error;
+        let Error { reason, detail, hint, .. } = self.error;
         let hint = hint.unwrap_or_else(|| "mend that, then run the same command again".into());
         Error::new(reason, format!("{what} failed at the {} step: {detail}", self.step)).hint(hint)
     }

@@ -244,8 +244,11 @@ impl Frame {
             "error" => {
                 // The text is cut short, because it ends up in the receipt of every message that waits for this peer.
                 let short = |words: String| text::excerpt(&words, 1000);
-                let Error { reason, detail, hint } = read(line)?;
-                Self::Error { id: found_id, error: Error { reason, detail: short(detail), hint: hint.map(short) } }
+                let Error { reason, detail, hint, .. } = read(line)?;
+                Self::Error {
+                    id: found_id,
+                    error: Error { hint: hint.map(short), ..Error::new(reason, short(detail)) },
+                }
             }
             other => return Err(serde::de::Error::custom(format!("unknown type `{other}`"))),
         })

@@ -1,16 +1,22 @@
 //! One attempt to hand a provider a message, or a batch of notices, together with the notes and progress reports that
 //! waited for the chat's next turn.
 
-use std::time::Instant;
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{Slot, Tracker, prompt::visible_body, results::Ending};
 use crate::{
     directory::{AgentRow, Resolved},
     mail::Mail,
     model::{Error, Event, Phase, Reason, Result, State, Status, Turn},
+    os::time,
     provider::{Provider, Undelivered},
     store::Stored,
 };
+
+const LOOK_FOR_SPACE_EVERY: Duration = Duration::from_secs(1);
 
 /// The row and provider that a stored message is bound to.
 pub(crate) fn recipient(mail: &Mail, stored: &Stored) -> Result<(AgentRow, &'static dyn Provider), Undelivered> {
@@ -90,8 +96,21 @@ pub(crate) fn attempt(mail: &Mail, batch: &[Stored], slot: &Slot, on_handed: &dy
         let reason = status.reason.map(tracing::field::display);
         tracing::info!(target: "delivery", event = "attempt", %id, provider = row.provider, state = %status.state, reason, ms);
     }
-    record_outcome(mail, &row, &tracker, status)?;
+    record_when_there_is_space(mail, &row, &tracker, &status)?;
     Ok(mail.store.message(id)?.filter(|it| it.life.phase == Phase::Waiting).map(|it| it.life.status))
+}
+
+/// Only this process knows how a claimed attempt has ended. If it gave up on a full disk, the message would be
+/// `unknown`, even if its provider has asked to get it again.
+fn record_when_there_is_space(mail: &Mail, row: &AgentRow, tracker: &Tracker, status: &Status) -> Result<()> {
+    let deadline = time::deadline(mail.root.limits().turn);
+    loop {
+        let may_wait = tracker.claim.get().is_some() && Instant::now() < deadline;
+        match record_outcome(mail, row, tracker, status.clone()) {
+            Err(error) if error.is_disk_full && may_wait => thread::sleep(LOOK_FOR_SPACE_EVERY),
+            recorded => return recorded,
+        }
+    }
 }
 
 /// Stores the status with which an attempt has ended, for every message that was in it.

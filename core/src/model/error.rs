@@ -14,11 +14,14 @@ pub struct Error {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// Whether this node's own disk had no room, so that the same write may succeed later.
+    #[serde(skip)]
+    pub is_disk_full: bool,
 }
 
 impl Error {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into(), hint: None }
+        Self { reason, detail: detail.into(), hint: None, is_disk_full: false }
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
@@ -48,7 +51,7 @@ impl From<io::Error> for Error {
         let failure = Self::new(Reason::IoError, error.to_string());
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                failure.hint("free some disk space, then try again")
+                Self { is_disk_full: true, ..failure }.hint("free some disk space, then try again")
             }
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                 failure.hint("give this user access to that path; from an agent's sandbox, use the AxiOwl MCP tools")

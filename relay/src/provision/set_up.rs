@@ -52,7 +52,7 @@ pub(super) fn providers(
         let detail = format!("{what} on {} failed: {details}", shell.machine);
         return Err(DialError::new(
             Step::Install,
-            Error { reason, detail, hint: Some(hints).filter(|it| !it.is_empty()) },
+            Error { hint: Some(hints).filter(|it| !it.is_empty()), ..Error::new(reason, detail) },
         ));
     }
     if ending.code != Some(0) {

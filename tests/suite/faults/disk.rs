@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf, process::Command};
 use super::comes_to_rest;
 use crate::{
     delivery::GATED,
-    harness::{Machine, Run, new_id, real_program, sshd::join},
+    harness::{Machine, Run, new_id, real_program, sshd::join, until},
 };
 
 const IN_NAMESPACE: &str = "AXIOWL_TEST_IN_NAMESPACE";
@@ -88,6 +88,24 @@ fn a_full_disk_refuses_new_mail_and_keeps_the_old() {
             mail.iter().filter(|it| it["notice_of"].is_null()).map(|it| &it["id"]).collect::<Vec<_>>(),
             [&kept, &id]
         );
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_disk_that_fills_during_an_attempt_keeps_its_outcome() {
+    with_own_mounts("a_disk_that_fills_during_an_attempt_keeps_its_outcome", || {
+        let (disk, node) = Disk::with_node("gpu");
+        let fill = "[ -e open ] || { cat /dev/zero > disk/filler; touch full; }";
+        node.command_agent("filler", &format!("{fill}\n{GATED}"));
+        let id = node.send("filler", "once");
+        until("the disk is full", || node.home.join("full").exists());
+        node.json(&["send", "--to", "filler", "--body", "once", "--id", &id, "--wait", "--timeout", "3s"]).exits(3);
+
+        node.write("open", "");
+        disk.free();
+        comes_to_rest(&[&node]);
+        assert_eq!((node.trace(&id)["state"].as_str(), &*node.read("got")), (Some("accepted_by_provider"), "once\n"));
     });
 }
 
